@@ -1,0 +1,1 @@
+"""Columns in, R's coding rules, and tiles of rows out."""

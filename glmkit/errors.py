@@ -1,0 +1,31 @@
+"""The errors that glmkit raises."""
+
+
+class GlmkitError(ValueError):
+    """Base of every error that glmkit raises. The message names the cause and the fix.
+
+    Examples
+    --------
+    >>> from glmkit import GlmkitError, lm
+    >>> try:
+    ...     lm("y ~ dose", {"y": [1, 2, 4]})
+    ... except GlmkitError as error:
+    ...     print(type(error).__name__)
+    FormulaError
+    """
+
+
+class FormulaError(GlmkitError):
+    """A formula or expression cannot be read, or uses a name that does not exist."""
+
+
+class DataError(GlmkitError):
+    """A column holds values that the model cannot use."""
+
+
+class LimitError(GlmkitError):
+    """The request is past one of the documented limits."""
+
+
+class ConvergenceError(GlmkitError):
+    """No maximum of the likelihood was found."""

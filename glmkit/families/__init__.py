@@ -1,0 +1,1 @@
+"""Links, variances, deviances and likelihoods: row-wise maths only."""

@@ -1,0 +1,1 @@
+"""Sources of rows, linear algebra and the loops that maximise a likelihood."""

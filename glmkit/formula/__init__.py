@@ -1,0 +1,1 @@
+"""R's expression syntax, its printing and evaluation, and term algebra."""

@@ -1,0 +1,1 @@
+"""Covariance, tests, profiles, influence and predictions: numbers, never text."""

@@ -1,0 +1,1 @@
+"""The fitters and the frozen fit classes."""

@@ -1,0 +1,1 @@
+"""R's number formatting, tables, HTML and plots: text, never statistics."""
