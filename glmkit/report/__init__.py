@@ -1,1 +1,37 @@
-"""R's number formatting, tables, HTML and plots: text, never statistics."""
+"""Text, never statistics: R's number formatting, tables and summaries, from plain numbers."""
+
+from glmkit.report.base import Printout, Report
+from glmkit.report.fits import FitText, GlmText, LikelihoodText
+from glmkit.report.parts import Coefficients, ProfileCoefficients, Residuals
+from glmkit.report.summaries import (
+    FTest,
+    GlmSummary,
+    LikelihoodSummary,
+    LmSummary,
+    NegativeBinomialSummary,
+    Parameter,
+    Summary,
+    TwoPartSummary,
+)
+from glmkit.report.tables import AnovaTable, Table
+
+__all__ = [
+    "AnovaTable",
+    "Coefficients",
+    "FTest",
+    "FitText",
+    "GlmSummary",
+    "GlmText",
+    "LikelihoodSummary",
+    "LikelihoodText",
+    "LmSummary",
+    "NegativeBinomialSummary",
+    "Parameter",
+    "Printout",
+    "ProfileCoefficients",
+    "Report",
+    "Residuals",
+    "Summary",
+    "Table",
+    "TwoPartSummary",
+]

@@ -1,0 +1,71 @@
+"""What every report can do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+import pandas as pd
+
+from glmkit.report import markup
+from glmkit.report.grid import Block
+
+
+class Report(ABC):
+    """A result that shows R's text, and converts to a data frame, Markdown, LaTeX or HTML.
+
+    A subclass is a ``dataclass(frozen=True, repr=False, eq=False)`` of plain numbers, with
+    `blocks` and `to_frame`. Nothing is formatted until it is shown.
+
+    Examples
+    --------
+    >>> from glmkit.report import Table
+    >>> report = Table(rows=["a|b"], columns={"ratio": [1.25]})
+    >>> report
+        ratio
+    a|b  1.25
+    >>> report.to_frame().loc["a|b", "ratio"].item()
+    1.25
+    """
+
+    @abstractmethod
+    def blocks(self) -> Iterator[Block]:
+        """The lines and tables of the report, in order."""
+
+    @abstractmethod
+    def to_frame(self) -> pd.DataFrame:
+        """The report's table as a new data frame, at full precision."""
+
+    def to_markdown(self) -> str:
+        """The report as Markdown, with pipe tables."""
+        return markup.to_markdown(self.blocks())
+
+    def to_latex(self) -> str:
+        """The report as LaTeX, with ``tabular`` environments."""
+        return markup.to_latex(self.blocks())
+
+    def to_html(self) -> str:
+        """The report as an HTML fragment, with tables."""
+        return markup.to_html(self.blocks())
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
+
+    @cached_property
+    def _text(self) -> str:
+        return "\n".join(map(str, self.blocks()))
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+class Printout(Report):
+    """A report that keeps the look of R's console in a notebook."""
+
+    def _repr_html_(self) -> str:
+        return markup.preformatted(self._text)
+
+
+def note_lines(notes: Iterable[str], *, after_blank: bool = False) -> list[str]:
+    """Notes to follow R's text, parted from it by one blank line."""
+    lines = list(notes)
+    return lines if after_blank or not lines else ["", *lines]
