@@ -1,0 +1,239 @@
+"""The parts of a parsed rule: values, and conditions on them.
+
+There is no node for "not". Each condition knows its own opposite, so that a missing value,
+which matches neither ``age < 5`` nor ``age >= 5``, does not match ``~(age < 5)`` either.
+"""
+
+import datetime
+import operator
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from glmkit.arrays import Floats, Mask
+from glmkit.errors import DataError
+from glmkit.rules import columns
+from glmkit.rules.columns import COLUMN_TYPES, Categories, Column, Objects
+from glmkit.rules.comparing import OPPOSITE, compare
+from glmkit.rules.population import Population, Source
+
+_FUNCTION_NAMES = ("abs", "sqrt", "exp", "expm1", "log", "log2", "log10", "log1p", "floor", "ceil")
+FUNCTIONS = {name: getattr(np, name) for name in (*_FUNCTION_NAMES, "sin", "cos", "tan", "tanh")}
+DATE_PARTS = ("year", "quarter", "month", "day", "dayofweek", "dayofyear", "hour", "days")
+TEXT_TESTS: dict[str, Callable[[str, str], object]] = {
+    "startswith": str.startswith,
+    "endswith": str.endswith,
+    "contains": lambda text, pattern: re.search(pattern, text),
+}
+_TIMES = (pd.DatetimeIndex, pd.TimedeltaIndex, datetime.date, datetime.timedelta)
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A number, boolean or text written in the rule."""
+
+    value: Any
+
+    def evaluate(self, population: Population) -> Any:
+        return self.value
+
+    def __str__(self) -> str:
+        return repr(self.value)
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column or an external."""
+
+    name: str
+    source: Source
+
+    def evaluate(self, population: Population) -> Any:
+        return population.value(self.name, self.source)
+
+    def __str__(self) -> str:
+        return repr(self.name)
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    """A NumPy function of numbers, or a sum or difference of times."""
+
+    function: np.ufunc
+    arguments: "tuple[Value, ...]"
+
+    def evaluate(self, population: Population) -> Any:
+        values = [columns.decode(column_of(argument, population)) for argument in self.arguments]
+        if self.function in (np.add, np.subtract) and all(isinstance(v, _TIMES) for v in values):
+            return self._of_times(*values)
+        return self.function(*map(columns.numbers, values, self.arguments))
+
+    def _of_times(self, left: Any, right: Any) -> Any:
+        if len(left) != len(right):
+            left, right = (side[0] if len(side) == 1 else side for side in (left, right))
+        try:
+            return left + right if self.function is np.add else left - right
+        except (TypeError, ValueError, OverflowError) as error:
+            raise DataError(f"Cannot work out {self}: {error}") from None
+
+    def __str__(self) -> str:
+        return f"{self.function.__name__}({', '.join(map(str, self.arguments))})"
+
+
+@dataclass(frozen=True)
+class DatePart:
+    """``date.dt.year`` and the like."""
+
+    value: "Value"
+    part: str
+
+    def evaluate(self, population: Population) -> Any:
+        times = columns.decode(column_of(self.value, population))
+        if hasattr(times, self.part):
+            return np.asarray(getattr(times, self.part))
+        if columns.missing(times).all():
+            return np.full(len(times), np.nan)
+        raise DataError(
+            f"{self.value} holds {columns.example(times)}, which have no .dt.{self.part}. "
+            "Convert the column with pd.to_datetime or pd.to_timedelta."
+        )
+
+    def __str__(self) -> str:
+        return f"{self.value}.dt.{self.part}"
+
+
+@dataclass(frozen=True)
+class Indicator:
+    """A condition used as a number: 1, 0, or missing if it can be neither."""
+
+    condition: "Condition"
+
+    def evaluate(self, population: Population) -> Floats:
+        fails = self.condition.opposite().matches(population)
+        return np.where(self.condition.matches(population), 1.0, np.where(fails, 0.0, np.nan))
+
+    def __str__(self) -> str:
+        return "a condition"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """``left < right`` and the like."""
+
+    left: "Value"
+    sign: str
+    right: "Value"
+
+    def matches(self, population: Population) -> Mask:
+        left, right = self.left, self.right
+        return compare(
+            left.evaluate(population), self.sign, right.evaluate(population), left, right
+        )
+
+    def opposite(self) -> "Condition":
+        return replace(self, sign=OPPOSITE[self.sign])
+
+
+@dataclass(frozen=True)
+class Flag:
+    """A value that is itself true or false."""
+
+    value: "Value"
+    wanted: bool = True
+
+    def matches(self, population: Population) -> Mask:
+        flags = columns.decode(column_of(self.value, population))
+        if isinstance(flags, np.ndarray) and flags.dtype.kind == "b":
+            return flags if self.wanted else ~flags
+        others = flags[~(columns.missing(flags) | (flags == 0) | (flags == 1))]
+        if len(others):
+            raise DataError(
+                f"{self.value} is used as true or false, but it holds {columns.example(others)}. "
+                "Compare it with a value."
+            )
+        return np.asarray(flags == int(self.wanted))
+
+    def opposite(self) -> "Condition":
+        return replace(self, wanted=not self.wanted)
+
+
+@dataclass(frozen=True)
+class Missing:
+    """``value.isna()``, or ``value.notna()``."""
+
+    value: "Value"
+    wanted: bool = True
+
+    def matches(self, population: Population) -> Mask:
+        absent = columns.missing(column_of(self.value, population))
+        return absent if self.wanted else ~absent
+
+    def opposite(self) -> "Condition":
+        return replace(self, wanted=not self.wanted)
+
+
+@dataclass(frozen=True)
+class TextTest:
+    """``value.str.startswith(pattern)`` and the like."""
+
+    value: "Value"
+    test: str
+    pattern: str
+    wanted: bool = True
+
+    def matches(self, population: Population) -> Mask:
+        text = column_of(self.value, population)
+        if isinstance(text, Categories | Objects) and all(isinstance(t, str) for t in text.levels):
+            found = (TEXT_TESTS[self.test](level, self.pattern) for level in text.levels)
+            return columns.by_level(text, [bool(answer) == self.wanted for answer in found])
+        if (absent := columns.missing(text)).all():
+            return ~absent
+        raise DataError(f".str.{self.test} needs text in every row of {self.value}.")
+
+    def opposite(self) -> "Condition":
+        return replace(self, wanted=not self.wanted)
+
+
+@dataclass(frozen=True)
+class Junction:
+    """Conditions joined by "and" if `needs_all`, else by "or"."""
+
+    needs_all: bool
+    parts: "tuple[Condition, ...]"
+
+    def matches(self, population: Population) -> Mask:
+        join = operator.and_ if self.needs_all else operator.or_
+        return reduce(join, (part.matches(population) for part in self.parts))
+
+    def opposite(self) -> "Condition":
+        return Junction(not self.needs_all, tuple(part.opposite() for part in self.parts))
+
+
+@dataclass(frozen=True)
+class CategoryOrCondition:
+    """Text such as ``"<5"``: the category of that name if there is one, else a condition."""
+
+    variable: Variable
+    text: str
+    condition: "Condition"
+
+    def matches(self, population: Population) -> Mask:
+        column = self.variable.evaluate(population)
+        if isinstance(column, Categories) and self.text in column.levels:
+            return compare(column, "==", self.text, self.variable, self.text)
+        return self.condition.matches(population)
+
+
+Value: TypeAlias = Constant | Variable | Arithmetic | DatePart | Indicator
+Condition: TypeAlias = Comparison | Flag | Missing | TextTest | Junction
+
+
+def column_of(value: Value, population: Population) -> Column:
+    """Evaluate to a column, of one row if the value is the same for everyone."""
+    result = value.evaluate(population)
+    return result if isinstance(result, COLUMN_TYPES) else columns.single(result)
