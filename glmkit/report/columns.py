@@ -30,11 +30,12 @@ def statistic_columns(
     test_digits = max(1, min(5, digits - 1))
     names = [name for name in columns if name != p]
     values = np.array([columns[name] for name in names], dtype=float)
-    cells = np.empty(values.shape, dtype=object)
+    cells = np.full(values.shape, "NaN", dtype=object)
     for i, name in enumerate(names):
         if name not in estimates:
             shown = round_decimals(values[i], test_digits) if name in tests else values[i]
-            cells[i] = format_numbers(shown, digits)
+            known = ~np.isnan(shown)
+            cells[i, known] = format_numbers(shown[known], digits)
     if estimates:
         shared = [names.index(name) for name in estimates]
         cells[shared] = _with_shared_decimals(values[shared], digits)

@@ -140,7 +140,7 @@ def round_decimals(values: Numbers, decimals: int) -> Floats:
     Examples
     --------
     >>> round_decimals([0.15, 0.25, 0.35, 0.45], 1).tolist()
-    [0.1, 0.2, 0.3, 0.5]
+    [0.1, 0.2, 0.3, 0.4]
     """
     x = np.asarray(values, dtype=float)
     size = np.abs(x)

@@ -96,7 +96,7 @@ class LmSummary(Summary):
             )
             yield (
                 f"F-statistic: {format_c(test.statistic, DIGITS)} "
-                f"on {format_df(test.df_model)} and {format_df(test.df_residual)} DF,  "
+                f"on {format_number(test.df_model)} and {format_number(test.df_residual)} DF,  "
                 f"p-value: {format_p_values([test.p], DIGITS)[0]}"
             )
         yield ""

@@ -60,13 +60,14 @@ class AnovaTable(Report):
         object.__setattr__(self, "rows", tuple(self.rows))
 
     def blocks(self) -> Iterator[Block]:
+        *_, last = names = list(self.columns)
+        p = last if last.startswith(("Pr(", "P(")) else None
+        tests = [name for name in names if name[1:7] == " value" or name in ("F", "Cp", "Chisq")]
+        exact = [p, *tests, *(name for name in names if name.endswith("Df"))]
         columns = {
-            name: zap_small(values, self.digits) if _is_sum(name) else np.asarray(values)
+            name: np.asarray(values) if name in exact else zap_small(values, self.digits)
             for name, values in self.columns.items()
         }
-        last = list(columns)[-1]
-        p = last if last.startswith(("Pr(", "P(")) else None
-        tests = [name for name in columns if name[1:7] == " value" or name in ("F", "Cp", "Chisq")]
         yield from self.heading
         yield labelled(self.rows, statistic_columns(columns, self.digits, tests=tests, p=p, nan=""))
         if p and has_stars(columns[p]):
@@ -75,11 +76,6 @@ class AnovaTable(Report):
 
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame(dict(self.columns), index=list(self.rows), copy=True)
-
-
-def _is_sum(name: str) -> bool:
-    """Whether the column is one in which R hides rounding noise."""
-    return name.startswith(("Sum ", "Mean ", "Deviance")) or name.endswith("Df")
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
