@@ -57,6 +57,14 @@ class Report(ABC):
     def __repr__(self) -> str:
         return self._text
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Report):
+            return NotImplemented
+        return self._text == other._text and self.to_frame().equals(other.to_frame())
+
+    def __hash__(self) -> int:
+        return hash(self._text)
+
 
 class Printout(Report):
     """A report that keeps the look of R's console in a notebook."""

@@ -12,6 +12,7 @@ from glmkit.report.grid import Block, named_vector
 from glmkit.report.numbers import Numbers, format_number, format_numbers, format_rounded
 from glmkit.report.parts import DIGITS, call_lines, deleted_lines, format_df, with_na
 from glmkit.report.summaries import Parameter, known
+from glmkit.report.tables import frozen
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -27,19 +28,23 @@ class FitText(Printout):
     aliased: Sequence[bool] | Mask | None = None
     notes: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "names", tuple(self.names))
+        object.__setattr__(self, "estimate", frozen(self.estimate, float))
+
     def blocks(self) -> Iterator[Block]:
         yield from call_lines(self.call)
         yield from self._estimate_blocks()
         yield from note_lines(self.notes, after_blank=True)
 
     def _estimate_blocks(self) -> Iterator[Block]:
-        if len(self.names) == 0:
+        if not self.names:
             yield "No coefficients\n"
             return
         missing = np.isnan(self.estimate) if self.aliased is None else np.asarray(self.aliased)
         known_cells = format_numbers(np.where(missing, 0, self.estimate), DIGITS)
         yield "Coefficients:"
-        yield named_vector(list(self.names), with_na(known_cells, missing), gap=2)
+        yield named_vector(self.names, with_na(known_cells, missing), gap=2)
         yield ""
 
     def to_frame(self) -> pd.DataFrame:
@@ -60,7 +65,7 @@ class GlmText(FitText):
     def blocks(self) -> Iterator[Block]:
         yield f"\nCall:  {self.call}\n"
         yield from self._estimate_blocks()
-        if len(self.names) == 0:
+        if not self.names:
             yield ""
         yield (
             f"Degrees of Freedom: {format_df(self.df_null)} Total (i.e. Null);  "

@@ -46,12 +46,20 @@ def _notation(numbers: list[float], digits: int, min_decimals: int) -> tuple[str
     figures = max(count for count, _ in shapes)
     decimals = max(0, *(count - int(exponent) - 1 for count, exponent in shapes))
     low, high = min(numbers), max(numbers)
-    fixed_width = max(len(f"{x:.{decimals}f}") for x in (low, high))
+    fixed_width = max(_whole_width(x, digits) for x in (low, high)) + decimals + (decimals > 0)
     exponent_width = max(len(exponent) for _, exponent in shapes)
     scientific_width = (low < 0) + figures + (figures > 1) + 1 + exponent_width
     if fixed_width <= scientific_width:
         return f"%.{max(decimals, min_decimals)}f", fixed_width
     return f"%.{figures - 1}e", scientific_width
+
+
+def _whole_width(value: float, digits: int) -> int:
+    """The room that R allows before the point: 9999.9996 counts as 10000, but 99996 does not."""
+    exponent = int(f"{value:.{digits - 1}e}".partition("e")[2])
+    if 0 < exponent <= 22 and abs(value) < 10**exponent - 0.5 / 10 ** max(digits - exponent, 0):
+        exponent -= 1
+    return (value < 0) + max(exponent, 0) + 1
 
 
 def _not_finite(value: float) -> str:

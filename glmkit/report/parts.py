@@ -97,6 +97,11 @@ class ProfileCoefficients(Coefficients):
     upper: Numbers
     level: float = 0.95
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "lower", frozen(self.lower, float))
+        object.__setattr__(self, "upper", frozen(self.upper, float))
+
     def columns(self) -> dict[str, Floats]:
         limits = (f"lower {self.level:g}", f"upper {self.level:g}")
         numbers = (self.estimate, self.se, self.lower, self.upper, self.statistic, self.p)

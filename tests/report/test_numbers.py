@@ -48,5 +48,10 @@ def test_any_numbers_share_a_width_and_keep_their_digits(values, digits):
             assert float(cell) == pytest.approx(value, rel=10.0 ** (1 - digits), abs=5e-324)
 
 
+def test_a_number_just_short_of_a_power_of_ten():
+    assert numbers.format_numbers([9999.9996, 0.9049], 4) == ["1.000e+04", "9.049e-01"]
+    assert numbers.format_numbers([99996], 4) == ["99996"]
+
+
 def test_no_numbers_give_no_text():
     assert numbers.format_numbers([]) == numbers.format_p_values([]) == []

@@ -15,6 +15,12 @@ def test_anova_frame_is_not_rounded():
     assert table.to_frame()["Sum Sq"].to_dict() == {"a": 1e6, "b": 1e-9}
 
 
+def test_reports_are_equal_when_text_and_numbers_are():
+    first, same, near = (Table(columns={"x": [x, nan]}) for x in (1.0, 1.0, 1 + 1e-12))
+    assert first == same and hash(first) == hash(same)
+    assert first != near
+
+
 def test_matrix_is_rs():
     """car::vif(lm(mpg ~ wt + factor(cyl), mtcars[-2, ]))"""
     columns = {"GVIF": [2.580096] * 2, "Df": [1, 2], "GVIF^(1/(2*Df))": [1.606268, 1.267386]}
