@@ -2,6 +2,7 @@
 
 import datetime
 import weakref
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -34,7 +35,11 @@ class Objects:
 
     @cached_property
     def _factorized(self) -> tuple[Any, Any]:
-        return pd.factorize(self.array)
+        try:
+            return pd.factorize(self.array)
+        except (TypeError, NotImplementedError):  # Lists and the like: each is its own level.
+            present = ~pd.isna(self.array)
+            return np.where(present, np.cumsum(present) - 1, -1), self.array[present]
 
     @property
     def codes(self) -> Integers:
@@ -99,7 +104,8 @@ def decode(column: Column) -> "np.ndarray[Any, Any] | Times":
     if kind in _NUMBER_KINDS:
         return levels.astype(float).take(column.codes)
     if kind in ("date", "datetime", "datetime64"):
-        return pd.DatetimeIndex(levels).take(column.codes)
+        with suppress(ValueError):  # Dates in a mix of time zones stay objects.
+            return pd.DatetimeIndex(levels).take(column.codes)
     if kind in ("timedelta", "timedelta64"):
         return pd.TimedeltaIndex(levels).take(column.codes)
     return levels.take(column.codes)

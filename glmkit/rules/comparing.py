@@ -3,6 +3,7 @@
 import datetime
 import operator
 from collections.abc import Callable
+from decimal import Decimal
 from numbers import Number
 from typing import Any
 
@@ -11,6 +12,7 @@ import pandas as pd
 
 from glmkit.arrays import Mask
 from glmkit.errors import DataError
+from glmkit.rules.arrow_text import arrow_text_equals
 from glmkit.rules.columns import (
     COLUMN_TYPES,
     Categories,
@@ -35,6 +37,7 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 OPPOSITE = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _LEVELS_SHOWN = 20
+_COMPARED_DECODED = (datetime.date, datetime.timedelta, Decimal)
 
 
 def compare(left: Any, sign: str, right: Any, left_name: object, right_name: object) -> Mask:
@@ -55,10 +58,12 @@ def compare(left: Any, sign: str, right: Any, left_name: object, right_name: obj
         if absent.all():  # With no values, the dtype is an accident of how the frame was made.
             return ~absent
         other = f"{right_name}, which holds {example(right)}" if two_columns else repr(right)
+        advice = "Convert the column, or compare like with like."
+        if isinstance(left, Objects) and sign != "==" and isinstance(right, Number):
+            advice += f""" To match the text itself, quote it: '== "{sign}{right}"'."""
         raise DataError(
             f"{left_name} holds {example(left)}, so it cannot be compared by {sign} with {other}. "
-            "Convert the column, or compare like with like. To match text that starts with "
-            """a sign, quote it: '== "<5"'."""
+            + advice
         ) from None
 
 
@@ -120,11 +125,13 @@ def _categories_with_value(column: Categories, sign: str, value: Any, name: obje
 
 def _objects_with_value(column: Objects, sign: str, value: Any) -> Mask:
     is_text = isinstance(value, str)
-    if sign == "==" and is_text and _is_arrow_text(column.array):
-        return _arrow_text_equals(column.array, value)
+    if sign == "==" and is_text and (quick := arrow_text_equals(column.array, value)) is not None:
+        return quick
     levels = column.levels
-    if levels and all(isinstance(level, datetime.date | datetime.timedelta) for level in levels):
+    if levels and all(isinstance(level, _COMPARED_DECODED) for level in levels):
         return _with_value(decode(column), sign, value, None)
+    if is_text and isinstance(column.array.dtype, pd.PeriodDtype):
+        value = pd.Period(value, column.array.freq)
     if sign not in ("==", "!="):
         return by_level(column, [bool(OPERATORS[sign](level, value)) for level in levels])
     if levels and not is_text and all(isinstance(level, str) for level in levels):
@@ -133,20 +140,6 @@ def _objects_with_value(column: Objects, sign: str, value: Any) -> Mask:
     for position in _positions(levels, value):
         matches[position] = sign == "=="
     return by_level(column, matches)
-
-
-def _is_arrow_text(array: Any) -> bool:
-    return isinstance(array, pd.arrays.ArrowExtensionArray) and array.dtype.type is str
-
-
-def _arrow_text_equals(array: Any, text: str) -> Mask:
-    """Ask Arrow directly: on a few rows, pandas' wrapping costs more than the whole model."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    values = array.__arrow_array__()
-    matches = pc.equal(values, pa.scalar(text, values.type))
-    return np.asarray(matches.fill_null(False) if matches.null_count else matches)
 
 
 def _positions(levels: list[Any], value: Any) -> list[int]:
@@ -158,9 +151,10 @@ def _positions(levels: list[Any], value: Any) -> list[int]:
     ]
 
 
-def _spells(text: Any, level: Any) -> bool:
-    if not isinstance(text, str):
+def _spells(value: Any, level: Any) -> bool:
+    if not isinstance(value, str | datetime.date):
         return False
+    text = str(value)
     try:
         if isinstance(level, Number | np.bool_):
             return bool(_read_number(text) == level)

@@ -13,7 +13,7 @@ from glmkit.arrays import Floats, Integers
 from glmkit.errors import DataError
 from glmkit.rules import columns
 from glmkit.rules.expressions import CategoryOrCondition, Condition, Value, Variable, column_of
-from glmkit.rules.population import Population
+from glmkit.rules.population import ARRAYS, Population
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Applied:
         # One call a row: a whole array, or one call for each distinct value, would silently
         # change what some functions mean, such as those that draw random numbers.
         found = population.raw(self.variable.name, self.variable.source)
-        values = columns.scalars(found) if pd.api.types.is_array_like(found) else [found]
+        values = columns.scalars(found) if isinstance(found, ARRAYS) else [found]
         effects: list[Any] = []
         try:
             effects.extend(map(self.function, values))

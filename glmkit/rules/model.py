@@ -68,7 +68,7 @@ class LinearModel:
                 raise FormulaError(
                     f"Expected a Predictor, not {predictor!r}. Unpack a list of them with *."
                 )
-        self._lm_type = lm_type
+        self._lm_type: LinearModelType = lm_type
         self._intercept = as_number(intercept, "The intercept")
         self._predictors = tuple(map(copy, predictors))
         self._combine: np.ufunc = np.add if lm_type is LinearModelType.ADDITIVE else np.multiply
@@ -185,7 +185,7 @@ class LinearModel:
         population = Population(df, externals)
         with np.errstate(all="ignore"):
             effects = [self._effects(each.rules, population) for each in self._predictors]
-        columns = [np.broadcast_to(each, population.size) for each in (self._intercept, *effects)]
+        columns = np.broadcast_arrays(np.full(population.size, self._intercept), *effects)
         return pd.DataFrame(np.column_stack(columns), population.index, self._labels())
 
     def _tabulate(self, rules: list[Rules]) -> None:

@@ -2,9 +2,10 @@
 
 import ast
 import re
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
+import pandas as pd
 
 from glmkit.errors import FormulaError
 from glmkit.rules.comparing import MIRRORED
@@ -37,6 +38,8 @@ _TOKEN = re.compile(
 # As in pandas.eval, & and | bind as loosely as "and" and "or". A comment would hide the rest.
 _RESPELLED = {"&": " and ", "|": " or ", "\n": " ", "\r": " ", "#": "?"}
 _STARTS_AS_CONDITION = re.compile(r"\s*([<>=!]|\.(?!\d))")
+# An f-string writes a list of NumPy values as [np.int64(1), np.int64(2)].
+_NUMPY_SCALAR = re.compile(r"(u?int|float)\d+|str_")
 _SIGNS = {ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
 _ARITHMETIC: dict[type, np.ufunc] = {
     ast.Add: np.add,
@@ -61,6 +64,11 @@ def parse_condition(text: str, subject: Variable | None) -> Condition | Category
     if subject is None:
         condition: Condition = _Reader(None).read(text, as_condition=True)
         return condition
+    if re.match(rf"""[(~ ]*{re.escape(subject.name)}(\s*[=!]=\s*["']|\.\w+\()""", text):
+        raise FormulaError(
+            f"Cannot read the condition {text!r}: leave out {subject}, or give the whole "
+            "condition to a Predictor() without a name."
+        )
     if not _STARTS_AS_CONDITION.match(text):
         return Comparison(subject, "==", Constant(text))
     condition = _Reader(subject).read(text, as_condition=True)
@@ -160,7 +168,15 @@ class _Reader:
                 raise _UnreadableError("write ** for a power, or != for an exclusive or")
             case ast.Call(ast.Name(name), [argument], []) if name in FUNCTIONS:
                 return self._arithmetic(FUNCTIONS[name], argument)
+            case ast.Call(
+                ast.Name("Timestamp") | ast.Attribute(ast.Name("pd"), "Timestamp"),
+                [ast.Constant(str() as date)],
+                [],
+            ):
+                return Constant(pd.Timestamp(date))
             case ast.Call(ast.Attribute(owner, name), [argument], []) if _is_numpy(owner):
+                if _NUMPY_SCALAR.fullmatch(name):
+                    return self.value(argument)
                 if name in FUNCTIONS:
                     return self._arithmetic(FUNCTIONS[name], argument)
             case ast.Call(ast.Attribute(owner, "abs"), [], []):
@@ -181,7 +197,7 @@ class _Reader:
 
     def _arithmetic(self, function: np.ufunc, *nodes: ast.expr) -> Value:
         arguments = tuple(map(self.number, nodes))
-        constants = [float(each.value) for each in arguments if isinstance(each, Constant)]
+        constants = [float(each.value) for each in arguments if _is_number(each)]
         if len(constants) < len(arguments):
             return Arithmetic(function, arguments)
         with np.errstate(all="ignore"):
@@ -247,6 +263,10 @@ class _Reader:
             return self.variables[word[0]].name if word[0] in self.variables else word[0]
 
         return re.sub(r"\w+", name, ast.unparse(node))
+
+
+def _is_number(value: Value) -> TypeGuard[Constant]:
+    return isinstance(value, Constant) and isinstance(value.value, int | float)
 
 
 def _is_numpy(node: ast.expr) -> bool:

@@ -12,7 +12,7 @@ from glmkit.rules.columns import as_column
 
 Source: TypeAlias = Literal["column", "external", "either"]
 _CONSTANTS = {"inf": np.inf, "nan": None}
-_ARRAYS = (np.ndarray, pd.api.extensions.ExtensionArray)
+ARRAYS = (np.ndarray, pd.api.extensions.ExtensionArray)
 
 
 class Population:
@@ -28,14 +28,14 @@ class Population:
         self.size = len(self.index)
         self._frame = frame
         self._externals = externals
-        self._values: dict[tuple[str, Source], Any] = {}
+        self._values: dict[tuple[str, str], Any] = {}
 
     def value(self, name: str, source: Source) -> Any:
         """A `Column`, or one value for everyone, which is None if it is missing."""
-        key = name, source
+        key = name, "column" if source == "either" and name in self._frame.columns else source
         if key not in self._values:
             found = self.raw(name, source)
-            if isinstance(found, _ARRAYS):
+            if isinstance(found, ARRAYS):
                 found = as_column(found)
             elif pd.isna(found):
                 found = None
@@ -58,7 +58,7 @@ class Population:
         raise FormulaError(self._not_found(name, source))
 
     def _column(self, name: str, position: object) -> Any:
-        if not isinstance(position, int):
+        if not isinstance(position, int | np.integer):
             raise DataError(f"The frame has several columns called {name!r}. Keep one of them.")
         # Making a Series of each column would take longer than all the rest of a small call.
         if hasattr(pd.DataFrame, "_get_column_array"):
@@ -75,7 +75,7 @@ class Population:
             return value.item() if isinstance(value, np.generic) else value
         if isinstance(value, pd.Series):
             return _array_of(self._aligned(name, value))
-        is_sequence = isinstance(value, (list, tuple, range, pd.Index, *_ARRAYS))
+        is_sequence = isinstance(value, (list, tuple, range, pd.Index, *ARRAYS))
         if not is_sequence or getattr(value, "ndim", 1) != 1 or len(value) != self.size:
             raise DataError(
                 f"The external {name!r} must be one value, a Series, or a list or array with "

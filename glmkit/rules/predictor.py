@@ -161,7 +161,9 @@ class Predictor:
         if not isinstance(value, str):
             return as_number(value, f"An effect of {self!r}")
         parsed = parse_effect(value, self.rules.subject)
-        return float(parsed.value) if isinstance(parsed, Constant) else Computed(value, parsed)
+        if isinstance(parsed, Constant):
+            return as_number(parsed.value, f"An effect of {self!r}")
+        return Computed(value, parsed)
 
     def __eq__(self, other: object) -> bool:
         return self.rules == other.rules if isinstance(other, Predictor) else NotImplemented
