@@ -1,1 +1,1 @@
-"""R's expression syntax, its printing and evaluation, and term algebra."""
+"""R's expression syntax, its printing and evaluation, and the algebra of terms."""

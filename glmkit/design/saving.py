@@ -1,0 +1,126 @@
+"""A design as plain JSON: enough to encode new rows, and nothing of the rows it learnt from."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from glmkit.design.design import OFFSET_KEYWORDS, Design, Variable, lay_out
+from glmkit.design.scope import own_functions
+from glmkit.errors import GlmkitError
+from glmkit.formula.contrasts import CONTRAST_NAMES, Contrast
+from glmkit.formula.evaluate import Memory
+from glmkit.formula.model import read_formula
+from glmkit.formula.nodes import Call, Node, variable_names
+from glmkit.formula.parser import parse
+from glmkit.formula.summaries import SUMMARIES
+from glmkit.formula.values import Factor, Matrix, Value, Vector, labels_of, numbers, text
+
+
+def to_json(design: Design) -> dict[str, Any]:
+    keywords = {k: node for k, node in design.keywords.items() if k in OFFSET_KEYWORDS}
+    # What the subset, the weights or the response learnt is left out: it may name patients.
+    roots: list[Node] = [*design.parsed.predictors.values(), *keywords.values()]
+    roots += [node for part in design.parsed.parts for node in part.offsets]
+    nodes = [node for root in roots for node in root.walk()]
+    texts = {node.text for node in nodes}
+    names = {name for root in roots for name in variable_names(root, skipping=SUMMARIES)}
+    called = {node.function for node in nodes if isinstance(node, Call)}
+    memory = design.memory
+    saved = {
+        "formula": design.formula,
+        "parts": design.parts,
+        "response_levels": design.response_levels,
+        "variables": [asdict(variable) for variable in design.variables],
+        "keywords": {keyword: node.text for keyword, node in keywords.items()},
+        "constants": {k: _saved_value(v) for k, v in memory.constants.items() if k in names},
+        "statistics": {k: found for k, found in memory.statistics.items() if k in texts},
+        "functions": sorted(called & memory.functions.keys()),
+    }
+    plain: dict[str, Any] = json.loads(json.dumps(saved))
+    return plain
+
+
+def from_json(
+    saved: Mapping[str, Any], functions: Mapping[str, Callable[..., Any]] | None
+) -> Design:
+    try:
+        return _design(saved, functions)
+    except GlmkitError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise GlmkitError(f"The saved design is damaged: {error!r}.") from error
+
+
+def _design(saved: Mapping[str, Any], functions: Mapping[str, Callable[..., Any]] | None) -> Design:
+    given = own_functions(functions)
+    for name in saved["functions"]:
+        if name not in given:
+            raise GlmkitError(
+                f"The formula calls your own function {name}(), and code is never saved. "
+                f"Pass it again, as functions={{{name!r}: ...}}."
+            )
+    parts = {1: 1, 2: 2}[saved["parts"]]
+    formula = read_formula(saved["formula"], parts)
+    variables = tuple(map(_variable, saved["variables"]))
+    if [v.name for v in variables] != [node.label for node in formula.predictors.values()]:
+        raise ValueError("its variables are not those of its formula")
+    statistics = {key: dict(found) for key, found in saved["statistics"].items()}
+    constants = {name: _value(value) for name, value in saved["constants"].items()}
+    return Design(
+        formula,
+        variables,
+        *lay_out(formula, variables, parts),
+        parts,
+        _labels(saved["response_levels"]),
+        {k: parse(saved["keywords"][k]) for k in OFFSET_KEYWORDS if k in saved["keywords"]},
+        Memory(constants, statistics, {name: given[name] for name in saved["functions"]}),
+    )
+
+
+def _labels(saved: list[str] | None) -> tuple[str, ...] | None:
+    return None if saved is None else tuple(map(str, saved))
+
+
+def _variable(saved: Mapping[str, Any]) -> Variable:
+    fields, levels = saved["contrast"], _labels(saved["levels"])
+    if fields["kind"] not in ("matrix", *CONTRAST_NAMES.values()):
+        raise ValueError(f"unknown contrasts {fields['kind']!r}")
+    contrast = Contrast(
+        fields["kind"],
+        int(fields["base"]),
+        tuple(tuple(map(float, row)) for row in fields["matrix"]),
+        tuple(fields["names"]),
+        fields["count"],
+    )
+    if levels is not None:
+        contrast = contrast.checked(saved["name"], levels)
+    return Variable(
+        saved["name"], tuple(saved["reads"]), levels, tuple(saved["suffixes"]), contrast
+    )
+
+
+def _saved_value(value: Value) -> dict[str, Any]:
+    if isinstance(value, Factor):
+        return {"kind": "text", "values": labels_of(value)}
+    # As text, since JSON has no Inf or NaN.
+    values = numbers(value, "").astype(str).tolist()
+    if isinstance(value, Matrix):
+        return {"kind": "matrix", "values": values, "names": value.names}
+    return {"kind": "dates" if value.dates else value.values.dtype.kind, "values": values}
+
+
+def _value(saved: Mapping[str, Any]) -> Value:
+    kind = saved["kind"]
+    if kind == "text":
+        return text(saved["values"])
+    values = np.array(saved["values"], np.float64)
+    if kind == "matrix":
+        return Matrix(values, tuple(saved["names"]))
+    if kind in ("b", "i", "u"):
+        gaps = np.isnan(values)
+        whole = np.where(gaps, 0, values).astype(bool if kind == "b" else np.int64)
+        return Vector(whole, gaps if gaps.any() else None)
+    return Vector(values, dates=kind == "dates")
