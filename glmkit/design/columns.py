@@ -38,7 +38,7 @@ def to_value(column: object, name: str) -> Value:
         return _from_sequence(column, name)
     import narwhals as nw
 
-    series = nw.from_native(column, series_only=True, pass_through=True)  # type: ignore[call-overload]
+    series = nw.from_native(column, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
         return _from_narwhals(series, name)
     if hasattr(column, "__array__") and not hasattr(column, "dask"):

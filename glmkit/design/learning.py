@@ -88,8 +88,9 @@ def learn_partitions(
     learner = Learner(partitions.empty, Memory(), scope, partitions)
     with np.errstate(all="ignore"):
         parsed, keywords = _evaluate(learner, formula, given, functions, parts, True)
-        for keyword, node in [*keywords.items(), *(("", node) for node in _mentioned(parsed))]:
-            if len(learner.value(node)) > (keyword != "subset"):
+        for node in [*_mentioned(parsed), *keywords.values()]:
+            # On no rows, only a constant has values. One offset or weight may serve every row.
+            if len(learner.value(node)) > (0 if node is keywords.get("subset") else 1):
                 raise DataError(
                     f"On partitioned data, {node.label} must be computed from the data's columns."
                 )

@@ -46,7 +46,7 @@ def design_from_names(
     with np.errstate(all="ignore"):
         variables = tuple(_variable(node, reader, names) for node in parsed.predictors.values())
         for offset in parsed.parts[0].offsets:
-            reader.value(offset)
+            reader.read(offset)
     design = Design(parsed, variables, *lay_out(parsed, variables, 1), memory=memory)
     if sorted(design.names) != sorted(names):
         extra = [name for name in names if name not in design.names]
@@ -83,6 +83,14 @@ class _NoRows:
 class _Reader(Evaluator):
     """Takes levels as they were given, and refuses whatever else would be learnt from rows."""
 
+    def __init__(self, table: _NoRows, memory: Memory) -> None:
+        super().__init__(table, memory)
+        self.reading = ""  # the variable at hand, for messages
+
+    def read(self, node: Node) -> Value:
+        self.reading = node.label
+        return self.value(node)
+
     def variable(self, node: Node, name: str) -> Value:
         if name in KNOWN_NAMES:
             self.memory.constants[name] = KNOWN_NAMES[name]
@@ -94,7 +102,7 @@ class _Reader(Evaluator):
             raise _needs_levels(next(variable_names(node), node.label), [])
         if statistic not in ("levels", "categories", "order"):
             raise FormulaError(
-                f"The formula needs the {statistic.partition(' ')[0]} of {node.label} in the "
+                f"{self.reading} needs the {statistic.partition(' ')[0]} of {node.label} in the "
                 "original data. Write the numbers out, as in I((age - 50) / 10) or "
                 "ns(age, knots = c(40, 60), Boundary.knots = c(20, 80))."
             )
@@ -110,7 +118,7 @@ def _variable(node: Node, reader: _Reader, names: list[str]) -> Variable:
     label = node.label
     pieces = dict.fromkeys(piece for name in names for piece in (name, *name.split(":")))
     suffixes = [piece.removeprefix(label) for piece in pieces if piece.startswith(label)]
-    value = reader.value(node)
+    value = reader.read(node)
     reads = reader.reads(node)
     if isinstance(value, Factor):
         levels = reader.recall(node, "levels", lambda sample: sample.levels().in_use())

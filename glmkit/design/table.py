@@ -14,7 +14,7 @@ import pandas as pd
 from glmkit.arrays import Integers
 from glmkit.design.columns import is_single, to_value
 from glmkit.errors import DataError, FormulaError, GlmkitError
-from glmkit.formula.labels import folded, listing
+from glmkit.formula.labels import collation_key, folded, listing
 from glmkit.formula.nodes import quote_name
 from glmkit.formula.values import Factor, Matrix, Value
 
@@ -111,13 +111,13 @@ def _hint(name: str, names: Sequence[str]) -> str:
     for other in names:
         for separator in (";", "\t", ",", "|", " "):
             fields = [bare(field) for field in other.split(separator)]
-            if len(fields) > 1 and bare(name) in fields and (len(names) == 1 or len(fields) > 2):
-                if separator != " " or len(names) == 1:
-                    pattern = r"\s+" if separator == " " else separator
-                    return (
-                        f"Its column {other[:60]!r} is a whole header line, so the file was not "
-                        f"split into columns. Read it with sep={pattern!r}."
-                    )
+            telling = len(names) == 1 or (len(fields) > 2 and separator != " ")
+            if telling and len(fields) > 1 and bare(name) in fields:
+                pattern = r"\s+" if separator == " " else separator
+                return (
+                    f"Its column {other[:60]!r} is a whole header line, so the file was not "
+                    f"split into columns. Read it with sep={pattern!r}."
+                )
     by_letters = {bare(other): other for other in names[:5000]}
     if near := difflib.get_close_matches(bare(name)[:100], by_letters, n=1):
         return f"Did you mean {quote_name(by_letters[near[0]])}?"
@@ -143,6 +143,8 @@ def _as_series(raw: Any, name: str) -> "pd.Series[Any]":
         raise DataError(f"{name} is a matrix, not a single column.")
     if isinstance(value, Factor):
         categories = pd.Categorical.from_codes(value.codes, pd.Index(value.levels), value.ordered)
+        if value.sorting == "text":
+            categories = categories.reorder_categories(sorted(value.levels, key=collation_key))
         return pd.Series(categories if value.column is None else np.asarray(categories), name=name)
     if value.dates:
         return pd.Series(pd.to_datetime(value.values * 86_400, unit="s"), name=name)
@@ -203,8 +205,8 @@ class _Pandas(Table):
     def raw(self, name: str) -> Any:
         # Making a Series for each column would take longer than the rest of a small design.
         direct = getattr(pd.DataFrame, "_get_column_array", None)
-        position = self._position(name)
-        return direct(self.frame, position) if direct else self.frame.take([position], axis=1)[name]
+        position = self._position(name) or 0
+        return direct(self.frame, position) if direct else self.frame.iloc[:, position]
 
     def absent(self, name: str) -> GlmkitError:
         if name in self.frame.index.names:
@@ -328,7 +330,7 @@ def as_table(data: object) -> Table:
     import narwhals as nw
 
     try:
-        frame = nw.from_native(data, pass_through=True)  # type: ignore[call-overload]
+        frame = nw.from_native(data, pass_through=True)
     except nw.exceptions.DuplicateError:
         names = list(getattr(data, "column_names", []))
         raise _duplicated(max(names, key=names.count, default="")) from None

@@ -11,7 +11,7 @@ import numpy as np
 from glmkit.arrays import Floats
 from glmkit.errors import FormulaError
 from glmkit.formula.levels import conformed
-from glmkit.formula.nodes import Call, Keyword, Node
+from glmkit.formula.nodes import Call, Node
 from glmkit.formula.sample import Sample
 from glmkit.formula.values import Factor, Value, as_factor, labels_of, numbers
 
@@ -158,7 +158,7 @@ def _parameters(function: Function) -> _Parameters:
 def matched(
     function: Function, call: Call, arguments: Sequence[Argument]
 ) -> tuple[list[Argument], dict[str, Any]]:
-    """Match as R does: by name, by the start of a name, then by position. NULL is the default."""
+    """Match as R does: by name, by the start of a name, then by position."""
     parameters = _parameters(function)
     named: dict[str, Argument] = {}
     rest = []
@@ -171,7 +171,8 @@ def matched(
     for name in parameters.positional:
         if rest and name not in named:
             named[name] = rest.pop(0)
-    named = {name: given for name, given in named.items() if given.node != Keyword("NULL")}
+    # NULL asks for the default, except in factor(exclude = NULL), whose default is NA.
+    named = {k: given for k, given in named.items() if given.node.text != "NULL" or k == "exclude"}
     if rest and not parameters.dots:
         raise FormulaError(f"{call.label} has too many arguments.")
     if not parameters.required <= named.keys() or (parameters.dots and not rest):

@@ -12,7 +12,7 @@ from glmkit.formula.arguments import Argument, builtin, flag
 from glmkit.formula.contrasts import numbering
 from glmkit.formula.limits import MAX_BASIS, MAX_CELLS, MAX_DEGREE
 from glmkit.formula.sample import Sample
-from glmkit.formula.values import Matrix, Value, Vector, check_lengths
+from glmkit.formula.values import Matrix, Value, Vector
 
 
 def _check_size(columns: int, rows: int, degree: int) -> None:
@@ -52,16 +52,15 @@ def poly(
     *variables: Argument, degree: Argument | None = None, raw: Argument | None = None
 ) -> Value:
     if degree is None and len(variables) == 2 and _is_degree(variables[1]):
-        variables, degree = variables[:1], variables[1]
+        degree, variables = variables[1], variables[:1]
     order = 1 if degree is None else degree.whole(1)
-    check_lengths("poly()", *(x.value() for x in variables))
     size = len(variables[0].value())
+    if any(len(x.value()) != size for x in variables):
+        raise FormulaError("The variables of poly() differ in length. Name the degree: degree = 2.")
     _check_size(math.comb(len(variables) + min(order, MAX_BASIS), len(variables)) - 1, size, order)
     bases = [_powers(x, order) if flag(raw) else _orthogonal(x, order) for x in variables]
     if len(bases) == 1:
         return Matrix(bases[0], numbering(order))
-    if any(basis.shape[1] != size for basis in bases):
-        raise FormulaError("With several variables or raw = TRUE, name the degree: degree = 2.")
     exponents = list(_exponents(len(bases), order))[1:]
     products = np.ones((len(exponents), size))
     for product, powers in zip(products, exponents, strict=True):

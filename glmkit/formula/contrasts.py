@@ -89,8 +89,8 @@ class Contrast:
         elif self.kind == "treatment":
             matrix = indicators(levels, without=int(self.base))
         elif self.kind == "sum" and levels >= _SPARSE_FROM:
-            blocks = [scipy.sparse.eye_array(levels - 1), np.full((1, levels - 1), -1.0)]
-            matrix = scipy.sparse.csr_array(scipy.sparse.vstack(blocks))
+            last = scipy.sparse.csr_array(np.full((1, levels - 1), -1.0))
+            matrix = scipy.sparse.vstack([scipy.sparse.eye_array(levels - 1, format="csr"), last])
         else:
             matrix = _standard(self.kind, levels)
         return matrix if self.count is None else matrix[:, : self.count]

@@ -59,7 +59,7 @@ class Columns(Protocol):
 
 @dataclass(frozen=True)
 class Memory:
-    """All that evaluation takes from outside the rows. Learning fills it; after that it is fixed."""
+    """All that evaluation takes from outside the rows. Learning fills it, then it is fixed."""
 
     constants: dict[str, Value] = field(default_factory=dict)  # from the caller's variables
     statistics: dict[str, dict[str, Any]] = field(default_factory=dict)  # by expression, by name

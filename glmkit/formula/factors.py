@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Mask
 from glmkit.errors import DataError, FormulaError, LimitError
 from glmkit.formula.arguments import BUILTINS, Argument, Function, builtin, flag
 from glmkit.formula.contrasts import CONTRAST_NAMES, POLYNOMIAL, TREATMENT, Contrast, numbering
@@ -24,6 +24,7 @@ from glmkit.formula.values import (
     as_factor,
     check_lengths,
     labelled,
+    labels_of,
     recoded,
 )
 
@@ -45,7 +46,8 @@ def factor(
     result = conformed(source, wanted)
     # Values outside the given levels are missing. Those new to learnt levels stay, to be refused.
     names = list(result.levels if levels is None else wanted)
-    left_out = set() if exclude is None else set(positions(exclude.strings(), names))
+    excluded = [None] if exclude is None else _excluded(exclude)
+    left_out = set(positions([label for label in excluded if label is not None], names))
     kept = [code for code in range(len(names)) if code not in left_out]
     codes = result.codes
     if len(kept) < len(result.levels):
@@ -55,7 +57,17 @@ def factor(
     if labels is not None:
         count = sum(code < len(wanted) for code in kept)
         names[:count] = _labels(labels, count)
-    return labelled(codes, names, ordered=flag(ordered, default=source.ordered))
+    result = labelled(codes, names, ordered=flag(ordered, default=source.ordered))
+    return result if None in excluded or levels else _with_na_level(result, source.codes < 0)
+
+
+def _excluded(exclude: Argument) -> list[str | None]:
+    return [] if exclude.node.text == "NULL" else labels_of(exclude.fixed.value())
+
+
+def _with_na_level(factor: Factor, rows: Mask) -> Factor:
+    codes = np.where(rows, len(factor.levels), factor.codes.astype(int))
+    return labelled(codes, [*factor.levels, "NA"], ordered=factor.ordered)
 
 
 def _labels(labels: Argument, count: int) -> list[str]:
@@ -82,8 +94,7 @@ def ordered(x: Argument, levels: Argument | None = None, labels: Argument | None
 @builtin("addNA")
 def add_na(x: Argument) -> Factor:
     result = x.factor(tidy=True)
-    codes = np.where(result.codes < 0, len(result.levels), result.codes.astype(int))
-    return labelled(codes, [*result.levels, "NA"], ordered=result.ordered)
+    return _with_na_level(result, result.codes < 0)
 
 
 @builtin("relevel")

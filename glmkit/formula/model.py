@@ -146,8 +146,8 @@ def _bracketed(node: Node, operator: str) -> Node:
     return Unary("(", node) if loose else node
 
 
-def _substitute(node: Node, dot: Node, in_calls: bool) -> Node:
-    """Put `dot` in place of each `.` in `node`."""
+def _substitute(node: Node, dot: Node, in_calls: bool, inside: bool = False) -> Node:
+    """Put `dot` in place of each `.` in `node`. `inside` is true within a call."""
     if node == _DOT:
         return dot
     if isinstance(node, Call) and not in_calls:
@@ -155,10 +155,12 @@ def _substitute(node: Node, dot: Node, in_calls: bool) -> Node:
 
     def replaced(child: Node) -> Node:
         if child != _DOT or isinstance(node, Call):
-            return _substitute(child, dot, in_calls)
-        if isinstance(node, Chain) and node.operators[0] != "^":
-            return _bracketed(dot, node.operators[0])
-        return dot if isinstance(node, Unary) and node.operator == "(" else Unary("(", dot)
+            return _substitute(child, dot, in_calls, inside or isinstance(node, Call))
+        if isinstance(node, Unary):
+            return dot if node.operator == "(" else _bracketed(dot, "^")
+        operator = node.operators[0] if isinstance(node, Chain) else "^"
+        # As terms, a single variable may be raised to a power only in brackets.
+        return Unary("(", dot) if operator == "^" and not inside else _bracketed(dot, operator)
 
     match node, dot:
         case Chain((Name("."), *rest), ("+", *_)), Chain(operands, ("+" | "-", *_)):

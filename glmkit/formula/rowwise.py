@@ -159,9 +159,9 @@ def ifelse(test: Argument, yes: Argument, no: Argument) -> Value:
     chosen, unknown = condition != 0, np.isnan(condition)
     if isinstance(a, Factor) or isinstance(b, Factor):
         for branch, value, other in ((yes, a, b), (no, b, a)):
-            if isinstance(value, Factor) and not isinstance(other, Factor):
-                if value.column is not None and not missing(other).all():
-                    branch.numbers()  # raises: the other branch shows that numbers are meant
+            raw = isinstance(value, Factor) and value.column is not None
+            if raw and not (isinstance(other, Factor) or missing(other).all()):
+                branch.numbers()  # raises: the other branch shows that numbers are meant
         first = as_factor(a)
         second = conformed(as_factor(b), first.levels)
         codes = np.where(unknown, -1, np.where(chosen, first.codes, second.codes))

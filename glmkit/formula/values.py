@@ -109,7 +109,7 @@ def missing(value: Value) -> Mask:
     if isinstance(value, Matrix):
         return np.asarray(np.isnan(value.values).any(axis=0))
     if value.values.dtype.kind == "f":
-        return np.isnan(value.values)
+        return np.asarray(np.isnan(value.values))
     return np.zeros(len(value), bool) if value.gaps is None else value.gaps
 
 
@@ -133,6 +133,7 @@ def as_factor(value: Value) -> Factor:
         if len(value.names) > 1:
             raise DataError("A matrix cannot be a factor. Pick one column, as in m[, 1].")
         value = Vector(value.values[0])
+    codes: Integers
     if value.logical:
         codes, labels = value.values.view(np.int8), list(LOGICAL_LEVELS)
     else:
