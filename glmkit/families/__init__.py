@@ -1,1 +1,43 @@
 """Links, variances, deviances and likelihoods: row-wise maths only."""
+
+from glmkit.families.catalogue import (
+    FamilyLike,
+    Gamma,
+    LinkLike,
+    as_family,
+    binomial,
+    describe_family,
+    gaussian,
+    inverse_gaussian,
+    negative_binomial,
+    poisson,
+    quasi,
+    quasibinomial,
+    quasipoisson,
+    tweedie,
+)
+from glmkit.families.family import Family, Working
+from glmkit.families.links import Link, Means, as_link, power
+
+__all__ = [
+    "Family",
+    "FamilyLike",
+    "Gamma",
+    "Link",
+    "LinkLike",
+    "Means",
+    "Working",
+    "as_family",
+    "as_link",
+    "binomial",
+    "describe_family",
+    "gaussian",
+    "inverse_gaussian",
+    "negative_binomial",
+    "poisson",
+    "power",
+    "quasi",
+    "quasibinomial",
+    "quasipoisson",
+    "tweedie",
+]

@@ -1,0 +1,172 @@
+"""The distributions behind the families: likelihoods, cumulative probabilities and draws.
+
+A log-likelihood is that of the saturated model, which depends on the response alone, less
+half the scaled deviance. So each distribution gives only the first, and nothing is written twice.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from glmkit.arrays import Floats
+from glmkit.families.special import rising
+
+_LOG_2PI = math.log(2 * math.pi)
+
+
+def _log_factorial_excess(k: Floats) -> Floats:
+    """Give log(k!) - k log k + k, without the cancellation that large k brings."""
+    large = np.maximum(k, 1e3)
+    series = 0.5 * (_LOG_2PI + np.log(large)) + (1 / 12 - 1 / (360 * large * large)) / large
+    return np.where(k < 1e3, special.gammaln(k + 1) - special.xlogy(k, k) + k, series)
+
+
+def is_whole(y: Floats) -> bool:
+    """Tell whether all values are whole numbers, up to rounding error."""
+    return bool((np.abs(y - np.rint(y)) <= 1e-7 * np.maximum(y, 1)).all())
+
+
+class Distribution(ABC):
+    """A response's distribution. `weights` are a row's prior weights, times its trials."""
+
+    discrete = False
+
+    @abstractmethod
+    def saturated(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
+        """Give each row's log-likelihood at a mean equal to its response."""
+
+    @abstractmethod
+    def cdf(self, y: Floats, mu: Floats, weights: Floats, dispersion: float) -> Floats:
+        """Give the probability of a response no larger than y."""
+
+    @abstractmethod
+    def draw(
+        self, rng: np.random.Generator, mu: Floats, weights: Floats, dispersion: float
+    ) -> Floats:
+        """Draw one response for each mean."""
+
+    def likelihood_dispersion(self, deviance: float, rows: float, weight: float) -> float:
+        """Give the dispersion at which R takes the likelihood."""
+        return 1.0
+
+
+@dataclass(frozen=True)
+class Normal(Distribution):
+    """Weights divide the variance."""
+
+    def saturated(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
+        return -0.5 * (_LOG_2PI + np.log(dispersion / weights))
+
+    def cdf(self, y: Floats, mu: Floats, weights: Floats, dispersion: float) -> Floats:
+        return special.ndtr((y - mu) * np.sqrt(weights / dispersion))
+
+    def draw(
+        self, rng: np.random.Generator, mu: Floats, weights: Floats, dispersion: float
+    ) -> Floats:
+        return rng.normal(mu, np.sqrt(dispersion / weights))
+
+    def likelihood_dispersion(self, deviance: float, rows: float, weight: float) -> float:
+        return deviance / rows
+
+
+class _Positive(Distribution):
+    def likelihood_dispersion(self, deviance: float, rows: float, weight: float) -> float:
+        return deviance / weight
+
+
+@dataclass(frozen=True)
+class GammaDistribution(_Positive):
+    """As in R, weights multiply the log-likelihood but the shape of a draw."""
+
+    def saturated(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
+        shape = np.array(1 / dispersion)
+        return weights * (np.log(shape) - _log_factorial_excess(shape) - np.log(y))
+
+    def cdf(self, y: Floats, mu: Floats, weights: Floats, dispersion: float) -> Floats:
+        shape = weights / dispersion
+        return special.gammainc(shape, shape * y / mu)
+
+    def draw(
+        self, rng: np.random.Generator, mu: Floats, weights: Floats, dispersion: float
+    ) -> Floats:
+        shape = weights / dispersion
+        return rng.gamma(shape, mu / shape)
+
+
+@dataclass(frozen=True)
+class InverseGaussian(_Positive):
+    """As in R, weights multiply the log-likelihood but the shape of a draw."""
+
+    def saturated(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
+        return -0.5 * weights * (_LOG_2PI + math.log(dispersion) + 3 * np.log(y))
+
+    def cdf(self, y: Floats, mu: Floats, weights: Floats, dispersion: float) -> Floats:
+        shape = weights / dispersion
+        root = np.sqrt(shape / y)
+        far = np.exp(2 * shape / mu + special.log_ndtr(-root * (y / mu + 1)))
+        return special.ndtr(root * (y / mu - 1)) + far
+
+    def draw(
+        self, rng: np.random.Generator, mu: Floats, weights: Floats, dispersion: float
+    ) -> Floats:
+        return rng.wald(mu, weights / dispersion)
+
+
+@dataclass(frozen=True)
+class Binomial(Distribution):
+    """The response is a proportion, and the weights are its trials."""
+
+    discrete = True
+
+    def saturated(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
+        events, excess = weights * y, _log_factorial_excess
+        return excess(weights) - excess(events) - excess(np.maximum(weights - events, 0))
+
+    def cdf(self, y: Floats, mu: Floats, weights: Floats, dispersion: float) -> Floats:
+        events = np.floor(y * weights + 1e-7)
+        inside = special.betainc(weights - events, events + 1, 1 - mu)
+        return np.where(events < 0, 0.0, np.where(events >= weights, 1.0, inside))
+
+    def draw(
+        self, rng: np.random.Generator, mu: Floats, weights: Floats, dispersion: float
+    ) -> Floats:
+        return rng.binomial(np.rint(weights).astype(np.int64), mu) / weights
+
+
+@dataclass(frozen=True)
+class Counts(Distribution):
+    """The negative binomial, which is the Poisson at an infinite theta."""
+
+    theta: float = math.inf
+    discrete = True
+
+    def saturated(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
+        poisson = -_log_factorial_excess(y)
+        if math.isinf(self.theta):
+            return weights * (poisson if is_whole(y) else -math.inf)
+        # The same excess terms as the binomial's, with a negative number of trials.
+        total, theta = y + self.theta, np.array(self.theta)
+        mixing = _log_factorial_excess(total) - _log_factorial_excess(theta)
+        return weights * (poisson + mixing - np.log1p(y / theta))
+
+    def log_mass(self, y: Floats, mu: Floats) -> Floats:
+        """Give the log of the probability of each count."""
+        poisson = special.xlogy(y, mu) - special.gammaln(y + 1)
+        if math.isinf(self.theta):
+            return poisson - mu
+        return poisson + rising(self.theta, y).log - (y + self.theta) * np.log1p(mu / self.theta)
+
+    def cdf(self, y: Floats, mu: Floats, weights: Floats, dispersion: float) -> Floats:
+        beyond = np.floor(np.maximum(y, 0)) + 1
+        if math.isinf(self.theta):
+            return np.where(y < 0, 0.0, special.gammaincc(beyond, mu))
+        return np.where(y < 0, 0.0, special.betaincc(beyond, self.theta, mu / (mu + self.theta)))
+
+    def draw(
+        self, rng: np.random.Generator, mu: Floats, weights: Floats, dispersion: float
+    ) -> Floats:
+        rate = mu if math.isinf(self.theta) else rng.gamma(self.theta, mu / self.theta)
+        return rng.poisson(rate).astype(float)

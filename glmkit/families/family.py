@@ -1,0 +1,156 @@
+"""A family: a link, a variance function and, unless it is quasi, a distribution."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from glmkit.arrays import Floats
+from glmkit.families.distributions import Distribution
+from glmkit.families.links import Link, Means
+from glmkit.families.variances import BinomialVariance, Variance
+
+
+class Working(NamedTuple):
+    """What each row adds to a scoring step, at unit dispersion."""
+
+    deviance: float  # summed over the rows
+    weight: Floats  # information about the linear predictor
+    score: Floats  # derivative of the log-likelihood in the linear predictor
+
+
+@dataclass(frozen=True)
+class Family:
+    """The error distribution and link of a model, as made by `binomial()`, `poisson()` and so on.
+
+    Examples
+    --------
+    >>> from glmkit import binomial
+    >>> binomial(link="probit")
+    Family: binomial
+    Link function: probit
+    """
+
+    name: str
+    link: Link
+    variance: Variance
+    distribution: Distribution | None  # None for quasi-likelihoods
+    start: Callable[[Floats, Floats | float], Floats] = field(compare=False)  # (y, weights) -> mu
+    fixed_dispersion: bool = False
+    allows_zero: bool = True  # as a response
+
+    def __repr__(self) -> str:
+        return f"Family: {self.name}\nLink function: {self.link.name}"
+
+    @property
+    def takes_proportions(self) -> bool:
+        """Whether the response is a proportion of trials."""
+        return isinstance(self.variance, BinomialVariance)
+
+    @cached_property
+    def canonical_ratio(self) -> float | None:
+        """Slope over variance, if the link is canonical and so makes that constant."""
+        return self.variance.canonical_ratio(self.link)
+
+    @cached_property
+    def has_constant_weights(self) -> bool:
+        """Whether X'WX is the same at every iteration."""
+        return self.variance.has_constant_weights(self.link)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether one least-squares solve is the whole fit."""
+        return self.has_constant_weights and self.canonical_ratio is not None
+
+    @cached_property
+    def mean_range(self) -> tuple[float, float]:
+        """The means that both the link and the variance allow."""
+        (a, b), (c, d) = self.link.mean_range, self.variance.mean_range
+        return float(max(a, c)), float(min(b, d))
+
+    @cached_property
+    def ends(self) -> tuple[float, float]:
+        """The linear predictors at the two ends of `mean_range`; NaN where there is none."""
+        with np.errstate(all="ignore"):
+            low, high = self.link.link(np.array(self.mean_range))
+        return (math.nan, math.nan) if low == high else (float(low), float(high))
+
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """The open interval of linear predictors that give a valid mean."""
+        with np.errstate(all="ignore"):
+            rises = self.link.means(np.array([self.safe_predictor])).slope[0] > 0
+        low, high = self.ends if rises else self.ends[::-1]
+        return (-math.inf if math.isnan(low) else low), (math.inf if math.isnan(high) else high)
+
+    @cached_property
+    def is_bounded(self) -> bool:
+        """Whether some linear predictors give no valid mean."""
+        return any(map(math.isfinite, self.bounds))
+
+    @cached_property
+    def safe_predictor(self) -> float:
+        """Some valid linear predictor, for rows that take no part in the fit."""
+        low, high = self.mean_range
+        mean = (low + high) / 2 if math.isfinite(high - low) else min(max(low, 0) + 1, high - 1)
+        return float(self.link.link(np.array([mean]))[0])
+
+    def allows(self, eta: Floats) -> bool:
+        """Tell whether every linear predictor gives a valid mean."""
+        low, high = self.bounds
+        return not self.is_bounded or not eta.size or bool(low < eta.min() and eta.max() < high)
+
+    def deviance(self, eta: Floats, y: Floats, weights: Floats | None) -> float:
+        """Give the deviance, which is not finite if a mean is invalid."""
+        return self._total(eta, self.variance.misfit(y, self.link.means(eta))[1], weights)
+
+    def working(self, eta: Floats, y: Floats, weights: Floats | None) -> Working:
+        """Give the deviance, and each row's expected information and score."""
+        means = self.link.means(eta)
+        score, half = self.variance.misfit(y, means)
+        ratio = self._ratio(means)
+        if weights is not None:
+            ratio = weights if ratio is None else ratio * weights
+        weight = means.slope
+        if ratio is not None:
+            weight = weight * ratio
+            score *= ratio
+        return Working(self._total(eta, half, weights), weight, score)
+
+    def observed(self, eta: Floats, y: Floats, weights: Floats | None) -> Working:
+        """Give the same as `working`, with the observed information, which can be negative."""
+        expected = self.working(eta, y, weights)
+        if self.canonical_ratio is not None:
+            return expected
+        means = self.link.means(eta)
+        drift = self.link.bend(eta, means) - means.slope * self.variance.log_slope(means)
+        return expected._replace(weight=expected.weight - expected.score * drift)
+
+    def weight_drift(self, eta: Floats) -> Floats:
+        """Give the derivative of the log of the working weight in the linear predictor."""
+        means = self.link.means(eta)
+        return 2 * self.link.bend(eta, means) - means.slope * self.variance.log_slope(means)
+
+    def escape(self, y: Floats) -> Floats:
+        """Give +1 or -1 for rows that fit ever better as their predictor goes that way; else 0."""
+        (low, high), (first, last) = self.mean_range, self.ends
+        side = np.zeros(len(y))
+        if math.isinf(first):
+            side[y <= low] = math.copysign(1, first)
+        if math.isinf(last):
+            side[y >= high] = math.copysign(1, last)
+        return side
+
+    def _ratio(self, means: Means) -> Floats | float | None:
+        """Give slope / variance, or None for 1."""
+        if self.canonical_ratio is None:
+            return means.slope / self.variance.value(means)
+        return None if self.canonical_ratio == 1 else self.canonical_ratio
+
+    def _total(self, eta: Floats, half: Floats, weights: Floats | None) -> float:
+        if not self.allows(eta):
+            return math.inf
+        return 2 * float(half.sum() if weights is None else half.dot(weights))
