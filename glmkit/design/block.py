@@ -1,0 +1,179 @@
+"""One tile of rows, and the products with the model matrix that fitting needs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from glmkit.arrays import Floats, Integers
+from glmkit.design.layout import INTERCEPT_ONLY, Coding, Combination, Layout
+
+_SPARSE_TABLE = 2**19  # cells; a larger cross-table is mostly empty in any one tile
+
+
+class Tables(NamedTuple):
+    """X'WX before the contrasts are applied. Tables of several tiles add up."""
+
+    numbers: Floats  # numbers x numbers
+    crosses: tuple[Floats, ...]  # for each group, numbers x cells
+    squares: tuple[Floats, ...]  # for each group, its diagonal
+    pairs: tuple[Coding, ...]  # for each pair of groups i < j, ordered by j: cells i x cells j
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A tile of rows. It owns its arrays, and nothing changes them."""
+
+    layout: Layout
+    numbers: Floats  # columns x rows
+    codes: tuple[Integers, ...]  # for each group
+    slopes: tuple[Floats | None, ...]  # for each group
+    offsets: tuple[Floats | None, ...]  # for each part of the formula
+    y: Floats  # empty for new rows
+    weights: Floats | None = None  # prior weights x trials x frequency
+    frequency: Floats | None = None
+    trials: Floats | None = None  # of a cbind() response
+    start: int = 0  # position of the first row among the rows used
+
+    def __len__(self) -> int:
+        return int(self.numbers.shape[1])
+
+    @property
+    def offset(self) -> Floats | None:
+        """The offset of the first part of the formula."""
+        return self.offsets[0]
+
+    @property
+    def prior(self) -> Floats:
+        """The weight of one copy of each row: R's prior weights."""
+        weights = np.ones(len(self)) if self.weights is None else self.weights
+        return weights if self.frequency is None else weights / self.frequency
+
+    @property
+    def copies(self) -> Floats:
+        """The number of observations that each row stands for: 0 if its weight is 0."""
+        copies = np.ones(len(self)) if self.frequency is None else self.frequency
+        return copies if self.weights is None else copies * (self.weights > 0)
+
+    @cached_property
+    def idle(self) -> Integers | None:
+        """The rows with zero weight, if there are any."""
+        if self.weights is None or self.weights.all():
+            return None
+        return np.flatnonzero(self.weights == 0)
+
+    def times(self, coef: Combination) -> Floats:
+        """Give X b as a new array: one value for each row, or rows x k for a matrix b."""
+        if len(coef.numbers) == 1 and self.codes and self.slopes[0] is None:
+            result, first = (coef.cells[0] + coef.numbers[0]).take(self.codes[0], axis=0), 1
+        else:
+            result, first = self.numbers.T @ coef.numbers, 0
+        for i in range(first, len(self.codes)):
+            part, slope = coef.cells[i].take(self.codes[i], axis=0), self.slopes[i]
+            result += part if slope is None else (part.T * slope).T
+        return result
+
+    def predictor(self, coef: Combination, part: int = 0) -> Floats:
+        """Give X b + offset."""
+        eta, offset = self.times(coef), self.offsets[part]
+        if offset is not None:
+            eta += offset
+        return eta
+
+    def transposed(self, values: Floats) -> Combination:
+        """Give X'v, for `Layout.contract`."""
+        numbers = self.numbers @ values
+        if not self.codes:
+            return Combination(numbers, ())
+        values = np.asarray(values, float)
+        cells = (
+            np.bincount(codes, values if slope is None else values * slope, group.cells)
+            for group, codes, slope in zip(self.layout.groups, self.codes, self.slopes, strict=True)
+        )
+        return Combination(numbers, tuple(cells))
+
+    def tables(self, weight: Floats | None, signed: bool = False) -> Tables:
+        """Give X'WX, for `assemble`. Say `signed` if a weight can be negative."""
+        numbers = self.numbers
+        if weight is None:
+            weighted, square = numbers, numbers @ numbers.T
+        elif signed or self.codes:
+            weighted = numbers * weight
+            square = weighted @ numbers.T
+        else:
+            weighted = numbers * np.sqrt(weight)
+            square = weighted @ weighted.T  # NumPy sees the symmetry, and does half the work
+        if not self.codes:
+            return Tables(square, (), (), ())
+        sizes = [group.cells for group in self.layout.groups]
+        codes = [c.astype(np.intp) for c in self.codes]
+        crosses, squares, pairs = [], [], []
+        for j, (code, slope, size) in enumerate(zip(codes, self.slopes, sizes, strict=True)):
+            own = weighted if slope is None else weighted * slope
+            cross = np.array([np.bincount(code, row, size) for row in own])
+            crosses.append(cross)
+            squares.append(cross[0] if slope is None else np.bincount(code, own[0] * slope, size))
+            for i, other in enumerate(self.slopes[:j]):
+                both = own[0] if other is None else own[0] * other
+                pairs.append(_cross_table(codes[i], code, both, (sizes[i], size)))
+        return Tables(square, tuple(crosses), tuple(squares), tuple(pairs))
+
+    def sparse(self) -> sparse.csr_array:
+        """Give this tile of the model matrix."""
+        layout, rows = self.layout, len(self)
+        pieces = [sparse.csr_array(self.numbers[layout.rows].T)]
+        for group, codes, slope in zip(layout.groups, self.codes, self.slopes, strict=True):
+            entries = np.ones(rows) if slope is None else slope
+            cells = sparse.csr_array((entries, codes, np.arange(rows + 1)), (rows, group.cells))
+            pieces.append(cells @ sparse.csr_array(group.coding))
+        order = np.concatenate([layout.columns, *(group.columns for group in layout.groups)])
+        return sparse.csr_array(sparse.hstack(pieces, format="csr")[:, np.argsort(order)])
+
+    def take(self, rows: slice | Integers) -> "Block":
+        """Give some of the rows."""
+
+        def some(values: Floats | None) -> Floats | None:
+            return None if values is None else values[rows]
+
+        return Block(
+            self.layout,
+            self.numbers[:, rows],
+            tuple(codes[rows] for codes in self.codes),
+            tuple(map(some, self.slopes)),
+            tuple(map(some, self.offsets)),
+            self.y[rows] if self.y.size else self.y,
+            some(self.weights),
+            some(self.frequency),
+            some(self.trials),
+            self.start + (rows.start or 0 if isinstance(rows, slice) else 0),
+        )
+
+    def pieces(self, columns: int) -> Iterator["Block"]:
+        """Cut the tile so that a dense result with this many columns stays in the cache."""
+        step = max(2**17 // max(columns, 1), 256, min(2 * columns, 4096))
+        if len(self) <= step:
+            yield self
+        else:
+            yield from (self.take(slice(i, i + step)) for i in range(0, len(self), step))
+
+    def extended(self, layout: Layout, columns: Floats) -> "Block":
+        """Add numeric columns (columns x rows), to suit `Layout.extended`."""
+        return replace(self, layout=layout, numbers=np.vstack([self.numbers, columns]))
+
+    def bare(self, offset: Floats | None) -> "Block":
+        """Give the same rows with an intercept and this offset alone."""
+        ones = self.numbers[:1]
+        return replace(
+            self, layout=INTERCEPT_ONLY, numbers=ones, codes=(), slopes=(), offsets=(offset,)
+        )
+
+
+def _cross_table(a: Integers, b: Integers, weight: Floats, shape: tuple[int, int]) -> Coding:
+    if shape[0] * shape[1] > _SPARSE_TABLE:
+        return sparse.csr_array((weight, (a, b)), shape)
+    pair = a * shape[1]
+    pair += b
+    return np.bincount(pair, weight, shape[0] * shape[1]).reshape(shape)

@@ -1,0 +1,251 @@
+"""How a design's columns are stored: numbers as they are, and factors as integer codes.
+
+The model matrix is never built. It is [numbers | indicators of cells] times a small coding
+matrix, so sums are taken over numbers and cells, and the contrasts are applied to the sums.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from glmkit.arrays import Floats, Integers
+from glmkit.design.design import Design, Term
+
+Coding: TypeAlias = "Floats | sparse.csr_array"
+
+SMALL_MATRIX = 20_000  # entries; below this, one dense tile is quicker than codes
+ABSORB_LEVELS = 200  # from here up, the largest factor is eliminated from X'WX
+_TABLE_CELLS = 32_768  # a cross-table should be no larger than the tile that fills it
+_DENSE_CODING = 100_000  # entries
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Factors that share one code for each row, and the model columns that the code gives."""
+
+    factors: tuple[int, ...]  # variables; the first varies fastest in the code
+    sizes: tuple[int, ...]
+    slope: tuple[tuple[int, int], ...]  # (variable, column) of numbers that multiply the cell
+    coding: Coding  # cells x columns
+    columns: Integers
+
+    @property
+    def cells(self) -> int:
+        """The number of codes."""
+        return math.prod(self.sizes)
+
+    @cached_property
+    def transposed(self) -> Coding:
+        """Columns x cells."""
+        return self.coding.T if isinstance(self.coding, np.ndarray) else self.coding.T.tocsr()
+
+
+class Combination(NamedTuple):
+    """Coefficients (a vector, or a matrix of them) as they apply to numbers and cells."""
+
+    numbers: Floats
+    cells: tuple[Floats, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The storage of one design. Every block of a source has the same."""
+
+    width: int  # columns in the model
+    height: int  # rows in `Block.numbers`; the first is all ones
+    dense: tuple[tuple[Term, int], ...]  # terms stored as numbers, with their first row
+    rows: Integers  # numbers[rows[i]] is the model's column columns[i]
+    columns: Integers
+    groups: tuple[Group, ...] = ()
+    absorbs: bool = False  # whether the last group is one factor with a diagonal block in X'WX
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether `Block.numbers` is the transposed model matrix itself."""
+        return not self.groups and self.rows.tolist() == list(range(self.height))
+
+    @property
+    def tile_rows(self) -> int:
+        """The rows in a tile: few enough for the cache, enough to outweigh each call's cost."""
+        rows = 32_768 if self.height <= 12 else 16_384 if self.height <= 48 else 4096
+        return max([rows, *(2 * group.cells for group in self.groups)])
+
+    def expand(self, coef: Floats) -> Combination:
+        """Prepare coefficients for `Block.times`, once for all the tiles."""
+        if self.is_plain:
+            return Combination(coef, ())
+        numbers = np.zeros((self.height, *coef.shape[1:]), coef.dtype)
+        np.add.at(numbers, self.rows, coef[self.columns])
+        return Combination(numbers, tuple(g.coding @ coef[g.columns] for g in self.groups))
+
+    def contract(self, sums: Combination) -> Floats:
+        """Turn the sums of `Block.transposed` into X'v."""
+        if self.is_plain:
+            return np.asarray(sums.numbers, float)
+        result = np.empty(self.width)
+        result[self.columns] = sums.numbers[self.rows]
+        for group, cells in zip(self.groups, sums.cells, strict=True):
+            result[group.columns] = group.transposed @ cells
+        return result
+
+    def extended(self, count: int) -> "Layout":
+        """Give the layout of blocks that have `count` more numeric columns at the end."""
+        return replace(
+            self,
+            width=self.width + count,
+            height=self.height + count,
+            rows=np.append(self.rows, self.height + np.arange(count)),
+            columns=np.append(self.columns, self.width + np.arange(count)),
+        )
+
+
+INTERCEPT_ONLY = Layout(1, 1, (), np.zeros(1, np.intp), np.zeros(1, np.intp))
+
+
+def plan_layout(design: Design, rows: int) -> Layout:
+    """Choose the storage for a design that has about this many rows."""
+    coded = [] if rows * len(design.names) <= SMALL_MATRIX else _worth_coding(design)
+    first_rows: dict[object, int] = {((), ()): 0}  # a term in both parts is stored once
+    dense, height = [], 1
+    number_rows: list[int] = []
+    columns: list[int] = []
+    for term in design.terms:
+        if term in coded:
+            continue
+        first = first_rows.setdefault((term.variables, term.contrasted), height)
+        if first == height and term.columns:
+            dense.append((term, first))
+            height += len(term.columns)
+        elif first == height:
+            del first_rows[term.variables, term.contrasted]
+        number_rows += range(first, first + len(term.columns))
+        columns += term.columns
+    groups, absorbs = _groups(design, coded, rows, height) if coded else ((), False)
+    stored = np.array(number_rows, np.intp), np.array(columns, np.intp)
+    return Layout(len(design.names), height, tuple(dense), *stored, groups, absorbs)
+
+
+def _factors(design: Design, term: Term) -> tuple[int, ...]:
+    return tuple(v for v in term.variables if design.variables[v].levels is not None)
+
+
+def _sizes(design: Design, factors: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(len(design.variables[v].levels or ()) for v in factors)
+
+
+def _worth_coding(design: Design) -> list[Term]:
+    """Find the terms to store as codes. Beside many numbers, a few dummies cost less."""
+    with_factors = [term for term in design.terms if _factors(design, term) and term.columns]
+    spare = (len(design.names) - sum(len(term.columns) for term in with_factors)) // 3
+    coded = []
+    for term in sorted(with_factors, key=lambda term: len(term.columns)):
+        factors = _factors(design, term)
+        if len(term.columns) <= spare:
+            spare -= len(term.columns)
+        elif factors == term.variables or math.prod(_sizes(design, factors)) > 3:
+            coded.append(term)
+    return coded
+
+
+def _groups(
+    design: Design, terms: list[Term], rows: int, height: int
+) -> tuple[tuple[Group, ...], bool]:
+    pure = [term for term in terms if _factors(design, term) == term.variables]
+    groups = [group for term in terms if term not in pure for group in _slopes(design, term)]
+    absorbed = _absorbable(design, pure)
+    last = [] if absorbed is None else [_pack(design, absorbed.variables, [absorbed])]
+    pure = [term for term in pure if term is not absorbed]
+    beside = max([height, *(group.cells for group in groups + last)])
+    for factors in _packs(design, pure, rows, beside):
+        inside = [term for term in pure if set(term.variables) <= set(factors)]
+        pure = [term for term in pure if term not in inside]
+        if inside:
+            groups.append(_pack(design, factors, inside))
+    return (*groups, *last), bool(last)
+
+
+def _absorbable(design: Design, terms: list[Term]) -> Term | None:
+    """Find the largest factor whose columns are plain dummies, if it is large."""
+    if any(term.part for term in design.terms):
+        return None
+    for term in sorted(terms, key=lambda term: -len(term.columns)):
+        if len(term.variables) == 1 and len(term.columns) >= ABSORB_LEVELS:
+            coding = sparse.csr_array(_term_coding(design, term))
+            if (coding.data == 1).all() and np.diff(coding.indptr).max() == 1:
+                return term
+    return None
+
+
+def _packs(design: Design, terms: list[Term], rows: int, beside: int) -> list[tuple[int, ...]]:
+    """Merge small factors, since every pair of codes costs a cross-table in each pass."""
+
+    def cells(factors: frozenset[int]) -> int:
+        return math.prod(_sizes(design, tuple(factors)))
+
+    sets = list(dict.fromkeys(frozenset(term.variables) for term in terms))
+    packs = sorted((s for s in sets if not any(s < other for other in sets)), key=cells)
+    while len(packs) > 1:
+        merged, others = packs[0] | packs[1], packs[2:]
+        widest = max([beside, *map(cells, others)])
+        if cells(merged) > min(rows // 8, 4096, _TABLE_CELLS // widest):
+            break
+        packs = sorted([merged, *others], key=cells)
+    return [tuple(sorted(pack)) for pack in packs]
+
+
+def _pack(design: Design, factors: tuple[int, ...], terms: list[Term]) -> Group:
+    sizes = _sizes(design, factors)
+    cells = np.unravel_index(np.arange(math.prod(sizes)), sizes, order="F")
+    columns = np.concatenate([np.arange(t.columns.start, t.columns.stop) for t in terms])
+    pieces = []
+    for term in terms:
+        levels = [cells[factors.index(v)] for v in term.variables]
+        own = np.ravel_multi_index(levels, _sizes(design, term.variables), order="F")
+        pieces.append(_term_coding(design, term)[own])
+    return Group(factors, sizes, (), _side_by_side(pieces), columns)
+
+
+def _slopes(design: Design, term: Term) -> list[Group]:
+    """Give one group for each numeric column that the term's factors multiply."""
+    factors = _factors(design, term)
+    numeric = [v for v in term.variables if v not in factors]
+    widths = [
+        design.variables[v].coding(contrasted).shape[1]
+        if v in factors
+        else design.variables[v].width
+        for v, contrasted in zip(term.variables, term.contrasted, strict=True)
+    ]
+    positions = np.array(term.columns).reshape(widths, order="F")
+    coding, groups = _side_by_side([_term_coding(design, term)]), []
+    for choice in itertools.product(*(range(design.variables[v].width) for v in numeric)):
+        slope = dict(zip(numeric, choice, strict=True))
+        columns = positions[tuple(slope.get(v, slice(None)) for v in term.variables)].ravel("F")
+        groups.append(Group(factors, _sizes(design, factors), (*slope.items(),), coding, columns))
+    return groups
+
+
+def _term_coding(design: Design, term: Term) -> Coding:
+    """Give cells x columns for the factors of a term."""
+    codings = [
+        design.variables[v].coding(contrasted)
+        for v, contrasted in zip(term.variables, term.contrasted, strict=True)
+        if design.variables[v].levels is not None
+    ]
+    if _fits_dense(codings, math.prod(math.prod(c.shape) for c in codings)):
+        return reduce(lambda fast, slow: np.kron(slow, fast), codings)
+    return sparse.csr_array(reduce(lambda fast, slow: sparse.kron(slow, fast, "csr"), codings))
+
+
+def _side_by_side(codings: list[Coding]) -> Coding:
+    if _fits_dense(codings, sum(math.prod(c.shape) for c in codings)):
+        return np.hstack(codings)
+    return sparse.csr_array(sparse.hstack([sparse.csr_array(c) for c in codings], format="csr"))
+
+
+def _fits_dense(codings: list[Coding], entries: int) -> bool:
+    return entries <= _DENSE_CODING and all(isinstance(c, np.ndarray) for c in codings)

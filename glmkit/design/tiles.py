@@ -1,0 +1,75 @@
+"""Cutting evaluated rows into blocks. This makes the only copy of the user's data."""
+
+import numpy as np
+
+from glmkit.arrays import Floats, Integers
+from glmkit.design.block import Block
+from glmkit.design.design import Design, Frame, Term
+from glmkit.design.layout import Group, Layout
+
+Rows = slice | Integers
+
+
+def spans(layout: Layout, frame: Frame) -> list[range]:
+    """Split the rows used into tiles of nearly equal size."""
+    rows = frame.size if frame.rows is None else len(frame.rows)
+    count = max(-(-rows // layout.tile_rows), 1)
+    return [range(rows * i // count, rows * (i + 1) // count) for i in range(count)]
+
+
+def cut(design: Design, layout: Layout, frame: Frame, span: range) -> Block:
+    """Make the block of one span. Its response and weights are still as the user gave them."""
+    rows: Rows = slice(span.start, span.stop)
+    if frame.rows is not None:
+        rows = frame.rows[rows]
+
+    def copy(values: Floats | None) -> Floats | None:
+        return None if values is None else np.array(values[..., rows], float)
+
+    numbers = np.empty((layout.height, len(span)))
+    numbers[0] = 1.0
+    for term, first in layout.dense:
+        numbers[first : first + len(term.columns)] = term_columns(design, term, frame, rows)
+    y = copy(frame.response)
+    return Block(
+        layout,
+        numbers,
+        tuple(_codes(group, frame, rows) for group in layout.groups),
+        tuple(_slope(group, frame, rows) for group in layout.groups),
+        tuple(map(copy, frame.offsets)),
+        np.empty(0) if y is None else y,
+        copy(frame.weights),
+        copy(frame.frequency),
+        start=span.start,
+    )
+
+
+def term_columns(design: Design, term: Term, frame: Frame, rows: Rows) -> Floats:
+    """Give a term's columns x rows; a single column may come as a vector."""
+    result = None
+    for position, contrasted in zip(term.variables, term.contrasted, strict=True):
+        variable, values = design.variables[position], frame.values[position][..., rows]
+        if variable.levels is not None:
+            coded = variable.coding(contrasted)[values]
+            values = (coded if isinstance(coded, np.ndarray) else coded.toarray()).T
+        if result is not None:
+            product = np.atleast_2d(values)[:, None] * result
+            values = product.reshape(product.shape[0] * product.shape[1], product.shape[2])
+        result = values
+    return np.ones(1) if result is None else result
+
+
+def _codes(group: Group, frame: Frame, rows: Rows) -> Integers:
+    kind = np.min_scalar_type(-group.cells - 1)
+    codes: Integers = frame.values[group.factors[-1]][rows].astype(kind)
+    for factor, size in zip(group.factors[-2::-1], group.sizes[-2::-1], strict=True):
+        codes *= size
+        codes += frame.values[factor][rows].astype(kind, copy=False)
+    return codes
+
+
+def _slope(group: Group, frame: Frame, rows: Rows) -> Floats | None:
+    if not group.slope:
+        return None
+    columns = [np.atleast_2d(frame.values[v])[column, rows] for v, column in group.slope]
+    return np.asarray(np.prod(columns, axis=0), float)

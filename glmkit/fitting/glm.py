@@ -1,0 +1,179 @@
+"""The generalized linear model as a problem."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from glmkit.arrays import Floats, Mask
+from glmkit.design.block import Block
+from glmkit.design.layout import INTERCEPT_ONLY
+from glmkit.errors import GlmkitError
+from glmkit.families import Family, Working
+from glmkit.fitting.maximum import fit_glm
+from glmkit.fitting.problem import Problem
+from glmkit.fitting.rank import find_rank
+from glmkit.fitting.rescue import NoValidMeans
+from glmkit.fitting.separation import without_separated
+from glmkit.fitting.solution import NONZERO, Restriction, Solution
+from glmkit.fitting.source import Source
+from glmkit.fitting.task import RowRule, Task, take_sums, weights_of
+
+RESIDUALS = ("deviance", "pearson", "working", "response")
+
+
+@dataclass(frozen=True, eq=False)
+class GlmProblem(Problem):
+    """A family on some rows. `lm` is the Gaussian family."""
+
+    family: Family
+
+    def solve(
+        self, restriction: Restriction | None = None, start: Floats | None = None
+    ) -> Solution:
+        restriction = restriction or self.everything()
+        free, held, directions = restriction.free, restriction.values, restriction.directions
+        if directions is None:
+            return self.maximise(Task(self.source, self.family, free, held), start)
+        count = directions.shape[1]
+        combination = self.source.layout.expand(directions)
+        source = extended(self.source, count, lambda block: block.times(combination).T)
+        free, held = np.append(free, np.ones(count, bool)), np.append(held, np.zeros(count))
+        return self.maximise(Task(source, self.family, free, held), None).folded(directions)
+
+    def maximise(self, task: Task, start: Floats | None) -> Solution:
+        """Fit one task. Models that estimate more than coefficients replace this step."""
+        return fit_glm(task, start)
+
+    def null_deviance(self, solution: Solution, intercept: bool) -> float:
+        source = self.source.map(lambda block: block.bare(block.offset), INTERCEPT_ONLY)
+        task = Task(source, solution.family, np.array([intercept]), np.zeros(1))
+        if intercept and not source.sum(lambda block: block.offset is not None):
+            if task.typical.is_mean:
+                return max(task.typical.deviance, 0.0)
+        try:
+            return fit_glm(task).deviance
+        except NoValidMeans:
+            return math.inf
+
+    def loglik(self, solution: Solution) -> float:
+        law = solution.family.distribution
+        if law is None:
+            return math.nan
+        dispersion = law.likelihood_dispersion(solution.deviance, *self.counts)
+        if dispersion == 0:
+            return math.inf
+        if solution.family.takes_proportions:
+            return self._binomial_loglik(solution)
+
+        def saturated(block: Block) -> float:
+            rows = block if block.idle is None else block.take(np.flatnonzero(block.prior))
+            return float(rows.copies @ law.saturated(rows.y, rows.prior, dispersion))
+
+        return self.source.sum(saturated) - solution.deviance / (2 * dispersion)
+
+    def _binomial_loglik(self, solution: Solution) -> float:
+        """As in R, trials and events are rounded, and weights beside cbind() repeat a row."""
+        family, law = solution.family, solution.family.distribution
+        assert law is not None
+        predictor = self.predictor(solution)
+
+        def of(block: Block) -> float:
+            if block.weights is None and not block.y.dot(1 - block.y):
+                return -family.deviance(predictor(block), block.y, None) / 2
+            size = block.prior if block.trials is None else block.trials
+            repeats = block.copies * np.divide(block.prior, size, size * 0, where=size > 0)
+            trials = np.rint(size)
+            y = np.divide(np.rint(size * block.y), trials, trials * 0, where=trials > 0)
+            deviance = family.deviance(predictor(block), y, repeats * trials)
+            return float(repeats @ law.saturated(y, trials, 1.0)) - deviance / 2
+
+        return self.source.sum(of)
+
+    def unseparated(self, solution: Solution) -> Source:
+        """Give the rows, with zero weight on any that are separated."""
+        limit = solution.limit
+        return self.source if limit is None else without_separated(self.source, limit.direction)
+
+    def predictor(self, solution: Solution, behind: bool = False) -> Callable[[Block], Floats]:
+        """Make the function that gives a block's linear predictor for sums over the fit's rows.
+
+        It is infinite in separated rows and merely valid in rows of zero weight.
+        """
+        coef = solution.previous if behind and solution.previous is not None else solution.coef
+        task = Task(self.source, solution.family, solution.kept, coef)
+        finite = task.predictor(coef, not solution.inverse.accurate)
+        limit = solution.limit
+        direction = None if limit is None else self.source.layout.expand(limit.direction)
+
+        def of(block: Block) -> Floats:
+            eta = np.asarray(finite(block), float)
+            if direction is not None:
+                moved = block.times(direction) * (block.copies > 0)
+                far = np.abs(moved) > NONZERO
+                eta[far] = np.copysign(1e70, moved[far])  # links clamp this to their limit
+            return eta
+
+        return of
+
+    def working(self, solution: Solution) -> RowRule:
+        """Make the rule that gives each row's working weight and score, frequencies included.
+
+        The weights are those that the covariance used, so hat values add up to the rank.
+        Separated and idle rows get zeros.
+        """
+        family = solution.family
+        now, before = self.predictor(solution), self.predictor(solution, behind=True)
+
+        def rule(block: Block) -> Working:
+            eta = now(block)
+            deviance, weight, score = family.working(eta, block.y, block.weights)
+            if solution.previous is not None and not family.has_constant_weights:
+                stale = family.working(before(block), block.y, block.weights).weight
+                weight, score = stale, np.where(weight > 0, score * (stale / weight), 0.0)
+            if solution.limit is not None:
+                weight, score = (np.where(np.abs(eta) < 1e70, v, 0.0) for v in (weight, score))
+            return Working(deviance, weight, score)
+
+        return rule
+
+    def score_statistic(self, restricted: Solution, free: Mask) -> float:
+        rule = self.working(replace(restricted, previous=None))
+        with self.source.working(), np.errstate(all="ignore"):
+            sums = take_sums(self.source, rule)
+            assert sums.gram is not None
+            inverse = find_rank(sums.gram, free, self.source, weights_of(rule), sums.weight).inverse
+            return float(sums.score @ inverse.solve(sums.score))
+
+    def residuals(self, solution: Solution, kind: str) -> Callable[[Block], Floats]:
+        if kind not in RESIDUALS:
+            raise GlmkitError(
+                f"There are no {kind!r} residuals. Use one of {', '.join(map(repr, RESIDUALS))}."
+            )
+        family, fitted = solution.family, self.predictor(solution)
+        anywhere = solution.predictor(self.source.layout)
+
+        def of(block: Block) -> Floats:
+            eta = fitted(block)
+            if block.idle is not None and kind in ("working", "response"):
+                eta[block.idle] = anywhere(block)[block.idle]
+            means = family.link.means(eta)
+            residual, half = family.variance.misfit(block.y, means)
+            if kind == "working":
+                return residual / means.slope
+            if kind == "deviance":
+                residual = np.sign(residual) * np.sqrt(2 * np.maximum(half, 0) * block.prior)
+            elif kind == "pearson":
+                residual = residual * np.sqrt(block.prior / family.variance.value(means))
+            if solution.limit is not None:
+                residual[(np.abs(eta) == 1e70) & (np.abs(residual) < 1e-30)] = 0
+            return residual
+
+        return of
+
+
+def extended(source: Source, count: int, columns: Callable[[Block], Floats]) -> Source:
+    """Give the source with `count` more columns at the end, computed from each block."""
+    layout = source.layout.extended(count)
+    return source.map(lambda block: block.extended(layout, columns(block)), layout)

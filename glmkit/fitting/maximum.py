@@ -1,0 +1,87 @@
+"""The maximum likelihood fit of a generalized linear model, wherever the maximum lies."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from glmkit.arrays import Floats
+from glmkit.errors import ConvergenceError
+from glmkit.fitting.irls import MAX_ITERATIONS, Run, irls
+from glmkit.fitting.rank import Rank, mixture
+from glmkit.fitting.rescue import rescue
+from glmkit.fitting.separation import describe_limit, suspect_cone, without_separated
+from glmkit.fitting.solution import Limit, Solution
+from glmkit.fitting.task import Task
+
+
+def fit_glm(task: Task, start: Floats | None = None) -> Solution:
+    """Fit; while rows turn out to be separated, set them aside and fit the others."""
+    with task.source.working(), np.errstate(all="ignore"):
+        run, converged, doubtful = _attempt(task, start)
+        whole, rest, found, iterations = run.rank, task, None, run.iterations
+        while doubtful and (cone := suspect_cone(rest, run)) is not None:
+            direction = cone.interior()
+            if direction is None:
+                break
+            source = without_separated(rest.source, direction)
+            narrower = replace(task, source=source, free=whole.kept)
+            attempt = _attempt(narrower, None)
+            if attempt[0].rank.kept.sum() >= run.rank.kept.sum():
+                break  # the direction moved rows by no more than rounding error
+            rest, found, (run, converged, doubtful) = narrower, (cone, direction), attempt
+        if not converged:
+            raise ConvergenceError(_what_was_tried(task, run))
+        limit = None if found is None else describe_limit(task, *found, run)
+        return _solution(task, whole, run, limit, iterations)
+
+
+def _attempt(task: Task, start: Floats | None) -> tuple[Run, bool, bool]:
+    """Give a run, whether it converged, and whether separation has yet to be ruled out."""
+    run = irls(task, start)
+    closing = run.closing
+    if closing is not None and not closing.creeping:
+        faded = run.rank.inverse.accurate and not run.inverse.accurate
+        return run, True, bool(closing.escaping) or faded
+    rescued, converged = rescue(task, run)
+    assert rescued.closing is not None
+    if closing is not None and not rescued.on_boundary:
+        if closing.deviance <= rescued.closing.deviance * (1 + 1e-7):
+            return run, True, True  # R's answer was right, so keep R's digits
+    return rescued, converged, True
+
+
+def _solution(task: Task, whole: Rank, run: Run, limit: Limit | None, iterations: int) -> Solution:
+    assert run.coef is not None
+    assert run.closing is not None
+    deviance = run.closing.deviance
+    return Solution(
+        task.family,
+        run.coef,
+        whole.kept,
+        int(np.count_nonzero(whole.kept)),
+        run.inverse,
+        deviance=max(deviance, 0.0),
+        objective=deviance,
+        iterations=iterations,
+        pearson=run.closing.pearson,
+        previous=run.previous,
+        probe=probe_of(whole),
+        limit=limit,
+        on_boundary=run.on_boundary,
+    )
+
+
+def probe_of(rank: Rank) -> Floats | None:
+    """Give a direction that the data cannot see and that any row they cannot estimate does."""
+    return None if rank.null is None else rank.null @ mixture(rank.null.shape[1])
+
+
+def _what_was_tried(task: Task, run: Run) -> str:
+    family = task.family
+    return (
+        f"No maximum was found for the {family.name} family with the {family.link.name} link. "
+        f"Fisher scoring from R's starting values (up to {MAX_ITERATIONS} iterations), Newton's "
+        "method with step halving from there and from a flat start, and a search for separation "
+        f"were tried, {run.iterations} iterations in all. Check the response for outliers, or "
+        "try start= or another link."
+    )
