@@ -1,0 +1,15 @@
+"""The fit, put together from its groups of methods."""
+
+from glmkit.models.summarising import SummaryMethods
+
+
+class Fit(SummaryMethods):
+    """A fitted model, as `lm`, `glm` and the other fitters return. It never changes.
+
+    Examples
+    --------
+    >>> from glmkit import Fit, datasets, glm
+    >>> fit = glm("number ~ treat + age", datasets.load("polyps"), family="poisson")
+    >>> isinstance(fit, Fit), round(fit.deviance, 2), fit.df_residual
+    (True, 179.54, 17)
+    """

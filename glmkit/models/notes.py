@@ -1,0 +1,50 @@
+"""The notes that follow R's text when a fit needs a word of explanation."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from glmkit.families.distributions import Binomial
+from glmkit.inference.model import Model
+from glmkit.inference.tails import chi2_tail
+
+
+def fit_notes(model: Model) -> Iterator[str]:
+    """Say where the maximum lies, if that is anywhere unusual."""
+    solution, family = model.solution, model.family
+    if solution.limit is not None:
+        diverges = solution.limit.signs != 0
+        terms = [
+            t.label for t in model.design.terms if diverges[t.columns.start : t.columns.stop].any()
+        ]
+        named = ", ".join([term for term in terms if not term.endswith("(Intercept)")] or terms)
+        yield (
+            f"Note: the data are separated by {named}: {solution.limit.rows:.0f} of {model.nobs} "
+            "observations are fitted perfectly as estimates go to infinity"
+            f"{' (NaN: either way)' if np.isnan(solution.limit.signs).any() else ''}."
+        )
+        yield (
+            "      Likelihood-ratio tests and profile intervals still hold. "
+            'For finite estimates use method="firth" in a binomial or Poisson glm().'
+        )
+    if solution.on_boundary:
+        yield (
+            f"Note: the maximum is on the boundary of the means that the {family.link.name} link "
+            "allows, so Wald tests are unreliable. Use confint() and likelihood-ratio tests."
+        )
+
+
+def overdispersion_note(model: Model) -> Iterator[str]:
+    """Name the remedies if a Poisson or grouped binomial fit is clearly overdispersed."""
+    family, df = model.family, model.df_residual
+    if not family.fixed_dispersion or model.solution.extra is not None or df <= 0:
+        return
+    grouped = isinstance(family.distribution, Binomial)
+    if grouped and model.is_binary:
+        return
+    if model.pearson > 1.5 * df and chi2_tail(model.pearson, df) < 1e-3:
+        remedies = "quasibinomial or glm_betabin()" if grouped else "quasipoisson or glm_nb()"
+        yield (
+            f"Note: overdispersed (Pearson chi-squared / df = {model.pearson / df:.3g}), so these "
+            f'standard errors are too small. Try family={remedies}, or vcov="HC3".'
+        )

@@ -1,0 +1,155 @@
+"""`summary`, and the short text that stands for a fit."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from glmkit.arrays import Floats
+from glmkit.design.block import Block
+from glmkit.errors import GlmkitError
+from glmkit.inference.covariance import Covariance, ModelBased, wald_table
+from glmkit.models.covariances import CovarianceMethods
+from glmkit.models.notes import fit_notes
+from glmkit.report import Coefficients, Report, Residuals
+
+
+@dataclass(frozen=True)
+class SummaryChoices:
+    """What the user asked of a summary."""
+
+    covariance: Covariance
+    dispersion: float | None  # if one was given
+    show_residuals: bool | None
+
+    @property
+    def is_default(self) -> bool:
+        """Whether the standard errors are the model's own."""
+        return self.dispersion is None and self.covariance.label is None
+
+
+class SummaryMethods(CovarianceMethods):
+    """Each kind of fit supplies `_summary` and `_text`."""
+
+    def summary(
+        self,
+        dispersion: float | None = None,
+        *,
+        show_residuals: bool | None = None,
+        vcov: str | None = None,
+        cluster: object = None,
+        lags: int | None = None,
+    ) -> Report:
+        """Summarise the fit as R does.
+
+        Parameters
+        ----------
+        dispersion : float, optional
+            A dispersion to take as known, in place of the family's or the estimated one.
+        show_residuals : bool, optional
+            Whether to show the residuals' quartiles. As in R, `lm` does and `glm` does not.
+        vcov, cluster, lags : optional
+            Another covariance for the standard errors, as in `vcov`.
+
+        Returns
+        -------
+        Report
+            It shows R's text; ``to_frame()`` gives the table of coefficients.
+
+        Examples
+        --------
+        >>> from glmkit import datasets, glm
+        >>> fit = glm("number ~ treat", datasets.load("polyps"), family="poisson")
+        >>> fit.summary(dispersion=10).to_frame()["Std. Error"].round(3).tolist()
+        [0.335, 0.371]
+        """
+        covariance = self._covariance(vcov, cluster, lags)
+        if dispersion is not None:
+            if not isinstance(dispersion, Real) or not 0 < dispersion < math.inf:
+                raise GlmkitError(f"dispersion must be a positive number; got {dispersion!r}.")
+            if covariance.label is not None:
+                raise GlmkitError("Robust errors do not use a dispersion. Give one or the other.")
+            covariance = ModelBased.of(self._model, float(dispersion))
+        return self._summary(SummaryChoices(covariance, dispersion, show_residuals))
+
+    def _summary(self, choices: SummaryChoices) -> Report:
+        raise NotImplementedError
+
+    def _text(self) -> Report:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return repr(self._text())
+
+    def _repr_html_(self) -> str:
+        return self._text()._repr_html_()
+
+    def _summary_fields(self, choices: SummaryChoices, *notes: str) -> dict[str, Any]:
+        """Give the fields that all summaries have."""
+        model, covariance = self._model, choices.covariance
+        test = "z" if math.isinf(covariance.df) else "t"
+        table = wald_table(model, covariance)
+        method = [] if covariance.label is None else [f"Standard errors: {covariance.label}."]
+        return {
+            "call": str(self._call),
+            "coefficients": Coefficients(model.design.names, *table, test, ~model.solution.kept),
+            "deleted": model.missing,
+            "notes": (*method, *fit_notes(model), *notes),
+        }
+
+    def _text_fields(self) -> dict[str, Any]:
+        """Give the fields that all short texts have."""
+        model = self._model
+        return {
+            "call": str(self._call),
+            "names": model.design.names,
+            "estimate": model.solution.estimates,
+            "aliased": ~model.solution.kept,
+            "notes": tuple(fit_notes(model)),
+        }
+
+    def _residual_summary(self, kind: str) -> Residuals:
+        problem = self._model.problem
+        residuals: Callable[[Block], Floats] = problem.residuals(self._model.solution, kind)
+        if self.df_residual > 5:
+            return Residuals(problem.source.quantiles(residuals, np.linspace(0, 1, 5)).tolist())
+
+        def columns(block: Block) -> dict[str, Floats]:
+            copies = np.ones(len(block)) if block.frequency is None else block.frequency
+            return {"residual": residuals(block), "copies": copies}
+
+        rows = problem.source.frame(columns)
+        listed = rows["residual"].repeat(rows["copies"].astype(int))
+        return Residuals.of(listed.to_numpy(), listed.index, self.df_residual)
+
+
+def summary(fit: Any, *arguments: Any, **keywords: Any) -> Report:
+    """Summarise a fit, as ``fit.summary(...)`` does.
+
+    Parameters
+    ----------
+    fit : Fit
+    *arguments, **keywords
+        Passed on to the fit's `summary`.
+
+    Returns
+    -------
+    Report
+
+    Examples
+    --------
+    >>> from glmkit import lm
+    >>> fit = lm("y ~ x", {"x": [1, 2, 3, 4], "y": [1, 3, 2, 5]})
+    >>> summary(fit).to_frame()["Estimate"].round(2).tolist()
+    [0.0, 1.1]
+    """
+    if not type(fit).__module__.startswith("glmkit.") or not hasattr(fit, "summary"):
+        raise GlmkitError(
+            f"summary() needs a fitted model, not a {type(fit).__name__}. "
+            "For a data frame, use its describe()."
+        )
+    report: Report = fit.summary(*arguments, **keywords)
+    return report
