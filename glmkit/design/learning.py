@@ -18,7 +18,7 @@ from glmkit.errors import DataError, FormulaError
 from glmkit.formula.contrasts import POLYNOMIAL, TREATMENT, Contrast
 from glmkit.formula.evaluate import Evaluator, Memory
 from glmkit.formula.levels import Levels
-from glmkit.formula.model import Formula, read_formula
+from glmkit.formula.model import Formula, read_formula, with_dot
 from glmkit.formula.nodes import Call, Name, Node
 from glmkit.formula.values import LOGICAL_LEVELS, Factor, Matrix, Value, Vector
 
@@ -118,7 +118,7 @@ def _evaluate(
     if formula.has_dot:
         if learner.table.blank:
             raise FormulaError("The . stands for the data's columns, but no data was given.")
-        formula = formula.with_dot(learner.table.names)
+        formula = with_dot(formula, tuple(learner.table.names))
     keywords = {
         keyword: expression(value, learner.table) if isinstance(value, str) else array_name(keyword)
         for keyword, value in given.items()

@@ -24,7 +24,12 @@ def caller_scope() -> Mapping[str, object]:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and _inside_glmkit(frame):
         frame = frame.f_back
-    return NO_SCOPE if frame is None else ChainMap(frame.f_locals, frame.f_globals)
+    if frame is None:
+        return NO_SCOPE
+    outer = frame.f_back
+    if outer is not None and frame.f_code.co_name in ("<listcomp>", "<dictcomp>"):  # Python 3.11
+        return ChainMap(frame.f_locals, outer.f_locals, frame.f_globals)
+    return ChainMap(frame.f_locals, frame.f_globals)
 
 
 def _inside_glmkit(frame: FrameType) -> bool:

@@ -259,6 +259,8 @@ def _contrast_matrix(kind: str) -> Function:
         if len(n.fixed.value()) == 1 and n.whole(2) > MAX_DENSE_LEVELS:
             raise LimitError(f"contr.{kind}() is limited to {MAX_DENSE_LEVELS:,} levels.")
         levels = numbering(n.whole(2)) if len(n.fixed.value()) == 1 else tuple(n.strings())
+        if len(levels) < 2:
+            raise n.wrong("a number of levels, or two or more labels")
         contrast = Contrast(kind, 0 if base is None else _base(base))
         contrast = contrast.checked(f"contr.{kind}({n.label})", levels)
         coding = contrast.coding(len(levels))

@@ -54,7 +54,7 @@ class Levels:
     def in_use(self, tidy: bool = True) -> tuple[str, ...]:
         """The levels that occur, in R's order. With `tidy`, an untidy text column is refused."""
         if tidy and self.column is not None:
-            check_text(self.column, self.used)
+            check_text(self.column, self.used, self.labels)
         return tuple(sorted(self.used, key=collation_key)) if self.sorting == "text" else self.used
 
 

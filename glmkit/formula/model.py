@@ -57,16 +57,18 @@ class Formula:
         """Is this term just the response? R leaves it out."""
         return self.response is not None and term == (0,)
 
-    def with_dot(self, columns: Sequence[str]) -> "Formula":
-        """Write out `.` as the columns that the response does not use."""
-        taken = set() if self.response is None else set(variable_names(self.response))
-        others = [Name(column) for column in columns if column not in taken]
-        if len(others) > MAX_TERMS:
-            raise LimitError(f"The . stands for {len(others):,} terms; the limit is {MAX_TERMS:,}.")
-        if _DOT in others:
-            raise FormulaError("A column is named '.', which a formula cannot use. Rename it.")
-        dot = _joined(others, "+") if others else _ONE
-        return Formula(self.response, tuple(_substitute(side, dot, False) for side in self.sides))
+
+@lru_cache(maxsize=32)
+def with_dot(formula: Formula, columns: tuple[str, ...]) -> Formula:
+    """Write out `.` as the columns that the response does not use."""
+    taken = set() if formula.response is None else set(variable_names(formula.response))
+    others = [Name(column) for column in columns if column not in taken]
+    if len(others) > MAX_TERMS:
+        raise LimitError(f"The . stands for {len(others):,} terms; the limit is {MAX_TERMS:,}.")
+    if _DOT in others:
+        raise FormulaError("A column is named '.', which a formula cannot use. Rename it.")
+    dot = _joined(others, "+") if others else _ONE
+    return Formula(formula.response, tuple(_substitute(side, dot, False) for side in formula.sides))
 
 
 def read_formula(text: str, parts: int | None = None) -> Formula:

@@ -190,6 +190,11 @@ def _parsed(label: str) -> float:
         return np.nan
 
 
+@builtin("as.vector")
+def as_vector(x: Argument) -> Value:
+    return Vector(x.column()) if isinstance(x.value(), Matrix) else x.value()
+
+
 @builtin("as.integer")
 def as_integer(x: Argument) -> Value:
     return Vector(np.trunc(as_numeric(x).values))
@@ -284,6 +289,8 @@ def index(x: Argument, i: Argument, j: Argument | None = None) -> Value:
             return replace(value, codes=value.codes[_picked(i, len(value))])
         return Vector(x.fixed.column()[_picked(i, len(value))])
     value = x.value()
+    if isinstance(value, Vector):  # scale(x) is a one-column matrix in R
+        value = Matrix(x.column()[None], ("",))
     if i.node != Keyword("") or not isinstance(value, Matrix):
         raise FormulaError(f"Only whole columns of a matrix can be picked, as in {x.label}[, 1].")
     picked = _picked(j, len(value.names))

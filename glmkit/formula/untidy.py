@@ -28,26 +28,28 @@ _DATE = re.compile(
 )
 
 
-def check_text(column: str, values: Sequence[str]) -> None:
-    """Refuse a text column, given its distinct values, unless it is a clean set of categories."""
-    plain = [folded(value) for value in values]
-    problem = _disguise(column, values, plain)
+def check_text(column: str, used: Sequence[str], values: Sequence[str]) -> None:
+    """Refuse a text column unless the distinct values in use are a clean set of categories."""
+    problem = _disguise(column, used[:_SAMPLE], values)
     if problem:
         raise DataError(f"{problem} {_if_meant(column)}")
-    if len(set(plain)) < len(plain):
-        first: dict[str, str] = {}
-        for value, key in zip(values, plain, strict=True):
-            if first.setdefault(key, value) != value:
-                raise _variants(column, first[key], value)
+    first: dict[str, str] = {}
+    for value in used:
+        if (other := first.setdefault(_spelling(value), value)) != value:
+            raise _variants(column, other, value)
+
+
+def _spelling(value: str) -> str:
+    return folded(value).rstrip(".\0") or value.strip()
 
 
 def check_spelling(column: str, values: Iterable[str], wanted: Iterable[str]) -> None:
     """Refuse to compare a text column with text that it matches but for case or spaces."""
     exact = set(wanted)
-    targets = {folded(target): target for target in exact}
+    targets = {_spelling(target): target for target in exact}
     for value in values:
-        if value not in exact and folded(value) in targets:
-            raise _variants(column, targets[folded(value)], value)
+        if value not in exact and _spelling(value) in targets:
+            raise _variants(column, targets[_spelling(value)], value)
 
 
 def not_numbers(name: str, values: Sequence[str], declared: bool) -> DataError:
@@ -57,7 +59,7 @@ def not_numbers(name: str, values: Sequence[str], declared: bool) -> DataError:
             f"{name} holds categories ({listing(values, 3)}) where numbers are needed. "
             f"Write as.numeric({name}) for their ranks, or convert the column with astype(float)."
         )
-    problem = _disguise(name.strip("`"), values, [folded(value) for value in values[:_SAMPLE]])
+    problem = _disguise(name.strip("`"), values[:_SAMPLE], values)
     return DataError(
         problem or f"{name} holds text ({listing(values, 3)}) where numbers are needed."
     )
@@ -71,20 +73,25 @@ def _if_meant(column: str) -> str:
 
 
 def _variants(column: str, one: str, other: str) -> DataError:
+    if one.lower().split() == other.lower().split():
+        how, fix = "case or spaces", ".str.strip().str.lower()"
+    else:
+        how, fix = "a final stop or the form of a character", f".replace({other!r}, {one!r})"
     return DataError(
-        f"Column {column!r}: {one!r} and {other!r} differ only by case or spaces. Tidy the "
-        f"column, as with data[{column!r}].str.strip().str.lower(). {_if_meant(column)}"
+        f"Column {column!r}: {one!r} and {other!r} differ only by {how}. "
+        f"Tidy the column, as with data[{column!r}]{fix}. {_if_meant(column)}"
     )
 
 
-def _disguise(column: str, values: Sequence[str], plain: Sequence[str]) -> str | None:
-    """Say so if the text is really numbers or dates, with a sample and the fix."""
-    if all(key[:1].isalpha() and not key[-2:].isdigit() for key in plain[:_SAMPLE]):
+def _disguise(column: str, some: Sequence[str], values: Sequence[str]) -> str | None:
+    """Say so if `some` are really numbers or dates, with the culprit among `values` and the fix."""
+    plain = [folded(value) for value in some]
+    if all(key[:1].isalpha() and not key[-2:].isdigit() for key in plain):
         return None
     header = folded(column)
     sample = {
         value: key[:60]
-        for value, key in zip(values[:_SAMPLE], plain, strict=False)
+        for value, key in zip(some, plain, strict=True)
         if key not in _NO_VALUE and key != header
     }
     dates = [value for value, key in sample.items() if _DATE.fullmatch(key)]
@@ -130,7 +137,7 @@ def _fix(column: str, example: str) -> str:
         return f"Convert it with {convert}."
     if _CENSORED.fullmatch(key):
         return f"Decide what number such a limit stands for and replace it, then use {convert}."
-    if re.fullmatch(rf"{_SIGN}{_DIGITS}", key) and not key.startswith(("\u2212", "\u2013")):
+    if re.fullmatch(rf"{_SIGN}{_DIGITS}", key) and re.search(r"[,' ]|\..*\.", key):
         return (
             "Tell read_csv how they are written: decimal=',' for decimal commas, "
             "thousands=',' (or '.' or ' ') for grouped digits."

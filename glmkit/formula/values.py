@@ -1,6 +1,7 @@
 """The values that expressions take: vectors, factors and matrices."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -33,6 +34,18 @@ class Vector:
     @property
     def logical(self) -> bool:
         return self.values.dtype.kind == "b"
+
+    @cached_property
+    def factor(self) -> "Factor":
+        codes: Integers
+        if self.logical:
+            codes, labels = self.values.view(np.int8), list(LOGICAL_LEVELS)
+        else:
+            codes, distinct = _factorized(self.values)
+            labels = _labels(distinct, self.dates)
+        if self.gaps is not None:
+            codes = np.where(self.gaps, -1, codes)
+        return labelled(codes, labels, "given" if self.logical or self.dates else "number")
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,15 +146,19 @@ def as_factor(value: Value) -> Factor:
         if len(value.names) > 1:
             raise DataError("A matrix cannot be a factor. Pick one column, as in m[, 1].")
         value = Vector(value.values[0])
-    codes: Integers
-    if value.logical:
-        codes, labels = value.values.view(np.int8), list(LOGICAL_LEVELS)
-    else:
-        codes, distinct = pd.factorize(value.values, sort=True)
-        labels = _labels(distinct, value.dates)
-    if value.gaps is not None:
-        codes = np.where(value.gaps, -1, codes)
-    return labelled(codes, labels, "given" if value.logical or value.dates else "number")
+    return value.factor
+
+
+def _factorized(values: NDArray[Any]) -> tuple[Integers, NDArray[Any]]:
+    """Codes into the sorted distinct values. Integers that lie close together need no hashing."""
+    if values.dtype.kind == "i" and len(values):
+        low, high = int(values.min()), int(values.max())
+        if high - low <= len(values):
+            steps = np.subtract(values, low, dtype=np.int64)
+            seen = np.bincount(steps) > 0
+            codes = (seen.cumsum() - 1).astype(np.min_scalar_type(-len(seen)))
+            return codes.take(steps), np.flatnonzero(seen) + low
+    return pd.factorize(values, sort=True)
 
 
 def _labels(distinct: NDArray[Any], dates: bool) -> list[str]:

@@ -151,6 +151,7 @@ def test_the_callers_variables():
     y, x, cuts, degree = [1, 2, 4, 3], np.array([1.0, 2, 3, 5]), [0, 2, 9], 2
     d = pd.DataFrame({"u": y})
     assert model_matrix("y ~ cut(x, cuts) + poly(x, degree) + d$u").shape == (4, 5)
+    assert [model_matrix("~ poly(x, k)").shape[1] for k in (1, 2)] == [2, 3]
     scope = {"y": y, "x": x, "cuts": cuts, "degree": degree, "d": d}
     design, frame = learn("y ~ cut(x, cuts)", None, scope=scope)
     assert kept_scope(scope, design.borrowed).keys() == {"y", "x", "cuts"}

@@ -2,7 +2,7 @@ import pytest
 from formula_answers import ANSWERS
 
 from glmkit.errors import FormulaError
-from glmkit.formula.model import formula_terms, read_formula, update_formula
+from glmkit.formula.model import formula_terms, read_formula, update_formula, with_dot
 
 
 @pytest.mark.parametrize(("old", "change", "new"), ANSWERS["updates"])
@@ -35,7 +35,7 @@ def test_update_beyond_r(old, change, new):
     ],
 )
 def test_the_dot_is_written_out(formula, written):
-    assert read_formula(formula).with_dot(["x", "y", "z"]).text == written
+    assert with_dot(read_formula(formula), ("x", "y", "z")).text == written
 
 
 def test_terms_of_the_second_part():

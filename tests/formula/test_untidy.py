@@ -24,6 +24,8 @@ UNTIDY = [
     (["1/2/20", "12/30/20"], "'1/2/20'", "to_datetime"),
     (["Jan 5, 2020", "Feb 6, 2020"], "'Jan 5, 2020'", "to_datetime"),
     (["05JAN2020", "06FEB2020"], "'05JAN2020'", "to_datetime"),
+    (["drug", "drug.", "placebo"], "'drug.'", ".replace("),
+    (["caf\xe9", "cafe\u0301", "tea"], "'caf\xe9'", ".replace("),
     (["drug", "Drug", "placebo"], "'Drug'", "str.lower"),
     (["drug", "drug\xa0", "placebo"], "'drug\\xa0'", "str.strip"),
 ]
@@ -54,6 +56,11 @@ def test_untidy_text_is_refused_unless_it_is_declared(values, sample, fix):
 )
 def test_real_categories_pass(values):
     assert model_matrix("~ g", {"g": values}).shape[1] == len(values)
+
+
+def test_the_culprit_is_named_even_if_its_row_is_dropped():
+    with pytest.raises(DataError, match="'Total'"):
+        model_matrix("~ id + x", {"id": ["1", "2", "Total"], "x": [1, 2, None]})
 
 
 @pytest.mark.parametrize("term", ["log(m)", "I(m > 1)", "I(m == 2)", "ns(m, 2)", "cut(m, 2)"])
