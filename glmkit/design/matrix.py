@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from glmkit.arrays import Floats
-from glmkit.design.design import Design, Frame, Variable
+from glmkit.design.design import Design, Frame
 from glmkit.design.learning import learn
 from glmkit.design.scope import caller_scope
+from glmkit.design.tiles import term_columns
 from glmkit.errors import LimitError
 from glmkit.formula.limits import MAX_CELLS
 
@@ -73,21 +73,10 @@ def dense_matrix(design: Design, frame: Frame) -> Floats:
             f"A matrix of {size:,} rows and {len(design.names):,} columns is past the limit of "
             f"{MAX_CELLS:,} numbers. Use fewer rows; fitting a model does not need the matrix."
         )
-    values = [x if frame.rows is None else x[..., frame.rows] for x in frame.values]
+    rows = slice(None) if frame.rows is None else frame.rows
     matrix = np.empty((len(design.names), size))
     with np.errstate(all="ignore"):
         for term in design.terms:
-            product = np.ones((1, size))
-            for i, contrasted in zip(term.variables, term.contrasted, strict=True):
-                columns = _columns(design.variables[i], values[i], contrasted)
-                product = (columns[:, None] * product).reshape(len(columns) * len(product), size)
-            matrix[term.columns.start : term.columns.stop] = product
+            matrix[term.columns.start : term.columns.stop] = term_columns(design, term, frame, rows)
     matrix += 0.0  # a negative number times a dummy's 0 would print as -0.0
     return matrix.T
-
-
-def _columns(variable: Variable, values: NDArray[Any], contrasted: bool) -> Floats:
-    if variable.levels is None:
-        return np.atleast_2d(values)
-    rows = variable.coding(contrasted)[values]
-    return (rows if isinstance(rows, np.ndarray) else rows.toarray()).T

@@ -11,7 +11,7 @@ import numpy as np
 from glmkit.arrays import Floats
 from glmkit.families.distributions import Distribution
 from glmkit.families.links import Link, Means
-from glmkit.families.variances import BinomialVariance, Variance
+from glmkit.families.variances import BinomialVariance, PowerVariance, Variance
 
 
 class Working(NamedTuple):
@@ -49,6 +49,11 @@ class Family:
     def takes_proportions(self) -> bool:
         """Whether the response is a proportion of trials."""
         return isinstance(self.variance, BinomialVariance)
+
+    @property
+    def clips_deviance(self) -> bool:
+        """Whether a zero response has a deviance only by R's convention, which stops it at 0."""
+        return self.allows_zero and self.variance == PowerVariance(2)
 
     @cached_property
     def canonical_ratio(self) -> float | None:
@@ -92,11 +97,20 @@ class Family:
         return any(map(math.isfinite, self.bounds))
 
     @cached_property
+    def has_pole(self) -> bool:
+        """Whether the mean jumps from -inf to inf, which gives the deviance many local minima."""
+        return self.link.exponent == -1 and self.mean_range[0] < 0
+
+    @cached_property
     def safe_predictor(self) -> float:
         """Some valid linear predictor, for rows that take no part in the fit."""
         low, high = self.mean_range
         mean = (low + high) / 2 if math.isfinite(high - low) else min(max(low, 0) + 1, high - 1)
         return float(self.link.link(np.array([mean]))[0])
+
+    def rounding(self, eta: float) -> float:
+        """Give the error in a linear predictor of this size that rounding alone explains."""
+        return 4e-16 * (abs(eta) + (not self.link.exponent))
 
     def allows(self, eta: Floats) -> bool:
         """Tell whether every linear predictor gives a valid mean."""

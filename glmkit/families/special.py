@@ -6,8 +6,8 @@ import numpy as np
 
 from glmkit.arrays import Floats
 
-_SHIFT = 10  # from here up, Stirling's series is good to 2e-14
-_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188)  # of 1/z, 1/z^3, ...
+_SHIFT = 10  # from here up, Stirling's series is good to 1e-15
+_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)  # of 1/z, 1/z^3, ...
 _FIRST = tuple(-(2 * i + 1) * c for i, c in enumerate(_STIRLING))
 _SECOND = tuple(-(2 * i + 2) * c for i, c in enumerate(_FIRST))
 

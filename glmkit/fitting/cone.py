@@ -1,5 +1,6 @@
 """The cone of directions along which no row fits worse: separation, as a linear programme."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,7 +9,6 @@ from scipy import sparse
 
 from glmkit.arrays import Floats, Integers
 from glmkit.design.block import Block
-from glmkit.families import Family
 from glmkit.fitting.rank import mixture
 from glmkit.fitting.solution import NONZERO
 from glmkit.fitting.source import Source
@@ -24,14 +24,6 @@ class Faces(NamedTuple):
     complete: bool  # whether no row was left out
 
 
-def sides(family: Family, block: Block) -> Floats:
-    """Give the way, if any, that each row's predictor may go to infinity."""
-    side = family.escape(block.y)
-    if block.idle is not None:
-        side[block.idle] = 0
-    return side
-
-
 @dataclass(eq=False)
 class Cone:
     """The directions `basis @ d` that move each row only its own way.
@@ -41,7 +33,7 @@ class Cone:
     """
 
     source: Source
-    family: Family
+    sides: Callable[[Block], Floats]  # +1 or -1 for rows that may go to that infinity; else 0
     basis: sparse.csc_array  # coefficients x dimensions; moves no row that has no side
     sizes: Floats  # the root mean square of each column
     guess: Floats  # coefficients that nearly separate
@@ -106,11 +98,11 @@ class Cone:
 
     def _still(self, direction: Floats) -> tuple[Floats, int]:
         """Give the signed sum and the count of the rows that a direction does not move."""
-        layout, family = self.source.layout, self.family
+        layout, sides = self.source.layout, self.sides
         combination, probe = layout.expand(direction), layout.expand(self.probe)
 
         def of(block: Block) -> tuple[object, int]:
-            side = sides(family, block) * (np.abs(block.times(probe)) > NONZERO)
+            side = sides(block) * (np.abs(block.times(probe)) > NONZERO)
             side *= side * block.times(combination) <= NONZERO
             return block.transposed(side), np.count_nonzero(side)
 
@@ -144,12 +136,12 @@ class Cone:
 
     def _tightest(self, direction: Floats, below: float) -> Faces:
         """Collect the distinct rows that a direction moves least."""
-        layout, family, basis = self.source.layout, self.family, self.basis
+        layout, sides, basis = self.source.layout, self.sides, self.basis
         combination, probe = layout.expand(direction), layout.expand(self.probe)
         most = 4 * basis.shape[1] + (400 if below == np.inf else 20)
 
         def of(block: Block) -> Faces:
-            side = sides(family, block)
+            side = sides(block)
             key, margin = side * block.times(probe), side * block.times(combination)
             rows = np.flatnonzero((np.abs(key) > NONZERO) & (margin < below))
             rows, complete = _distinct(rows, key[rows], margin[rows], most)

@@ -15,8 +15,8 @@ from glmkit.fitting.maximum import fit_glm
 from glmkit.fitting.problem import Problem
 from glmkit.fitting.rank import find_rank
 from glmkit.fitting.rescue import NoValidMeans
-from glmkit.fitting.separation import without_separated
-from glmkit.fitting.solution import NONZERO, Restriction, Solution
+from glmkit.fitting.separation import FAR, at_infinity, without_separated
+from glmkit.fitting.solution import Restriction, Solution
 from glmkit.fitting.source import Source
 from glmkit.fitting.task import RowRule, Task, take_sums, weights_of
 
@@ -49,9 +49,13 @@ class GlmProblem(Problem):
     def null_deviance(self, solution: Solution, intercept: bool) -> float:
         source = self.source.map(lambda block: block.bare(block.offset), INTERCEPT_ONLY)
         task = Task(source, solution.family, np.array([intercept]), np.zeros(1))
-        if intercept and not source.sum(lambda block: block.offset is not None):
-            if task.typical.is_mean:
-                return max(task.typical.deviance, 0.0)
+        plain = intercept and not solution.family.clips_deviance
+        if (
+            plain
+            and not source.sum(lambda block: block.offset is not None)
+            and task.typical.is_mean
+        ):
+            return task.typical.deviance if task.typical.deviance > task.typical.noise else 0.0
         try:
             return fit_glm(task).deviance
         except NoValidMeans:
@@ -109,11 +113,7 @@ class GlmProblem(Problem):
 
         def of(block: Block) -> Floats:
             eta = np.asarray(finite(block), float)
-            if direction is not None:
-                moved = block.times(direction) * (block.copies > 0)
-                far = np.abs(moved) > NONZERO
-                eta[far] = np.copysign(1e70, moved[far])  # links clamp this to their limit
-            return eta
+            return eta if direction is None else at_infinity(eta, block, direction)
 
         return of
 
@@ -133,7 +133,7 @@ class GlmProblem(Problem):
                 stale = family.working(before(block), block.y, block.weights).weight
                 weight, score = stale, np.where(weight > 0, score * (stale / weight), 0.0)
             if solution.limit is not None:
-                weight, score = (np.where(np.abs(eta) < 1e70, v, 0.0) for v in (weight, score))
+                weight, score = (np.where(np.abs(eta) < FAR, v, 0.0) for v in (weight, score))
             return Working(deviance, weight, score)
 
         return rule
@@ -162,12 +162,12 @@ class GlmProblem(Problem):
             residual, half = family.variance.misfit(block.y, means)
             if kind == "working":
                 return residual / means.slope
-            if kind == "deviance":
-                residual = np.sign(residual) * np.sqrt(2 * np.maximum(half, 0) * block.prior)
-            elif kind == "pearson":
-                residual = residual * np.sqrt(block.prior / family.variance.value(means))
             if solution.limit is not None:
-                residual[(np.abs(eta) == 1e70) & (np.abs(residual) < 1e-30)] = 0
+                residual[(np.abs(eta) == FAR) & (np.abs(residual) < 1e-30)] = 0
+            if kind == "deviance":
+                return np.sign(residual) * np.sqrt(2 * np.maximum(half, 0) * block.prior)
+            if kind == "pearson":
+                return residual * np.sqrt(block.prior / family.variance.value(means))
             return residual
 
         return of

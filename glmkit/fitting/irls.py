@@ -15,7 +15,7 @@ from glmkit.arrays import Floats
 from glmkit.design.block import Block
 from glmkit.families import Working
 from glmkit.fitting.inverse import Inverse, invert
-from glmkit.fitting.rank import Rank, find_rank
+from glmkit.fitting.rank import Rank, find_rank, mixture
 from glmkit.fitting.task import RowRule, Sums, Task, refuse_overflow, take_sums, weights_of
 
 TOLERANCE = 1e-8
@@ -44,8 +44,11 @@ class Run:
     on_boundary: bool = False
 
 
-def irls(task: Task, start: Floats | None = None) -> Run:
-    """Fit from R's starting means, or from the given coefficients."""
+def irls(task: Task, start: Floats | None = None, downhill: bool = True) -> Run:
+    """Fit from R's starting means, or from the given coefficients.
+
+    Without `downhill` it goes on, as R does, after a step that raises the deviance.
+    """
     family, source = task.family, task.source
     coef, sums, rank = begin(task, start)
     inverse, precise = rank.inverse, not rank.inverse.accurate
@@ -66,14 +69,13 @@ def irls(task: Task, start: Floats | None = None) -> Run:
             rule = task.scoring(coef, precise)
             sums = take_sums(source, rule, gram=not family.has_constant_weights)
         after = sums.deviance if closing is None else closing.deviance
+        rose = previous is not None and after > before
 
         if abs(after - before) < enough and (previous is None or expected < 1e3 * enough):
             if previous is not None or sums.score @ inverse.solve(sums.score) < enough:
                 closing = closing or close(task, coef, previous, precise)
                 return Run(rank, coef, previous, inverse, iteration, closing)
-        elif not math.isfinite(after + sums.score.sum()) or (
-            previous is not None and after > before
-        ):
+        elif not math.isfinite(after + sums.score.sum()) or (downhill and rose):
             return Run(rank, previous, None, inverse, iteration)
         if sums.gram is not None:
             inverse = invert(sums.gram, rank.kept, source, weights_of(rule))
@@ -100,7 +102,14 @@ def _first_pass(task: Task, rule: RowRule) -> tuple[Sums, Rank] | None:
     assert sums.gram is not None
     if not math.isfinite(sums.deviance + sums.score.sum() + sums.gram.matrix.trace()):
         return None
-    return sums, find_rank(sums.gram, task.free, task.source, weights_of(rule), sums.weight)
+    rank = find_rank(sums.gram, task.free, task.source, weights_of(rule), sums.weight)
+    if (
+        faint := task.free & (rank.sizes < 1e-140)
+    ).any():  # all zero, or did the squares underflow?
+        probe = task.source.layout.expand(faint * mixture(len(faint)))
+        if task.source.sum(lambda block: np.count_nonzero(block.times(probe) * block.copies)):
+            return None
+    return sums, rank
 
 
 def _from_means(task: Task, constant: float | None) -> RowRule:

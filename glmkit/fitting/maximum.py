@@ -5,11 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from glmkit.arrays import Floats
+from glmkit.design.block import Block
 from glmkit.errors import ConvergenceError
 from glmkit.fitting.irls import MAX_ITERATIONS, Run, irls
 from glmkit.fitting.rank import Rank, mixture
 from glmkit.fitting.rescue import rescue
-from glmkit.fitting.separation import describe_limit, suspect_cone, without_separated
+from glmkit.fitting.separation import (
+    FAR,
+    at_infinity,
+    describe_limit,
+    suspect_cone,
+    without_separated,
+)
 from glmkit.fitting.solution import Limit, Solution
 from glmkit.fitting.task import Task
 
@@ -39,36 +46,66 @@ def _attempt(task: Task, start: Floats | None) -> tuple[Run, bool, bool]:
     """Give a run, whether it converged, and whether separation has yet to be ruled out."""
     run = irls(task, start)
     closing = run.closing
-    if closing is not None and not closing.creeping:
+    local = task.family.has_pole and task.source.is_small
+    if closing is not None and not closing.creeping and not local:
         faded = run.rank.inverse.accurate and not run.inverse.accurate
         return run, True, bool(closing.escaping) or faded
     rescued, converged = rescue(task, run)
     assert rescued.closing is not None
-    if closing is not None and not rescued.on_boundary:
-        if closing.deviance <= rescued.closing.deviance * (1 + 1e-7):
-            return run, True, True  # R's answer was right, so keep R's digits
+    best = rescued.closing.deviance * (1 + 1e-7)
+    if closing is not None and not rescued.on_boundary and closing.deviance <= best:
+        return run, True, True  # R's answer was right, so keep R's digits
     return rescued, converged, True
 
 
 def _solution(task: Task, whole: Rank, run: Run, limit: Limit | None, iterations: int) -> Solution:
     assert run.coef is not None
     assert run.closing is not None
-    deviance = run.closing.deviance
+    family, coef = task.family, run.coef
+    objective, pearson = run.closing.deviance, run.closing.pearson
+    deviance = objective
+    if not family.fixed_dispersion:
+        if limit is not None or family.clips_deviance:
+            deviance, beyond = _by_row(task, coef, limit)
+            objective, pearson = objective + beyond, pearson + beyond
+        # In an exact fit, a coefficient of pure rounding error would look highly significant.
+        sizes = np.abs(coef) * whole.sizes
+        error = family.rounding(sizes.max(initial=0)) * (1 if family.is_linear else 100)
+        if pearson <= whole.weight * error**2:
+            coef = np.where(task.free & (sizes < 10 * error), 0.0, coef)
+            deviance = objective = pearson = 0.0
     return Solution(
-        task.family,
-        run.coef,
+        family,
+        coef,
         whole.kept,
         int(np.count_nonzero(whole.kept)),
         run.inverse,
         deviance=max(deviance, 0.0),
-        objective=deviance,
+        objective=objective,
         iterations=iterations,
-        pearson=run.closing.pearson,
+        pearson=pearson,
         previous=run.previous,
         probe=probe_of(whole),
         limit=limit,
         on_boundary=run.on_boundary,
     )
+
+
+def _by_row(task: Task, coef: Floats, limit: Limit | None) -> tuple[float, float]:
+    """Give the deviance with no row's below 0, and the part of it from rows at infinity.
+
+    That part is 0 unless the variance is constant, and so it adds to Pearson's statistic too.
+    """
+    family, predictor = task.family, task.predictor(coef)
+    direction = task.source.layout.expand(0 * coef if limit is None else limit.direction)
+
+    def of(block: Block) -> tuple[float, float]:
+        eta = at_infinity(predictor(block), block, direction)
+        half = family.variance.misfit(block.y, family.link.means(eta))[1]
+        deviance = 2 * np.maximum(half, 0) * block.prior * block.copies
+        return float(deviance.sum()), float(deviance[np.abs(eta) == FAR].sum())
+
+    return task.source.sum(of)
 
 
 def probe_of(rank: Rank) -> Floats | None:

@@ -31,6 +31,7 @@ class Rank(NamedTuple):
     inverse: Inverse
     null: sparse.csc_array | None  # columns x dropped, with X @ null = 0; None at full rank
     sizes: Floats  # the root mean square of each column
+    weight: float  # the total of the rows' weights
 
 
 def mixture(count: int) -> Floats:
@@ -46,7 +47,7 @@ def find_rank(gram: Gram, free: Mask, source: Source, weigh: Weigh, total_weight
     reduced = eliminate(gram, kept)
     inverse = by_cholesky(reduced)
     if inverse is not None and not empty.size:
-        return Rank(kept, inverse, None, sizes)
+        return Rank(kept, inverse, None, sizes, total_weight)
 
     null = sparse.csc_array(
         (np.ones(len(empty)), empty, range(len(empty) + 1)), (len(free), len(empty))
@@ -61,7 +62,7 @@ def find_rank(gram: Gram, free: Mask, source: Source, weigh: Weigh, total_weight
         # Scaled so, a row that the fit cannot estimate gives a product of about 1.
         null = sparse.hstack([null, sparse.csc_array(vectors * np.sqrt(total_weight))], "csc")
         inverse = invert(gram, kept, source, weigh)
-    return Rank(kept, inverse, null if null.shape[1] else None, sizes)
+    return Rank(kept, inverse, null if null.shape[1] else None, sizes, total_weight)
 
 
 def _null_by_cholesky(

@@ -16,7 +16,7 @@ from glmkit.design.gram import Gram
 from glmkit.errors import ConvergenceError
 from glmkit.families import Working
 from glmkit.fitting.inverse import Inverse, by_cholesky, eliminate, invert
-from glmkit.fitting.irls import Run, settled
+from glmkit.fitting.irls import Run, irls, settled
 from glmkit.fitting.newton import Ascent, Point, maximise
 from glmkit.fitting.task import RowRule, Task, take_sums, weights_of
 
@@ -49,11 +49,24 @@ def rescue(task: Task, run: Run) -> tuple[Run, bool]:
     starts = [flat] if run.coef is None else [run.coef, flat]
     if family.canonical_ratio is not None:  # one maximum, so the better start is enough
         starts = [min(starts, key=task.deviance)]
+    elif task.source.is_small:  # with few rows there can be several
+        starts += _other_starts(task, flat, run.rank.sizes)
     climbs = [route(task, start, precise) for start in starts]
     best = min(climbs, key=lambda climb: climb.deviance * (1 + 1e-9 * (not climb.converged)))
     if not math.isfinite(best.deviance):
         raise NoValidMeans(_no_valid_means(task))
     return settled(task, run, best.coef, best.iterations, best.on_boundary), best.converged
+
+
+def _other_starts(task: Task, flat: Floats, sizes: Floats) -> list[Floats]:
+    """Give the place where R ends up and, if the link has a pole, places on each side of it."""
+    wandered = irls(task, downhill=False).coef
+    starts = [] if wandered is None else [wandered]
+    if task.family.has_pole:
+        scale = np.divide(task.typical.predictor, sizes, np.zeros(len(sizes)), where=task.free)
+        draws = np.random.default_rng(0).standard_t(3, (1000, len(sizes))) * 3
+        starts += sorted(flat + draws * scale, key=task.deviance)[:12]
+    return starts
 
 
 def _objective(task: Task, rules: Rules) -> Callable[[Floats], Point]:
@@ -117,9 +130,7 @@ def _reach(task: Task) -> float:
 
 
 def _enough(task: Task, deviance: float) -> float:
-    return (
-        1e-13 * (abs(deviance) + 1e-3 * task.floor(abs(deviance))) + 1e-26 * task.typical.deviance
-    )
+    return 1e-13 * (abs(deviance) + 1e-3 * task.floor(abs(deviance))) + 100 * task.typical.noise
 
 
 def _climb(task: Task, start: Floats, rules: Rules) -> Ascent:

@@ -89,7 +89,7 @@ class ResponseReader:
         elif low == 0 and (least := y.min()) <= 0:
             if least < 0:
                 self._refuse(
-                    f"holds the negative value {least:g}, which the {family.name} family cannot give",
+                    f"holds {least:g}, but the {family.name} family has no negative values",
                     "If it is a code for a missing value, set it to NaN; or choose another family.",
                 )
             if not family.allows_zero:

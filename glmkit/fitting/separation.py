@@ -1,5 +1,6 @@
 """Separation: rows that the model fits perfectly as some coefficients go to infinity."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -7,13 +8,16 @@ from scipy import sparse
 
 from glmkit.arrays import Floats
 from glmkit.design.block import Block
+from glmkit.design.layout import Combination
 from glmkit.families import Working
-from glmkit.fitting.cone import Cone, sides
+from glmkit.fitting.cone import Cone
 from glmkit.fitting.irls import Run
 from glmkit.fitting.rank import find_rank
 from glmkit.fitting.solution import NONZERO, Limit, limit_of
 from glmkit.fitting.source import Source
 from glmkit.fitting.task import Task, take_sums, weights_of
+
+FAR = 1e70
 
 
 def suspect_cone(task: Task, run: Run) -> Cone | None:
@@ -27,12 +31,12 @@ def suspect_cone(task: Task, run: Run) -> Cone | None:
         return None
     now = task.predictor(run.coef)
     before = now if run.previous is None else task.predictor(run.previous)
-    low, high = family.mean_range
+    (low, high), sides = family.mean_range, _sides(task, run.coef)
 
     def rule(block: Block) -> Working:
-        eta, side = now(block), sides(family, block)
+        eta, side = now(block), sides(block)
         mu = family.link.means(eta).mu
-        close = np.where(block.y <= low, mu - low, high - mu) < 0.05
+        close = np.minimum(mu - low, high - mu) < 0.05
         suspect = (side != 0) & (close | (side * (eta - before(block)) > 1e-3))
         others = ((block.copies > 0) & ~suspect).astype(float)
         return Working(float(np.count_nonzero(suspect)), others, others)
@@ -42,7 +46,26 @@ def suspect_cone(task: Task, run: Run) -> Cone | None:
     if not sums.deviance:
         return None
     null = find_rank(sums.gram, run.rank.kept, source, weights_of(rule), sums.weight).null
-    return None if null is None else Cone(source, family, null, run.rank.sizes, run.coef)
+    return None if null is None else Cone(source, sides, null, run.rank.sizes, run.coef)
+
+
+def _sides(task: Task, coef: Floats) -> Callable[[Block], Floats]:
+    """Make the function that gives the way, if any, that each row may go to infinity."""
+    family, predictor = task.family, task.predictor(coef)
+    low, high = family.mean_range
+    # With a link that is narrower than the family, such as the Gaussian's log, responses on
+    # both sides of the link's limit can pull their common mean down to it.
+    narrow = family.mean_range != family.variance.mean_range and not family.is_bounded
+    near = 1e-7 * family.link.means(np.array([task.typical.predictor])).mu[0] if narrow else 0
+
+    def of(block: Block) -> Floats:
+        y = block.y
+        if narrow:
+            mu = family.link.means(predictor(block)).mu
+            y = np.where(mu - low < near, low, np.where(high - mu < near, high, y))
+        return family.escape(y) * (block.copies > 0)
+
+    return of
 
 
 def without_separated(source: Source, direction: Floats) -> Source:
@@ -56,12 +79,19 @@ def without_separated(source: Source, direction: Floats) -> Source:
     return source.map(change, keep=True)
 
 
+def at_infinity(eta: Floats, block: Block, direction: Combination) -> Floats:
+    """Move the predictors of separated rows to FAR, where every link gives its limit."""
+    moved = block.times(direction) * (block.copies > 0)
+    return np.where(np.abs(moved) > NONZERO, np.copysign(FAR, moved), eta)
+
+
 def describe_limit(task: Task, cone: Cone, direction: Floats, rest: Run) -> Limit:
     """Say where each coefficient goes, given the fit to the rows that are not separated."""
     null, sizes = rest.rank.null, cone.sizes
     assert null is not None
     if cone.source is not task.source or null.shape != cone.basis.shape:
-        cone = Cone(task.source, task.family, null, sizes, cone.guess)
+        sides = _sides(task, cone.guess)
+        cone = Cone(task.source, sides, null, sizes, cone.guess)
         interior = cone.interior()
         direction = direction if interior is None else interior
     rays = cone.rays(direction)

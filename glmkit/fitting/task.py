@@ -36,6 +36,7 @@ class Typical(NamedTuple):
     deviance: float  # at that predictor
     weight: float
     is_mean: bool  # whether the predictor is just the link of the mean
+    noise: float  # the deviance that rounding error alone gives an exact fit
 
 
 def take_sums(source: Source, rule: RowRule, gram: bool = True, signed: bool = False) -> Sums:
@@ -113,10 +114,15 @@ class Task:
         means = [total / weight for total in sums if weight]
         valid = [m for m in means if low < m < high and (m or family.link.exponent == 1)]
         predictor = float(family.link.link(np.array(valid))[0]) if valid else family.safe_predictor
-        deviance = self.source.sum(
-            lambda block: family.deviance(np.full(len(block), predictor), block.y, block.weights)
-        )
-        return Typical(predictor, deviance, float(weight), bool(valid) and valid[0] == means[0])
+
+        def flat(block: Block) -> tuple[float, float]:
+            rows = family.working(np.full(len(block), predictor), block.y, block.weights)
+            return rows.deviance, float(rows.weight.sum())
+
+        deviance, information = self.source.sum(flat)
+        noise = information * family.rounding(predictor) ** 2
+        is_mean = bool(valid) and valid[0] == means[0]
+        return Typical(predictor, deviance, float(weight), is_mean, noise)
 
     def floor(self, deviance: float) -> float:
         """Give what to add to a deviance when judging its change.
@@ -125,13 +131,14 @@ class Task:
         """
         if deviance > 1e-2:
             return 0.1
-        spread = self.typical.deviance
-        return min(0.1, 10 * spread) if spread > 1e-24 * self.typical.weight or deviance else 0.1
+        typical = self.typical
+        return min(0.1, 10 * max(typical.deviance, 0)) + 1e12 * typical.noise or 0.1
 
 
 def refuse_overflow() -> DataError:
     """Make the error for sums that no float can hold."""
     return DataError(
-        "The squares of the model's values overflow. Rescale the response, the weights or the "
-        "largest column, as in I(x / 1e100), so that values lie between 1e-100 and 1e100."
+        "The squares of the model's values are too large or too small to hold. Rescale the "
+        "response, the weights or the extreme column, as in I(x / 1e100), so that their sizes "
+        "lie between 1e-100 and 1e100."
     )

@@ -13,3 +13,6 @@ class Fit(SummaryMethods):
     >>> isinstance(fit, Fit), round(fit.deviance, 2), fit.df_residual
     (True, 179.54, 17)
     """
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"A fit never changes, so {name} cannot be set. See update().")

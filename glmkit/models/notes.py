@@ -27,6 +27,8 @@ def fit_notes(model: Model) -> Iterator[str]:
             "      Likelihood-ratio tests and profile intervals still hold. "
             'For finite estimates use method="firth" in a binomial or Poisson glm().'
         )
+    if solution.pearson == 0 and model.df_residual > 0 and solution.limit is None:
+        yield "Note: the fit is exact, so there is no error against which to test."
     if solution.on_boundary:
         yield (
             f"Note: the maximum is on the boundary of the means that the {family.link.name} link "
