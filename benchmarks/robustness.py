@@ -46,7 +46,7 @@ DEVIANCES = {
     "inverse_gaussian": lambda y, mu: np.where(mu > 0, (y / mu - 1) ** 2 / y, np.nan),
 }
 R_FITS = """
-problems <- jsonlite::read_json(commandArgs(TRUE)[1], simplifyVector = TRUE, simplifyDataFrame = FALSE)
+problems <- jsonlite::fromJSON(commandArgs(TRUE)[1], simplifyDataFrame = FALSE)
 fit <- function(p) tryCatch(suppressWarnings({
   family <- get(sub("_", ".", p$family))(link = p$link)
   unname(glm.fit(p$X, p$y, p$w, offset = p$offset, family = family)$coefficients)

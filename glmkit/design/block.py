@@ -67,6 +67,7 @@ class Block:
 
     def times(self, coef: Combination) -> Floats:
         """Give X b as a new array: one value for each row, or rows x k for a matrix b."""
+        result: Floats
         if len(coef.numbers) == 1 and self.codes and self.slopes[0] is None:
             result, first = (coef.cells[0] + coef.numbers[0]).take(self.codes[0], axis=0), 1
         else:
@@ -90,7 +91,7 @@ class Block:
             return Combination(numbers, ())
         values = np.asarray(values, float)
         cells = (
-            np.bincount(codes, values if slope is None else values * slope, group.cells)
+            _cell_sums(codes, values if slope is None else values * slope, group.cells)
             for group, codes, slope in zip(self.layout.groups, self.codes, self.slopes, strict=True)
         )
         return Combination(numbers, tuple(cells))
@@ -113,9 +114,9 @@ class Block:
         crosses, squares, pairs = [], [], []
         for j, (code, slope, size) in enumerate(zip(codes, self.slopes, sizes, strict=True)):
             own = weighted if slope is None else weighted * slope
-            cross = np.array([np.bincount(code, row, size) for row in own])
+            cross = np.array([_cell_sums(code, row, size) for row in own])
             crosses.append(cross)
-            squares.append(cross[0] if slope is None else np.bincount(code, own[0] * slope, size))
+            squares.append(cross[0] if slope is None else _cell_sums(code, own[0] * slope, size))
             for i, other in enumerate(self.slopes[:j]):
                 both = own[0] if other is None else own[0] * other
                 pairs.append(_cross_table(codes[i], code, both, (sizes[i], size)))
@@ -171,9 +172,13 @@ class Block:
         )
 
 
+def _cell_sums(codes: Integers, values: Floats, cells: int) -> Floats:
+    return np.asarray(np.bincount(codes, values, cells), float)
+
+
 def _cross_table(a: Integers, b: Integers, weight: Floats, shape: tuple[int, int]) -> Coding:
     if shape[0] * shape[1] > _SPARSE_TABLE:
         return sparse.csr_array((weight, (a, b)), shape)
     pair = a * shape[1]
     pair += b
-    return np.bincount(pair, weight, shape[0] * shape[1]).reshape(shape)
+    return _cell_sums(pair, weight, shape[0] * shape[1]).reshape(shape)

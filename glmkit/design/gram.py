@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from glmkit.arrays import Floats, Integers
 from glmkit.design.block import Tables
@@ -68,4 +67,4 @@ def assemble(layout: Layout, tables: Tables) -> Gram:
 
 
 def _dense(matrix: Coding) -> Floats:
-    return matrix.toarray() if isinstance(matrix, sparse.sparray) else matrix
+    return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())

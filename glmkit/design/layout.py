@@ -8,7 +8,7 @@ import itertools
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -16,7 +16,7 @@ from scipy import sparse
 from glmkit.arrays import Floats, Integers
 from glmkit.design.design import Design, Term
 
-Coding: TypeAlias = "Floats | sparse.csr_array"
+Coding: TypeAlias = Any  # a dense array when it is small, or else a sparse.csr_array
 
 SMALL_MATRIX = 20_000  # entries; below this, one dense tile is quicker than codes
 ABSORB_LEVELS = 200  # from here up, the largest factor is eliminated from X'WX
@@ -231,7 +231,7 @@ def _slopes(design: Design, term: Term) -> list[Group]:
 
 def _term_coding(design: Design, term: Term) -> Coding:
     """Give cells x columns for the factors of a term."""
-    codings = [
+    codings: list[Coding] = [
         design.variables[v].coding(contrasted)
         for v, contrasted in zip(term.variables, term.contrasted, strict=True)
         if design.variables[v].levels is not None

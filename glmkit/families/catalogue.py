@@ -30,11 +30,11 @@ def _plus_a_tenth(y: Floats, weights: Floats | float) -> Floats:
 
 
 def _zeros_at_a_tenth(y: Floats, weights: Floats | float) -> Floats:
-    return y + 0.1 * (y == 0)
+    return np.where(y == 0, 0.1, y)
 
 
 def _zeros_at_a_sixth(y: Floats, weights: Floats | float) -> Floats:
-    return y + (y == 0) / 6
+    return np.where(y == 0, 1 / 6, y)
 
 
 def _plus_half_an_event(y: Floats, weights: Floats | float) -> Floats:

@@ -83,7 +83,7 @@ class GammaDistribution(_Positive):
 
     def saturated(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
         shape = np.array(1 / dispersion)
-        return weights * (np.log(shape) - _log_factorial_excess(shape) - np.log(y))
+        return np.asarray(weights * (np.log(shape) - _log_factorial_excess(shape) - np.log(y)))
 
     def cdf(self, y: Floats, mu: Floats, weights: Floats, dispersion: float) -> Floats:
         shape = weights / dispersion
@@ -101,7 +101,7 @@ class InverseGaussian(_Positive):
     """As in R, weights multiply the log-likelihood but the shape of a draw."""
 
     def saturated(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
-        return -0.5 * weights * (_LOG_2PI + math.log(dispersion) + 3 * np.log(y))
+        return np.asarray(-0.5 * weights * (_LOG_2PI + math.log(dispersion) + 3 * np.log(y)))
 
     def cdf(self, y: Floats, mu: Floats, weights: Floats, dispersion: float) -> Floats:
         shape = weights / dispersion
@@ -150,7 +150,7 @@ class Counts(Distribution):
         # The same excess terms as the binomial's, with a negative number of trials.
         total, theta = y + self.theta, np.array(self.theta)
         mixing = _log_factorial_excess(total) - _log_factorial_excess(theta)
-        return weights * (poisson + mixing - np.log1p(y / theta))
+        return np.asarray(weights * (poisson + mixing - np.log1p(y / theta)))
 
     def log_mass(self, y: Floats, mu: Floats) -> Floats:
         """Give the log of the probability of each count."""

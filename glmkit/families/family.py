@@ -97,9 +97,11 @@ class Family:
         return any(map(math.isfinite, self.bounds))
 
     @cached_property
-    def has_pole(self) -> bool:
-        """Whether the mean jumps from -inf to inf, which gives the deviance many local minima."""
-        return self.link.exponent == -1 and self.mean_range[0] < 0
+    def can_reach_bounds(self) -> bool:
+        """Whether a maximum can lie on a bound. Often the deviance is infinite there."""
+        power = self.variance.power if isinstance(self.variance, PowerVariance) else 0
+        rises = (self.link.exponent or 0) > 0
+        return self.is_bounded and (power < 2 or self.allows_zero or (power > 2 and not rises))
 
     @cached_property
     def safe_predictor(self) -> float:

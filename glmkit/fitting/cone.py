@@ -9,6 +9,7 @@ from scipy import sparse
 
 from glmkit.arrays import Floats, Integers
 from glmkit.design.block import Block
+from glmkit.design.layout import Coding, Combination
 from glmkit.fitting.rank import mixture
 from glmkit.fitting.solution import NONZERO
 from glmkit.fitting.source import Source
@@ -34,7 +35,7 @@ class Cone:
 
     source: Source
     sides: Callable[[Block], Floats]  # +1 or -1 for rows that may go to that infinity; else 0
-    basis: sparse.csc_array  # coefficients x dimensions; moves no row that has no side
+    basis: Coding  # sparse: coefficients x dimensions; moves no row that has no side
     sizes: Floats  # the root mean square of each column
     guess: Floats  # coefficients that nearly separate
     probe: Floats = field(init=False)
@@ -91,7 +92,7 @@ class Cone:
                     signs = {s: seen | (clear & (s * scaled > 0)) for s, seen in signs.items()}
         return sparse.csc_array(sparse.hstack(found, format="csc"))
 
-    def _scaled(self, rays: sparse.sparray) -> sparse.csc_array:
+    def _scaled(self, rays: Coding) -> sparse.csc_array:
         """Shorten rays until the rounding error of a product with them is below NONZERO."""
         rays = sparse.csc_array(rays)
         return sparse.csc_array(rays / (1 + 1e-6 * (self.sizes @ abs(rays))))
@@ -101,10 +102,10 @@ class Cone:
         layout, sides = self.source.layout, self.sides
         combination, probe = layout.expand(direction), layout.expand(self.probe)
 
-        def of(block: Block) -> tuple[object, int]:
+        def of(block: Block) -> tuple[Combination, int]:
             side = sides(block) * (np.abs(block.times(probe)) > NONZERO)
             side *= side * block.times(combination) <= NONZERO
-            return block.transposed(side), np.count_nonzero(side)
+            return block.transposed(side), int(np.count_nonzero(side))
 
         sums, count = self.source.sum(of)
         return self.basis.T @ layout.contract(sums), count
@@ -115,7 +116,7 @@ class Cone:
 
         limit = 1.0 if plane is None else 1e7
         while True:
-            rows = self.faces.rows
+            rows: Coding = self.faces.rows
             result = linprog(
                 -objective / (np.abs(objective).max() or 1),
                 A_ub=-rows,
@@ -143,7 +144,7 @@ class Cone:
         def of(block: Block) -> Faces:
             side = sides(block)
             key, margin = side * block.times(probe), side * block.times(combination)
-            rows = np.flatnonzero((np.abs(key) > NONZERO) & (margin < below))
+            rows: Integers = np.flatnonzero((np.abs(key) > NONZERO) & (margin < below))
             rows, complete = _distinct(rows, key[rows], margin[rows], most)
             faces = sparse.csr_array(block.take(rows).sparse() @ basis)
             counts = np.diff(faces.indptr)

@@ -76,9 +76,7 @@ class FirthProblem(GlmProblem):
 
     def _longest(self, step: Floats) -> float:
         """Keep a typical predictor from moving by more than 5, as far out the surface is flat."""
-        combination = self.source.layout.expand(step)
-        squares = self.source.sum(lambda block: block.copies @ block.times(combination) ** 2)
-        return 5 / (math.sqrt(squares / self.counts.observations) or 1)
+        return 5 / (self._whole[0].typical_move(step) or 1)
 
     def _fisher(self, coef: Floats) -> tuple[Inverse | None, float]:
         """Give the inverse of the whole model's X'WX, and the penalised log-likelihood."""

@@ -165,7 +165,7 @@ class GlmProblem(Problem):
             if solution.limit is not None:
                 residual[(np.abs(eta) == FAR) & (np.abs(residual) < 1e-30)] = 0
             if kind == "deviance":
-                return np.sign(residual) * np.sqrt(2 * np.maximum(half, 0) * block.prior)
+                return np.asarray(np.sign(residual) * np.sqrt(2 * half.clip(0) * block.prior))
             if kind == "pearson":
                 return residual * np.sqrt(block.prior / family.variance.value(means))
             return residual

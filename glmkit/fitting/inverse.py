@@ -118,7 +118,7 @@ def triangle(reduced: Reduced, source: Source, weigh: Weigh) -> Floats:
     columns = source.layout.expand(reduced.spread(np.eye(count)))
 
     def merge(a: Floats, b: Floats) -> Floats:
-        return np.linalg.qr(np.vstack([a, b]), mode="r")
+        return np.asarray(np.linalg.qr(np.vstack([a, b]), mode="r"))
 
     def of(block: Block) -> Floats:
         result = np.zeros((count, count))

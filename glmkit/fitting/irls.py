@@ -165,8 +165,9 @@ def close(task: Task, coef: Floats, previous: Floats | None, precise: bool) -> C
             result = Closing(family.deviance(eta, y, weights))
         else:
             now = family.working(eta, y, weights)
-            stale = moved is not None and not family.has_constant_weights
-            weight = family.working(eta - moved, y, weights).weight if stale else now.weight
+            weight = now.weight
+            if moved is not None and not family.has_constant_weights:
+                weight = family.working(eta - moved, y, weights).weight
             residual = np.divide(now.score, now.weight, np.zeros(len(y)), where=now.weight > 0)
             result = Closing(now.deviance, float((weight * residual) @ residual))
         if moved is None:

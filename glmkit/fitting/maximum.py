@@ -18,6 +18,7 @@ from glmkit.fitting.separation import (
     without_separated,
 )
 from glmkit.fitting.solution import Limit, Solution
+from glmkit.fitting.starts import may_be_local
 from glmkit.fitting.task import Task
 
 
@@ -46,14 +47,17 @@ def _attempt(task: Task, start: Floats | None) -> tuple[Run, bool, bool]:
     """Give a run, whether it converged, and whether separation has yet to be ruled out."""
     run = irls(task, start)
     closing = run.closing
-    local = task.family.has_pole and task.source.is_small
-    if closing is not None and not closing.creeping and not local:
+    search = start is None  # a sub-model or a profile follows the maximum that it starts from
+    if closing is not None and run.coef is not None and not closing.creeping:
         faded = run.rank.inverse.accurate and not run.inverse.accurate
-        return run, True, bool(closing.escaping) or faded
-    rescued, converged = rescue(task, run)
+        if not (search and may_be_local(task, run.coef)):
+            return run, True, bool(closing.escaping) or faded
+    rescued, converged = rescue(task, run, search)
     assert rescued.closing is not None
     best = rescued.closing.deviance * (1 + 1e-7)
-    if closing is not None and not rescued.on_boundary and closing.deviance <= best:
+    if closing is not None and (
+        not converged or (not rescued.on_boundary and closing.deviance <= best)
+    ):
         return run, True, True  # R's answer was right, so keep R's digits
     return rescued, converged, True
 

@@ -68,6 +68,8 @@ def maximise(
             return Ascent(path, point, done or gain < 1e5 * (enough + noise))
         if done or (share < 1e-3 and gain < 1e3 * (enough + noise)):
             return Ascent(path, point, True)
+        if len(path) > 5 and point.value - path[-6][1] <= noise:  # stalled in rounding error
+            return Ascent(path, point, gain < 1e5 * (enough + noise))
         last_gain = gain
     return Ascent(path, point, False)
 

@@ -33,7 +33,7 @@ class Problem(ABC):
     def solve(
         self, restriction: Restriction | None = None, start: Floats | None = None
     ) -> Solution:
-        """Find the maximum. `start` is a hint that never changes where that is."""
+        """Find the maximum. `start` is a hint: a bad one does no harm."""
 
     @abstractmethod
     def loglik(self, solution: Solution) -> float:

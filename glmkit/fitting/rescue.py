@@ -18,6 +18,7 @@ from glmkit.families import Working
 from glmkit.fitting.inverse import Inverse, by_cholesky, eliminate, invert
 from glmkit.fitting.irls import Run, irls, settled
 from glmkit.fitting.newton import Ascent, Point, maximise
+from glmkit.fitting.starts import may_be_local, scattered_starts
 from glmkit.fitting.task import RowRule, Task, take_sums, weights_of
 
 Rules = Callable[[Floats, bool], RowRule]  # (coefficients, whether weights must be positive)
@@ -37,36 +38,32 @@ class Climb(NamedTuple):
     on_boundary: bool = False
 
 
-def rescue(task: Task, run: Run) -> tuple[Run, bool]:
-    """Give the best of the climbs from a flat start and from where R's path stopped.
+def rescue(task: Task, run: Run, search: bool) -> tuple[Run, bool]:
+    """Give the best of the climbs from where R's path stopped and from a flat start.
 
-    Also tells whether it converged.
+    With `search`, look for a better maximum too if there may be several. Also tells whether the
+    climb converged.
     """
     task = Task(task.source, task.family, run.rank.kept, task.held)
-    precise = not run.rank.inverse.accurate
-    family, route = task.family, _with_barrier if task.family.is_bounded else _unbounded
-    flat = _flat_start(task)
-    starts = [flat] if run.coef is None else [run.coef, flat]
-    if family.canonical_ratio is not None:  # one maximum, so the better start is enough
+    family, precise = task.family, not run.rank.inverse.accurate
+    route = _with_barrier if family.can_reach_bounds else _unbounded
+    starts = [_flat_start(task), *([] if run.coef is None else [run.coef])]
+    if family.canonical_ratio is not None or not task.source.is_small:  # one maximum
         starts = [min(starts, key=task.deviance)]
-    elif task.source.is_small:  # with few rows there can be several
-        starts += _other_starts(task, flat, run.rank.sizes)
     climbs = [route(task, start, precise) for start in starts]
-    best = min(climbs, key=lambda climb: climb.deviance * (1 + 1e-9 * (not climb.converged)))
+    if search and (not _best(climbs).converged or may_be_local(task, _best(climbs).coef)):
+        wandered = irls(task, downhill=False).coef  # R's own path may end up somewhere better
+        starts = [] if wandered is None else [wandered]
+        starts += scattered_starts(task) if task.source.is_small else []
+        climbs += [route(task, start, precise) for start in starts]
+    best = _best(climbs)
     if not math.isfinite(best.deviance):
         raise NoValidMeans(_no_valid_means(task))
     return settled(task, run, best.coef, best.iterations, best.on_boundary), best.converged
 
 
-def _other_starts(task: Task, flat: Floats, sizes: Floats) -> list[Floats]:
-    """Give the place where R ends up and, if the link has a pole, places on each side of it."""
-    wandered = irls(task, downhill=False).coef
-    starts = [] if wandered is None else [wandered]
-    if task.family.has_pole:
-        scale = np.divide(task.typical.predictor, sizes, np.zeros(len(sizes)), where=task.free)
-        draws = np.random.default_rng(0).standard_t(3, (1000, len(sizes))) * 3
-        starts += sorted(flat + draws * scale, key=task.deviance)[:12]
-    return starts
+def _best(climbs: list[Climb]) -> Climb:
+    return min(climbs, key=lambda climb: (not climb.converged, climb.deviance))
 
 
 def _objective(task: Task, rules: Rules) -> Callable[[Floats], Point]:
@@ -133,9 +130,18 @@ def _enough(task: Task, deviance: float) -> float:
     return 1e-13 * (abs(deviance) + 1e-3 * task.floor(abs(deviance))) + 100 * task.typical.noise
 
 
-def _climb(task: Task, start: Floats, rules: Rules) -> Ascent:
+def _climb(task: Task, start: Floats, rules: Rules, at_least: float = 0.0) -> Ascent:
     size = min(task.deviance(start), task.typical.deviance or math.inf)
-    return maximise(_objective(task, rules), start, _enough(task, size))
+    radius = 5 * (abs(task.typical.predictor) + (not task.family.link.exponent)) or math.inf
+
+    def longest(step: Floats) -> float:
+        """Where the surface is flat, a full step can land too far out ever to come back."""
+        nonlocal radius
+        share = radius / (task.typical_move(step) or 1)
+        radius *= 2 if share < 1 else 1
+        return share
+
+    return maximise(_objective(task, rules), start, _enough(task, size) + at_least, longest)
 
 
 def _unbounded(task: Task, start: Floats, precise: bool) -> Climb:
@@ -147,7 +153,7 @@ def _unbounded(task: Task, start: Floats, precise: bool) -> Climb:
 def _with_barrier(task: Task, coef: Floats, precise: bool) -> Climb:
     typical, reach = task.typical, _reach(task)
     unit = typical.deviance / typical.weight if typical.deviance > 0 else 1.0
-    iterations, closest, ascent = 0, [math.inf], None
+    iterations, closest, ascent, converged = 0, [math.inf], None, False
     for barrier in unit * 10.0 ** np.arange(-2, -15, -2):
         rules = _newton_rules(task, precise, barrier)
         if ascent is not None:
@@ -155,16 +161,17 @@ def _with_barrier(task: Task, coef: Floats, precise: bool) -> Climb:
             score = take_sums(task.source, rules(coef, False), gram=False).score
             guess = coef + ascent.point.invert().solve(score)
             coef = guess if task.deviance(guess) <= task.deviance(coef) else coef
-        ascent = _climb(task, coef, rules)
+        ascent = _climb(task, coef, rules, 1e-4 * barrier * typical.weight / task.rows)
         if not math.isfinite(ascent.point.value):
             return Climb(coef, math.inf, iterations, False)
         coef, iterations = ascent.parameters, iterations + len(ascent.path) - 1
+        # Within rounding error of the bounds, a climb can stall where the last one ended.
+        converged = ascent.converged or (converged and barrier < 1e-9 * unit)
         closest.append(_closest(task, coef))
         if closest[-1] < 1e-11 * reach:
             break
-    assert ascent is not None
     pressed = closest[-1] < min(1e-5 * reach, 0.5 * closest[-2])
-    return Climb(coef, task.deviance(coef), iterations, ascent.converged, pressed)
+    return Climb(coef, task.deviance(coef), iterations, converged, pressed)
 
 
 def _closest(task: Task, coef: Floats) -> float:

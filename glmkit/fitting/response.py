@@ -50,8 +50,8 @@ class ResponseReader:
                 y = np.where(weights > 0, y, 0.0)
             self._check_range(y)
             if self.whole_for:
-                scaled = self.family.takes_proportions and weights is not None
-                self._check_whole(y * weights if scaled else y)
+                proportions = self.family.takes_proportions
+                self._check_whole(y * weights if proportions and weights is not None else y)
         if block.frequency is not None:
             weights = block.frequency if weights is None else weights * block.frequency
         if y is block.y and weights is block.weights:

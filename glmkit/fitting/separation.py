@@ -74,7 +74,8 @@ def without_separated(source: Source, direction: Floats) -> Source:
 
     def change(block: Block) -> Block:
         still = np.abs(block.times(combination)) <= NONZERO
-        return replace(block, weights=still * (1.0 if block.weights is None else block.weights))
+        weights = np.where(still, 1.0 if block.weights is None else block.weights, 0.0)
+        return replace(block, weights=weights)
 
     return source.map(change, keep=True)
 

@@ -9,7 +9,7 @@ from scipy import linalg, sparse
 
 from glmkit.arrays import Floats, Integers, Mask
 from glmkit.design.block import Block
-from glmkit.design.layout import Layout
+from glmkit.design.layout import Coding, Layout
 from glmkit.families import Family
 from glmkit.fitting.inverse import Inverse
 
@@ -137,7 +137,7 @@ class Solution:
         )
 
 
-def limit_of(rows: sparse.sparray, rays: sparse.csc_array, tolerance: float = NONZERO) -> Floats:
+def limit_of(rows: Coding, rays: sparse.csc_array, tolerance: float = NONZERO) -> Floats:
     """Give +inf or -inf for each row that all the rays move one way, and NaN for the others."""
     moves = sparse.coo_array(sparse.csr_array(rows) @ rays)
 

@@ -98,7 +98,7 @@ class MemorySource(Source):
         return self.labels if self.rows is None else self.labels[self.rows]
 
     @cached_property
-    def is_small(self) -> bool:  # type: ignore[override]
+    def is_small(self) -> bool:
         size = len(self.blocks[0]) * self.layout.height
         return len(self.blocks) == 1 and size <= SMALL_MATRIX and self.layout.width <= 64
 
@@ -134,7 +134,7 @@ class MemorySource(Source):
     def quantiles(self, function: Callable[[Block], Floats], shares: Floats) -> Floats:
         values = np.concatenate(self.each(function))
         if self.blocks[0].frequency is None:
-            return np.quantile(values, shares, overwrite_input=True)
+            return np.asarray(np.quantile(values, shares, overwrite_input=True))
         order = np.argsort(values)
         ends = np.concatenate(self.each(lambda block: block.frequency))[order].cumsum()
         place = (ends[-1] - 1) * shares

@@ -101,6 +101,17 @@ class Task:
         return total if math.isfinite(total) else math.inf
 
     @cached_property
+    def rows(self) -> float:
+        """The number of observations, and at least 1."""
+        return max(self.source.sum(lambda block: float(block.copies.sum())), 1.0)
+
+    def typical_move(self, step: Floats) -> float:
+        """Give the root mean square of the change that a step makes to the linear predictor."""
+        combination = self.source.layout.expand(step)
+        squares = self.source.sum(lambda block: block.copies @ block.times(combination) ** 2)
+        return math.sqrt(squares / self.rows)
+
+    @cached_property
     def typical(self) -> Typical:
         """The response's scale, for starting points and tolerances that follow its units."""
         family = self.family

@@ -95,7 +95,7 @@ class Model:
         def extremes(block: Block) -> Floats:
             return np.array([block.prior.max(initial=0), -block.prior.min(initial=math.inf)])
 
-        return bool(self.problem.source.sum(extremes, np.maximum).sum())
+        return bool(self.problem.source.sum(extremes, lambda a, b: np.maximum(a, b)).sum())
 
     @property
     def parameters(self) -> int:

@@ -125,4 +125,4 @@ def _start(start: object, design: Design) -> Floats | None:
             f"start= needs one number for each of the {len(names)} coefficients, in order or by "
             f"name: {', '.join(names[:20])}{', ...' if names[20:] else ''}."
         )
-    return np.nan_to_num(values, posinf=0, neginf=0)
+    return np.where(np.isfinite(values), values, 0.0)

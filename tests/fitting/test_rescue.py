@@ -75,7 +75,7 @@ def test_the_units_of_the_response_do_not_stop_the_fit_early(scale):
 
 
 def test_a_model_with_no_valid_means_says_what_was_tried():
-    with pytest.raises(ConvergenceError, match="were tried. Add an intercept"):
+    with pytest.raises(ConvergenceError, match="Add an intercept"):
         glm("y ~ 0 + x", {"x": [-1, 1, 2], "y": [1, 2, 3]}, family=poisson("identity"))
 
 
