@@ -47,14 +47,15 @@ def rescue(task: Task, run: Run, search: bool) -> tuple[Run, bool]:
     task = Task(task.source, task.family, run.rank.kept, task.held)
     family, precise = task.family, not run.rank.inverse.accurate
     route = _with_barrier if family.can_reach_bounds else _unbounded
-    starts = [_flat_start(task), *([] if run.coef is None else [run.coef])]
+    flat = _flat_start(task)
+    starts = [flat, *([] if run.coef is None else [run.coef])]
     if family.canonical_ratio is not None or not task.source.is_small:  # one maximum
         starts = [min(starts, key=task.deviance)]
     climbs = [route(task, start, precise) for start in starts]
     if search and (not _best(climbs).converged or may_be_local(task, _best(climbs).coef)):
         wandered = irls(task, downhill=False).coef  # R's own path may end up somewhere better
         starts = [] if wandered is None else [wandered]
-        starts += scattered_starts(task) if task.source.is_small else []
+        starts += scattered_starts(task, flat) if task.source.is_small else []
         climbs += [route(task, start, precise) for start in starts]
     best = _best(climbs)
     if not math.isfinite(best.deviance):
