@@ -1,12 +1,67 @@
-"""What the benchmarks share."""
+"""What the benchmarks share: one way to time a call, in Python and in R.
 
+A call is repeated for about a second, and at least twice unless it takes over three seconds.
+Its best time counts. Memory is the rise in the process's peak during the first call.
+"""
+
+import json
+import math
 import os
+import re
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
+from typing import NamedTuple
 
 RSCRIPT = os.environ.get("RSCRIPT") or shutil.which("Rscript")
+STATUS = Path("/proc/self/status")
+
+R_TIMER = """
+options(warn = -1)
+if (requireNamespace("fixest", quietly = TRUE)) fixest::setFixest_nthreads(0)
+measure <- function(name, run) {
+  before <- sum(gc(reset = TRUE)[, 2]); times <- c()
+  repeat {
+    began <- Sys.time(); answer <- run()
+    times <- c(times, as.numeric(Sys.time() - began, units = "secs"))
+    if (length(times) == 1) megabytes <- sum(gc()[, 6]) - before
+    if (sum(times) > (if (length(times) == 1) 3 else 1)) break
+  }
+  cat("\\n@", jsonlite::toJSON(list(name, min(times), megabytes, I(answer)), auto_unbox = TRUE,
+                             digits = NA, na = "null"), "\\n")
+}
+"""
+
+
+class Timing(NamedTuple):
+    seconds: float
+    megabytes: float  # for R, on its own heap only
+    answer: object
+
+    def __str__(self):
+        return f"{self.seconds * 1e3:11.2f} ms{self.megabytes:8.0f} MB"
+
+
+def megabytes(field):
+    if not STATUS.exists():
+        return math.nan
+    return int(re.search(rf"{field}:\s+(\d+)", STATUS.read_text())[1]) / 1024
+
+
+def measure(run):
+    """Time a function of no arguments."""
+    if STATUS.exists():
+        STATUS.with_name("clear_refs").write_text("5")  # resets this process's peak
+    before, times = megabytes("VmRSS"), []
+    while sum(times) < (3 if len(times) == 1 else 1):
+        began = time.perf_counter()
+        answer = run()
+        times.append(time.perf_counter() - began)
+        if len(times) == 1:
+            peak = megabytes("VmHWM") - before
+    return Timing(min(times), peak, answer)
 
 
 def run_r(code, *arguments):
@@ -16,3 +71,27 @@ def run_r(code, *arguments):
         script.write_text(code)
         command = [RSCRIPT, str(script), *map(str, arguments)]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def export_for_r(data, folder):
+    """Write a frame's columns exactly, and give the R code that reads them as `d`."""
+    columns = []
+    for name, column in data.items():
+        path, factor = Path(folder, name), column.dtype == "category"
+        (column.cat.codes if factor else column).to_numpy(float).tofile(path)
+        values = f"readBin({json.dumps(str(path))}, 'double', {len(data)})"
+        if factor:
+            levels = ", ".join(map(json.dumps, column.cat.categories))
+            values = f"structure(as.integer({values}) + 1L, levels = c({levels}), class = 'factor')"
+        columns.append(f"{name} = {values}")
+    return "d <- data.frame(" + ",\n".join(columns) + ")\n"
+
+
+def measure_in_r(setup, calls):
+    """Time R expressions that give numbers. One that fails says why, and is left out."""
+    lines = [
+        f"try(measure({json.dumps(name)}, function() {{{call}}}))" for name, call in calls.items()
+    ]
+    printed = run_r("\n".join([R_TIMER, setup, *lines])).splitlines()
+    results = [json.loads(line[1:]) for line in printed if line.startswith("@")]
+    return {name: Timing(*figures) for name, *figures in results}
