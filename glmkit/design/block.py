@@ -1,8 +1,12 @@
-"""One tile of rows, and the products with the model matrix that fitting needs."""
+"""One tile of rows, and the products with the model matrix that fitting needs.
+
+Tiles are worked on by threads, so these products avoid what holds Python's global lock:
+`np.bincount` on many rows, and `@` when its result is small, where `np.dot` does not.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +16,8 @@ from glmkit.arrays import Floats, Integers
 from glmkit.design.layout import INTERCEPT_ONLY, Coding, Combination, Layout
 
 _SPARSE_TABLE = 2**19  # cells; a larger cross-table is mostly empty in any one tile
+_MANY_ROWS = 8192
+_CACHED = 2**19  # numbers in a temporary array
 
 
 class Tables(NamedTuple):
@@ -71,7 +77,7 @@ class Block:
         if len(coef.numbers) == 1 and self.codes and self.slopes[0] is None:
             result, first = (coef.cells[0] + coef.numbers[0]).take(self.codes[0], axis=0), 1
         else:
-            result, first = self.numbers.T @ coef.numbers, 0
+            result, first = np.dot(self.numbers.T, coef.numbers), 0
         for i in range(first, len(self.codes)):
             part, slope = coef.cells[i].take(self.codes[i], axis=0), self.slopes[i]
             result += part if slope is None else (part.T * slope).T
@@ -86,40 +92,35 @@ class Block:
 
     def transposed(self, values: Floats) -> Combination:
         """Give X'v, for `Layout.contract`."""
-        numbers = self.numbers @ values
+        numbers = np.dot(self.numbers, values)
         if not self.codes:
             return Combination(numbers, ())
-        values = np.asarray(values, float)
+        values, ones = np.asarray(values, float), self.numbers[:1]
         cells = (
-            _cell_sums(codes, values if slope is None else values * slope, group.cells)
+            _cell_sums(codes, group.cells, _scaled(values, slope), ones)[0]
             for group, codes, slope in zip(self.layout.groups, self.codes, self.slopes, strict=True)
         )
         return Combination(numbers, tuple(cells))
 
     def tables(self, weight: Floats | None, signed: bool = False) -> Tables:
         """Give X'WX, for `assemble`. Say `signed` if a weight can be negative."""
-        numbers = self.numbers
-        if weight is None:
-            weighted, square = numbers, numbers @ numbers.T
-        elif signed or self.codes:
-            weighted = numbers * weight
-            square = weighted @ numbers.T
-        else:
-            weighted = numbers * np.sqrt(weight)
-            square = weighted @ weighted.T  # NumPy sees the symmetry, and does half the work
+        numbers, ones = self.numbers, self.numbers[:1]
+        square = _square(numbers, weight, signed)
         if not self.codes:
             return Tables(square, (), (), ())
         sizes = [group.cells for group in self.layout.groups]
-        codes = [c.astype(np.intp) for c in self.codes]
+        codes = [c.astype(np.int32, copy=False) for c in self.codes]
         crosses, squares, pairs = [], [], []
         for j, (code, slope, size) in enumerate(zip(codes, self.slopes, sizes, strict=True)):
-            own = weighted if slope is None else weighted * slope
-            cross = np.array([_cell_sums(code, row, size) for row in own])
+            own = _scaled(ones[0] if weight is None else weight, slope)
+            cross = _cell_sums(code, size, own, numbers)
             crosses.append(cross)
-            squares.append(cross[0] if slope is None else _cell_sums(code, own[0] * slope, size))
+            squares.append(
+                (cross if slope is None else _cell_sums(code, size, own, slope[None]))[0]
+            )
             for i, other in enumerate(self.slopes[:j]):
-                both = own[0] if other is None else own[0] * other
-                pairs.append(_cross_table(codes[i], code, both, (sizes[i], size)))
+                factor = ones if other is None else other[None]
+                pairs.append(_cross_table(codes[i], code, (sizes[i], size), own, factor))
         return Tables(square, tuple(crosses), tuple(squares), tuple(pairs))
 
     def sparse(self) -> sparse.csr_array:
@@ -172,13 +173,43 @@ class Block:
         )
 
 
-def _cell_sums(codes: Integers, values: Floats, cells: int) -> Floats:
-    return np.asarray(np.bincount(codes, values, cells), float)
+def _square(numbers: Floats, weight: Floats | None, signed: bool) -> Floats:
+    """Give X'WX of the numbers. NumPy sees the symmetry in Z Z', and does half the work."""
+    if weight is None:
+        return np.asarray(np.dot(numbers, numbers.T))
+    step = max(_CACHED // len(numbers), 2048)
+    if len(weight) > step:
+        parts = (slice(i, i + step) for i in range(0, len(weight), step))
+        return np.asarray(sum(_square(numbers[:, rows], weight[rows], signed) for rows in parts))
+    scaled = numbers * (weight if signed else np.sqrt(weight))
+    return np.asarray(np.dot(scaled, (numbers if signed else scaled).T))
 
 
-def _cross_table(a: Integers, b: Integers, weight: Floats, shape: tuple[int, int]) -> Coding:
+def _scaled(values: Floats, slope: Floats | None) -> Floats:
+    return values if slope is None else values * slope
+
+
+@lru_cache(maxsize=4)
+def _one_each(rows: int) -> Integers:
+    return np.arange(rows + 1, dtype=np.int32)
+
+
+def _cell_sums(codes: Integers, cells: int, weight: Floats, columns: Floats) -> Floats:
+    """Give columns x cells: the weighted sum of each column in each cell."""
+    rows = len(codes)
+    if rows < _MANY_ROWS:
+        return np.array([np.bincount(codes, weight * c, cells) for c in columns], float)
+    members = sparse.csc_array(
+        (weight, codes.astype(np.int32, copy=False), _one_each(rows)), (cells, rows)
+    )
+    return np.array([members @ column for column in columns])
+
+
+def _cross_table(
+    a: Integers, b: Integers, shape: tuple[int, int], weight: Floats, factor: Floats
+) -> Coding:
     if shape[0] * shape[1] > _SPARSE_TABLE:
-        return sparse.csr_array((weight, (a, b)), shape)
+        return sparse.csr_array((weight * factor[0], (a, b)), shape)
     pair = a * shape[1]
     pair += b
-    return _cell_sums(pair, weight, shape[0] * shape[1]).reshape(shape)
+    return _cell_sums(pair, shape[0] * shape[1], weight, factor).reshape(shape)

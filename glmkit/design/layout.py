@@ -20,7 +20,7 @@ Coding: TypeAlias = Any  # a dense array when it is small, or else a sparse.csr_
 
 SMALL_MATRIX = 20_000  # entries; below this, one dense tile is quicker than codes
 ABSORB_LEVELS = 200  # from here up, the largest factor is eliminated from X'WX
-_TABLE_CELLS = 32_768  # a cross-table should be no larger than the tile that fills it
+_TABLE_CELLS = 100_000  # a cross-table should be no larger than the tile that fills it
 _DENSE_CODING = 100_000  # entries
 
 
@@ -71,8 +71,9 @@ class Layout:
 
     @property
     def tile_rows(self) -> int:
-        """The rows in a tile: few enough for the cache, enough to outweigh each call's cost."""
-        rows = 32_768 if self.height <= 12 else 16_384 if self.height <= 48 else 4096
+        """The most rows in a tile: few enough for the cache, but with each call on them long
+        enough that threads seldom wait for Python's lock."""
+        rows = min(2**17, max(2**21 // self.height, 4096))
         return max([rows, *(2 * group.cells for group in self.groups)])
 
     def expand(self, coef: Floats) -> Combination:

@@ -13,12 +13,18 @@ Rows = slice | Integers
 def spans(layout: Layout, frame: Frame) -> list[range]:
     """Split the rows used into tiles of nearly equal size."""
     rows = frame.size if frame.rows is None else len(frame.rows)
-    count = max(-(-rows // layout.tile_rows), 1)
+    count = max(-(-rows // layout.tile_rows), min(rows // 2**15, 4), 1)
+    count += count % 2 if count > 1 else 0  # cores come in even numbers
     return [range(rows * i // count, rows * (i + 1) // count) for i in range(count)]
 
 
-def cut(design: Design, layout: Layout, frame: Frame, span: range) -> Block:
-    """Make the block of one span. Its response and weights are still as the user gave them."""
+def cut(
+    design: Design, layout: Layout, frame: Frame, span: range, store: Floats | None = None
+) -> Block:
+    """Make the block of one span. Its response and weights are still as the user gave them.
+
+    `store` has room for all the spans' numbers: one large array is quicker to get than many.
+    """
     rows: Rows = slice(span.start, span.stop)
     if frame.rows is not None:
         rows = frame.rows[rows]
@@ -26,7 +32,8 @@ def cut(design: Design, layout: Layout, frame: Frame, span: range) -> Block:
     def copy(values: Floats | None) -> Floats | None:
         return None if values is None else np.array(values[..., rows], float)
 
-    numbers = np.empty((layout.height, len(span)))
+    room = np.empty((len(span), layout.height)) if store is None else store[span.start : span.stop]
+    numbers = room.reshape(layout.height, len(span))
     numbers[0] = 1.0
     for term, first in layout.dense:
         numbers[first : first + len(term.columns)] = term_columns(design, term, frame, rows)

@@ -168,7 +168,8 @@ def _cloglog_means(eta: Floats) -> Means:
 
 def _log_means(eta: Floats) -> Means:
     mu = np.exp(eta)
-    np.maximum(mu, TINY, out=mu)
+    if mu.size and mu.min() < TINY:  # rare, and the test is much quicker than the cure
+        np.maximum(mu, TINY, out=mu)
     return Means(mu, mu)
 
 

@@ -17,7 +17,7 @@ def _y_log1p(y: Floats, change: Floats) -> Floats:
 
     Written with log1p, a deviance keeps its digits when counts are in the trillions.
     """
-    np.maximum(change, _ALMOST_MINUS_ONE, out=change)
+    change.clip(_ALMOST_MINUS_ONE, math.inf, out=change)
     np.log1p(change, out=change)
     change *= y
     return change

@@ -169,7 +169,7 @@ def close(task: Task, coef: Floats, previous: Floats | None, precise: bool) -> C
             if moved is not None and not family.has_constant_weights:
                 weight = family.working(eta - moved, y, weights).weight
             residual = np.divide(now.score, now.weight, np.zeros(len(y)), where=now.weight > 0)
-            result = Closing(now.deviance, float((weight * residual) @ residual))
+            result = Closing(now.deviance, float((weight * residual).dot(residual)))
         if moved is None:
             return result
         return result._replace(

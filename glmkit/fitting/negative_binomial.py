@@ -126,7 +126,7 @@ def _at_means(task: Task, fit: Solution) -> Source:
 
 
 def _total(block: Block, values: Floats) -> float:
-    return float(values.sum() if block.weights is None else values @ block.weights)
+    return float(values.sum() if block.weights is None else values.dot(block.weights))
 
 
 def _best_theta(means: Source, tally: Tally, start: float | None) -> tuple[float, float]:

@@ -85,11 +85,14 @@ class MemorySource(Source):
         if layout is None:
             layout = plan_layout(design, frame.size if frame.rows is None else len(frame.rows))
 
+        tiles = spans(layout, frame)
+        store = np.empty((tiles[-1].stop, layout.height))
+
         def make(span: range) -> Block:
-            block = cut(design, layout, frame, span)
+            block = cut(design, layout, frame, span, store)
             return block if finish is None else finish(block)
 
-        blocks = tuple(in_order(make, spans(layout, frame), threads))
+        blocks = tuple(in_order(make, tiles, threads))
         return cls(layout, blocks, frame.index, frame.rows, threads)
 
     @cached_property
