@@ -1,5 +1,10 @@
 """The errors that glmkit raises."""
 
+from collections.abc import Collection
+from typing import TypeVar
+
+T = TypeVar("T")
+
 
 class GlmkitError(ValueError):
     """Base of every error that glmkit raises. The message names the cause and the fix.
@@ -29,3 +34,11 @@ class LimitError(GlmkitError):
 
 class ConvergenceError(GlmkitError):
     """No maximum of the likelihood was found."""
+
+
+def one_of(keyword: str, value: object, choices: Collection[T]) -> T:
+    """Give the choice that a keyword's value names, whatever its case, or refuse the value."""
+    for choice in choices:
+        if isinstance(value, str | int) and str(choice).lower() == str(value).lower():
+            return choice
+    raise GlmkitError(f"{keyword}= must be one of {', '.join(map(repr, choices))}; got {value!r}.")

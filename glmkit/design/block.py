@@ -64,6 +64,17 @@ class Block:
         copies = np.ones(len(self)) if self.frequency is None else self.frequency
         return copies if self.weights is None else copies * (self.weights > 0)
 
+    @property
+    def sizes(self) -> Floats:
+        """The weight of one response in its distribution: for a proportion, its trials."""
+        return self.prior if self.trials is None else self.trials
+
+    @property
+    def repeats(self) -> Floats:
+        """How often each proportion counts. As in R, weights beside cbind() repeat a row."""
+        sizes = self.sizes
+        return self.copies * np.divide(self.prior, sizes, sizes * 0, where=sizes > 0)
+
     @cached_property
     def idle(self) -> Integers | None:
         """The rows with zero weight, if there are any."""
@@ -81,7 +92,7 @@ class Block:
         for i in range(first, len(self.codes)):
             part, slope = coef.cells[i].take(self.codes[i], axis=0), self.slopes[i]
             result += part if slope is None else (part.T * slope).T
-        return result
+        return np.asarray(result)
 
     def predictor(self, coef: Combination, part: int = 0) -> Floats:
         """Give X b + offset."""
@@ -101,6 +112,14 @@ class Block:
             for group, codes, slope in zip(self.layout.groups, self.codes, self.slopes, strict=True)
         )
         return Combination(numbers, tuple(cells))
+
+    def totals(self, values: Floats, groups: Integers, count: int, coef: Combination) -> Floats:
+        """Give count x k: the sum of v X B over each group of rows, without forming X B."""
+        result = np.dot(_cell_sums(groups, count, values, self.numbers).T, coef.numbers)
+        for codes, slope, cells in zip(self.codes, self.slopes, coef.cells, strict=True):
+            factor = self.numbers[:1] if slope is None else slope[None]
+            result += _cross_table(groups, codes, (count, len(cells)), values, factor) @ cells
+        return np.asarray(result)
 
     def tables(self, weight: Floats | None, signed: bool = False) -> Tables:
         """Give X'WX, for `assemble`. Say `signed` if a weight can be negative."""

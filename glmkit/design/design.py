@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,11 @@ class Frame:
     def index(self) -> "pd.Index[Any]":
         return self.table.index
 
+    @property
+    def kept(self) -> int:
+        """The number of rows kept."""
+        return self.size if self.rows is None else len(self.rows)
+
 
 @dataclass(frozen=True, eq=False)
 class Design:
@@ -113,6 +119,13 @@ class Design:
     @property
     def intercept(self) -> bool:
         return self.parsed.parts[0].intercept
+
+    @cached_property
+    def part_columns(self) -> tuple[Mask, ...]:
+        """For each part of the formula, its columns."""
+        first = sum(len(term.columns) for term in self.terms if term.part == 0)
+        later = np.arange(len(self.names)) >= first
+        return (~later, later)[: self.parts]
 
     def encode(
         self,

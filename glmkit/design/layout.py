@@ -105,10 +105,16 @@ class Layout:
         )
 
 
+    def with_constant(self) -> "Layout":
+        """Give the same blocks one more column, of ones, for a parameter that all rows share."""
+        rows, columns = np.append(self.rows, 0), np.append(self.columns, self.width)
+        return replace(self, width=self.width + 1, rows=rows, columns=columns)
+
+
 INTERCEPT_ONLY = Layout(1, 1, (), np.zeros(1, np.intp), np.zeros(1, np.intp))
 
 
-def plan_layout(design: Design, rows: int) -> Layout:
+def plan_layout(design: Design, rows: int, absorb: bool = True) -> Layout:
     """Choose the storage for a design that has about this many rows."""
     coded = [] if rows * len(design.names) <= SMALL_MATRIX else _worth_coding(design)
     first_rows: dict[object, int] = {((), ()): 0}  # a term in both parts is stored once
@@ -127,6 +133,7 @@ def plan_layout(design: Design, rows: int) -> Layout:
         number_rows += range(first, first + len(term.columns))
         columns += term.columns
     groups, absorbs = _groups(design, coded, rows, height) if coded else ((), False)
+    absorbs &= absorb
     stored = np.array(number_rows, np.intp), np.array(columns, np.intp)
     return Layout(len(design.names), height, tuple(dense), *stored, groups, absorbs)
 

@@ -67,7 +67,7 @@ def model_matrix(
 
 def dense_matrix(design: Design, frame: Frame) -> Floats:
     """The kept rows by the design's columns."""
-    size = frame.size if frame.rows is None else len(frame.rows)
+    size = frame.kept
     if size * len(design.names) > MAX_CELLS:
         raise LimitError(
             f"A matrix of {size:,} rows and {len(design.names):,} columns is past the limit of "

@@ -12,7 +12,7 @@ Rows = slice | Integers
 
 def spans(layout: Layout, frame: Frame) -> list[range]:
     """Split the rows used into tiles of nearly equal size."""
-    rows = frame.size if frame.rows is None else len(frame.rows)
+    rows = frame.kept
     count = max(-(-rows // layout.tile_rows), min(rows // 2**15, 4), 1)
     count += count % 2 if count > 1 else 0  # cores come in even numbers
     return [range(rows * i // count, rows * (i + 1) // count) for i in range(count)]

@@ -6,13 +6,14 @@ half the scaled deviance. So each distribution gives only the first, and nothing
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
 from glmkit.arrays import Floats
-from glmkit.families.special import rising
+from glmkit.families.special import Rising, rising
 
 _LOG_2PI = math.log(2 * math.pi)
 
@@ -27,6 +28,25 @@ def _log_factorial_excess(k: Floats) -> Floats:
 def is_whole(y: Floats) -> bool:
     """Tell whether all values are whole numbers, up to rounding error."""
     return bool((np.abs(y - np.rint(y)) <= 1e-7 * np.maximum(y, 1)).all())
+
+
+def quantile(
+    cdf: Callable[[Floats], Floats], chance: Floats | float, guess: Floats, whole: bool = True
+) -> Floats:
+    """Give the least value, not below 0, at which each row's cdf reaches a chance."""
+    high = np.ceil(guess) + 1 if whole else guess.copy()
+    low = np.full(len(high), -1.0 if whole else 0.0)
+    for _ in range(200):
+        if not (short := cdf(high) < chance).any():
+            break
+        low, high = np.where(short, high, low), np.where(short, 2 * high, high)
+    for _ in range(200):
+        if not (high - low > np.maximum(1e-9 * high, whole)).any():
+            break
+        middle = np.ceil((low + high) / 2) if whole else (low + high) / 2
+        short = cdf(middle) < chance
+        low, high = np.where(short, middle, low), np.where(short, high, middle)
+    return high
 
 
 class Distribution(ABC):
@@ -137,6 +157,26 @@ class Binomial(Distribution):
 
 
 @dataclass(frozen=True)
+class MixedBinomial(Binomial):
+    """The binomial whose probability is drawn from a beta distribution with a + b = precision."""
+
+    precision: float
+
+    def cdf(self, y: Floats, mu: Floats, weights: Floats, dispersion: float) -> Floats:
+        from scipy import stats
+
+        events, mu = np.floor(y * weights + 1e-7), mu.clip(1e-15, 1 - 1e-15)
+        a, b = mu * self.precision, (1 - mu) * self.precision
+        return np.asarray(stats.betabinom.cdf(events, np.rint(weights), a, b))
+
+    def draw(
+        self, rng: np.random.Generator, mu: Floats, weights: Floats, dispersion: float
+    ) -> Floats:
+        a, b = np.maximum([mu * self.precision, (1 - mu) * self.precision], 1e-300)
+        return super().draw(rng, rng.beta(a, b), weights, dispersion)
+
+
+@dataclass(frozen=True)
 class Counts(Distribution):
     """The negative binomial, which is the Poisson at an infinite theta."""
 
@@ -158,6 +198,17 @@ class Counts(Distribution):
         if math.isinf(self.theta):
             return poisson - mu
         return poisson + rising(self.theta, y).log - (y + self.theta) * np.log1p(mu / self.theta)
+
+    def mixing(self, y: Floats, mu: Floats) -> Rising:
+        """Give what theta adds to the Poisson's log mass, apart from `rising(theta, y)`.
+
+        The derivatives are in log theta.
+        """
+        theta = self.theta
+        growth, share = np.log1p(mu / theta), mu / (mu + theta)
+        own, pull = theta * growth, (y + theta) * share
+        second = 2 * theta * share - pull * (1 - share) - own
+        return Rising(mu - y * growth - own, pull - own, second)
 
     def cdf(self, y: Floats, mu: Floats, weights: Floats, dispersion: float) -> Floats:
         beyond = np.floor(np.maximum(y, 0)) + 1

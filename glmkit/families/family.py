@@ -1,7 +1,7 @@
 """A family: a link, a variance function and, unless it is quasi, a distribution."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from glmkit.arrays import Floats
+from glmkit.errors import GlmkitError
 from glmkit.families.distributions import Distribution
 from glmkit.families.links import Link, Means
 from glmkit.families.variances import BinomialVariance, PowerVariance, Variance
@@ -44,6 +45,16 @@ class Family:
 
     def __repr__(self) -> str:
         return f"Family: {self.name}\nLink function: {self.link.name}"
+
+    @property
+    def law(self) -> Distribution:
+        """The distribution, for work that cannot do without one."""
+        if self.distribution is None:
+            raise GlmkitError(
+                f"This needs the response's distribution, and the {self.name} family gives only "
+                "a mean and a variance. For overdispersed data, fit glm_nb() or glm_betabin()."
+            )
+        return self.distribution
 
     @property
     def takes_proportions(self) -> bool:
@@ -118,6 +129,24 @@ class Family:
         """Tell whether every linear predictor gives a valid mean."""
         low, high = self.bounds
         return not self.is_bounded or not eta.size or bool(low < eta.min() and eta.max() < high)
+
+    def mean(self, etas: Sequence[Floats]) -> Floats:
+        """Give the mean of the response, from a linear predictor for each part of the formula."""
+        return np.asarray(self.link.inverse(etas[0]), float)
+
+    def mean_slopes(self, etas: Sequence[Floats]) -> list[Floats]:
+        """Give the mean's derivative in each linear predictor."""
+        return [self.link.means(etas[0]).slope]
+
+    def cdf(self, y: Floats, etas: Sequence[Floats], sizes: Floats, dispersion: float) -> Floats:
+        """Give the probability of a response no larger than y."""
+        return self.law.cdf(y, self.link.inverse(etas[0]), sizes, dispersion)
+
+    def draw(
+        self, rng: np.random.Generator, etas: Sequence[Floats], sizes: Floats, dispersion: float
+    ) -> Floats:
+        """Draw one response for each row."""
+        return self.law.draw(rng, self.link.inverse(etas[0]), sizes, dispersion)
 
     def deviance(self, eta: Floats, y: Floats, weights: Floats | None) -> float:
         """Give the deviance, which is not finite if a mean is invalid."""

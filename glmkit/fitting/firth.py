@@ -70,9 +70,8 @@ class FirthProblem(GlmProblem):
             point = self._evaluate(restricted.coef, free & self._whole[1].kept, None)
             return float(point.score @ point.invert().solve(point.score))
 
-    def information(self, solution: Solution) -> Solution:
-        """Give the solution with the inverse of plain X'WX, which is what hat values use."""
-        return replace(solution, inverse=self._fisher(solution.coef)[0] or solution.inverse)
+    def information(self, solution: Solution) -> Inverse:
+        return self._fisher(solution.coef)[0] or solution.inverse
 
     def _longest(self, step: Floats) -> float:
         """Keep a typical predictor from moving by more than 5, as far out the surface is flat."""

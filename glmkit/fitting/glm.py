@@ -1,7 +1,7 @@
 """The generalized linear model as a problem."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from glmkit.arrays import Floats, Mask
 from glmkit.design.block import Block
 from glmkit.design.layout import INTERCEPT_ONLY
-from glmkit.errors import GlmkitError
+from glmkit.errors import one_of
 from glmkit.families import Family, Working
 from glmkit.fitting.maximum import fit_glm
 from glmkit.fitting.problem import Problem
@@ -86,8 +86,7 @@ class GlmProblem(Problem):
         def of(block: Block) -> float:
             if block.weights is None and not block.y.dot(1 - block.y):
                 return -family.deviance(predictor(block), block.y, None) / 2
-            size = block.prior if block.trials is None else block.trials
-            repeats = block.copies * np.divide(block.prior, size, size * 0, where=size > 0)
+            size, repeats = block.sizes, block.repeats
             trials = np.rint(size)
             y = np.divide(np.rint(size * block.y), trials, trials * 0, where=trials > 0)
             deviance = family.deviance(predictor(block), y, repeats * trials)
@@ -138,6 +137,10 @@ class GlmProblem(Problem):
 
         return rule
 
+    def scores(self, solution: Solution) -> Callable[[Block], Sequence[Floats]]:
+        rule = self.working(solution)
+        return lambda block: [rule(block).score]
+
     def score_statistic(self, restricted: Solution, free: Mask) -> float:
         rule = self.working(replace(restricted, previous=None))
         with self.source.working(), np.errstate(all="ignore"):
@@ -147,10 +150,7 @@ class GlmProblem(Problem):
             return float(sums.score @ inverse.solve(sums.score))
 
     def residuals(self, solution: Solution, kind: str) -> Callable[[Block], Floats]:
-        if kind not in RESIDUALS:
-            raise GlmkitError(
-                f"There are no {kind!r} residuals. Use one of {', '.join(map(repr, RESIDUALS))}."
-            )
+        kind = one_of("type", kind, RESIDUALS)
         family, fitted = solution.family, self.predictor(solution)
         anywhere = solution.predictor(self.source.layout)
 

@@ -137,13 +137,8 @@ def _best_theta(means: Source, tally: Tally, start: float | None) -> tuple[float
         theta = math.exp(parameters[0])
 
         def of(block: Block) -> Floats:
-            mu, y = block.offset, block.y
-            assert mu is not None
-            growth, share = np.log1p(mu / theta), mu / (mu + theta)
-            own, pull = theta * _total(block, growth), (y + theta) * share
-            value = _total(block, mu - y * growth) - own
-            second = _total(block, 2 * theta * share - pull * (1 - share)) - own
-            return np.array([value, _total(block, pull) - own, second])
+            assert block.offset is not None
+            return np.array([_total(block, v) for v in Counts(theta).mixing(block.y, block.offset)])
 
         value, first, second = means.sum(of) + np.array(rising(theta, tally.values)) @ tally.weights
         return Point(value, np.array([first]), lambda: uphill_inverse(np.array([[-second]])))

@@ -1,7 +1,7 @@
 """A likelihood on some rows: what tests, profiles and residuals need, whatever the model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -10,6 +10,7 @@ import numpy as np
 
 from glmkit.arrays import Floats, Mask
 from glmkit.design.block import Block
+from glmkit.fitting.inverse import Inverse
 from glmkit.fitting.solution import Restriction, Solution
 from glmkit.fitting.source import Source
 
@@ -51,21 +52,21 @@ class Problem(ABC):
     def null_deviance(self, solution: Solution, intercept: bool) -> float:
         """Give the deviance with the offset, and the intercept if there is one, alone."""
 
+    @abstractmethod
+    def scores(self, solution: Solution) -> Callable[[Block], Sequence[Floats]]:
+        """Make the function that gives each row's score in each of the model's `Predictors`."""
+
+    def information(self, solution: Solution) -> Inverse:
+        """Give the inverse of the unpenalised information, for hat values and sandwiches."""
+        return solution.inverse
+
     def for_profile(self, solution: Solution) -> "Problem":
         """Give the problem whose profile gives confidence intervals."""
         return self
 
     def refit(self, parent: Solution, restriction: Restriction) -> Solution:
         """Fit a sub-model, starting from where the parent's covariance says that it lies."""
-        held = np.flatnonzero(parent.kept & ~restriction.free)
-        irregular = parent.limit is not None or parent.on_boundary or not parent.inverse.accurate
-        if irregular or len(held) > _WARM_START or restriction.directions is not None:
-            return self.solve(restriction)
-        gap = np.zeros(len(parent.inverse.root))
-        change = (restriction.values - parent.coef)[held]
-        gap[held] = np.linalg.lstsq(*_balanced(parent.inverse.matrix(held), change), rcond=None)[0]
-        gap[held] /= np.sqrt(parent.inverse.diagonal()[held]).clip(1e-150)
-        return self.solve(restriction, parent.coef + parent.inverse.solve(gap)[: len(parent.coef)])
+        return self.solve(restriction, nearby(parent, restriction))
 
     @cached_property
     def counts(self) -> Counts:
@@ -81,6 +82,19 @@ class Problem(ABC):
     def everything(self) -> Restriction:
         """Give the restriction that holds nothing."""
         return Restriction.to(np.ones(self.source.layout.width, bool))
+
+
+def nearby(parent: Solution, restriction: Restriction) -> Floats | None:
+    """Guess a sub-model's coefficients by taking the parent's log-likelihood to be quadratic."""
+    held = np.flatnonzero(parent.kept & ~restriction.free)
+    irregular = parent.limit is not None or parent.on_boundary or not parent.inverse.accurate
+    if irregular or len(held) > _WARM_START or restriction.directions is not None:
+        return None
+    gap = np.zeros(len(parent.inverse.root))
+    change = (restriction.values - parent.coef)[held]
+    gap[held] = np.linalg.lstsq(*_balanced(parent.inverse.matrix(held), change), rcond=None)[0]
+    gap[held] /= np.sqrt(parent.inverse.diagonal()[held]).clip(1e-150)
+    return parent.coef + parent.inverse.solve(gap)[: len(parent.coef)]
 
 
 def _balanced(matrix: Floats, vector: Floats) -> tuple[Floats, Floats]:

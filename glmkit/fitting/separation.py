@@ -96,6 +96,14 @@ def describe_limit(task: Task, cone: Cone, direction: Floats, rest: Run) -> Limi
         interior = cone.interior()
         direction = direction if interior is None else interior
     rays = cone.rays(direction)
+    moved = task.source.layout.expand(direction)
+    rows = task.source.sum(lambda block: block.copies @ (np.abs(block.times(moved)) > NONZERO))
+    signs = limit_signs(null, rays, sizes)
+    return Limit(signs, direction, rays, cone.probe, rest.rank.kept, float(rows))
+
+
+def limit_signs(null: sparse.csc_array, rays: sparse.csc_array, sizes: Floats) -> Floats:
+    """Give 0 for the coefficients that the other rows fix, and else the way that the rays go."""
 
     def relative(vectors: sparse.csc_array) -> sparse.csc_array:
         scaled = vectors * sizes[:, None]
@@ -104,7 +112,4 @@ def describe_limit(task: Task, cone: Cone, direction: Floats, rest: Run) -> Limi
 
     diverges = abs(relative(null)).max(axis=1).toarray().ravel() > 1e-9
     each = sparse.eye_array(len(sizes), format="csr")
-    signs = np.where(diverges, np.sign(limit_of(each, relative(rays), 1e-9)), 0.0)
-    moved = task.source.layout.expand(direction)
-    rows = task.source.sum(lambda block: block.copies @ (np.abs(block.times(moved)) > NONZERO))
-    return Limit(signs, direction, rays, cone.probe, rest.rank.kept, float(rows))
+    return np.where(diverges, np.sign(limit_of(each, relative(rays), 1e-9)), 0.0)

@@ -1,7 +1,7 @@
 """Sources of blocks. Every statistic is a pure function of a block, merged over a source."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats, Integers
-from glmkit.design import Design, Frame
+from glmkit.design import Design, Frame, Table
 from glmkit.design.block import Block
 from glmkit.design.layout import SMALL_MATRIX, Layout, plan_layout
 from glmkit.design.tiles import cut, spans
@@ -60,6 +60,18 @@ class Source(ABC):
     def quantiles(self, function: Callable[[Block], Floats], shares: Floats) -> Floats:
         """Give R's default quantiles of one value for each row, with frequencies counted."""
 
+    @abstractmethod
+    def portions(
+        self,
+        function: Callable[["MemorySource"], T],
+        merge: Callable[[T, T], T] = add,
+        columns: Collection[str] = (),
+    ) -> T:
+        """Merge the function's value on each run of rows that is in memory with its table.
+
+        The tables hold the model's own columns, and these `columns` too.
+        """
+
     def working(self) -> AbstractContextManager[None]:
         """Enclose a run of passes, so that BLAS's threads are set once for all of them."""
         return nullcontext() if self.is_small else single_threaded_blas()
@@ -71,7 +83,7 @@ class MemorySource(Source):
 
     layout: Layout
     blocks: tuple[Block, ...]
-    labels: pd.Index  # of all the rows in the data
+    table: Table  # the data, with all its rows
     rows: Integers | None  # positions of the rows used; None for all
     threads: int
     changes: tuple[Change, ...] = ()
@@ -83,7 +95,7 @@ class MemorySource(Source):
     ) -> "MemorySource":  # fmt: skip
         """Cut a frame into tiles. `finish` checks and completes each one while it is in cache."""
         if layout is None:
-            layout = plan_layout(design, frame.size if frame.rows is None else len(frame.rows))
+            layout = plan_layout(design, frame.kept)
 
         tiles = spans(layout, frame)
         store = np.empty((tiles[-1].stop, layout.height))
@@ -93,12 +105,16 @@ class MemorySource(Source):
             return block if finish is None else finish(block)
 
         blocks = tuple(in_order(make, tiles, threads))
-        return cls(layout, blocks, frame.index, frame.rows, threads)
+        return cls(layout, blocks, frame.table, frame.rows, threads)
 
     @cached_property
     def index(self) -> pd.Index:
         """The labels of the rows used."""
-        return self.labels if self.rows is None else self.labels[self.rows]
+        return self.table.index if self.rows is None else self.table.index[self.rows]
+
+    def column(self, name: str) -> "pd.Series[Any]":
+        """Give a column of the data, in the rows used."""
+        return self.table.series(name, self.rows)
 
     @cached_property
     def is_small(self) -> bool:
@@ -121,13 +137,24 @@ class MemorySource(Source):
             return replace(mapped, blocks=tuple(mapped.each(lambda block: block)), changes=())
         return mapped
 
+    def portions(
+        self,
+        function: Callable[["MemorySource"], T],
+        merge: Callable[[T, T], T] = add,
+        columns: Collection[str] = (),
+    ) -> T:
+        return function(self)
+
     def each(self, function: Callable[[Block], T]) -> list[T]:
         """Give the function's value on each block."""
         return self.sum(lambda block: [function(block)], list.__iadd__)
 
+    def values(self, function: Callable[[Block], Floats]) -> Floats:
+        """Give one value for each row."""
+        return np.concatenate(self.each(function))
+
     def series(self, function: Callable[[Block], Floats], name: str | None = None) -> Any:
-        values = np.concatenate(self.each(function))
-        return pd.Series(values, index=self.index.view(), name=name, copy=False)
+        return pd.Series(self.values(function), index=self.index.view(), name=name, copy=False)
 
     def frame(self, function: Callable[[Block], Mapping[str, Floats]]) -> Any:
         parts = self.each(function)
@@ -135,7 +162,7 @@ class MemorySource(Source):
         return pd.DataFrame(columns, index=self.index.view(), copy=False)
 
     def quantiles(self, function: Callable[[Block], Floats], shares: Floats) -> Floats:
-        values = np.concatenate(self.each(function))
+        values = self.values(function)
         if self.blocks[0].frequency is None:
             return np.asarray(np.quantile(values, shares, overwrite_input=True))
         order = np.argsort(values)

@@ -1,6 +1,7 @@
 """Evaluate expressions on rows of data. Nothing runs but the functions registered for formulas."""
 
 import difflib
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar, cast
@@ -46,7 +47,7 @@ KNOWN_NAMES: dict[str, Value] = {
     **dict.fromkeys(["pi", "np.pi"], _PI),
     "np.inf": _INF,
     "np.nan": _NAN,
-    "np.e": Vector(np.array([np.e])),
+    "np.e": Vector(np.array([math.e])),
 }
 _PACKAGES = (None, "base", "stats", "splines")
 

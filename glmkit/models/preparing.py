@@ -75,7 +75,7 @@ def set_up(
     choices = {name: given[name] for name in (*PER_ROW, "contrasts", "functions") if name in given}
     design, frame = learn(formula, data, scope=scope, parts=parts, **choices)
     layout = checked(
-        design, plan_layout(design, frame.size if frame.rows is None else len(frame.rows))
+        design, plan_layout(design, frame.kept)
     )
     whole_for = fitter.__name__ if whole_counts else None
     reader = ResponseReader(str(design.response_name), design.response_levels, family, whole_for)
