@@ -18,40 +18,61 @@ from glmkit.families import (
     quasipoisson,
     tweedie,
 )
+from glmkit.likelihood import BetaBinomial, GammaPoisson, mle
+from glmkit.models.beta_binomial import glm_betabin
+from glmkit.models.comparing import anova, compare
 from glmkit.models.fit import Fit
 from glmkit.models.generalized import glm
 from glmkit.models.linear import lm
+from glmkit.models.loading import load
 from glmkit.models.negative_binomial import glm_nb
+from glmkit.models.published import from_coefficients
 from glmkit.models.summarising import summary
+from glmkit.models.two_part import hurdle, zeroinfl
+from glmkit.odds_and_logits import expit, logit, odds, probability
 from glmkit.rules import LinearModel, LinearModelType, Predictor
 
 __all__ = [
+    "BetaBinomial",
     "ConvergenceError",
     "DataError",
     "Family",
     "Fit",
     "FormulaError",
     "Gamma",
+    "GammaPoisson",
     "GlmkitError",
     "LimitError",
     "LinearModel",
     "LinearModelType",
     "Link",
     "Predictor",
+    "anova",
     "binomial",
+    "compare",
     "datasets",
+    "expit",
+    "from_coefficients",
     "gaussian",
     "glm",
+    "glm_betabin",
     "glm_nb",
+    "hurdle",
     "inverse_gaussian",
     "lm",
+    "load",
+    "logit",
+    "mle",
     "model_matrix",
     "negative_binomial",
+    "odds",
     "poisson",
     "power",
+    "probability",
     "quasi",
     "quasibinomial",
     "quasipoisson",
     "summary",
     "tweedie",
+    "zeroinfl",
 ]

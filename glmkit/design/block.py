@@ -59,10 +59,14 @@ class Block:
         return weights if self.frequency is None else weights / self.frequency
 
     @property
+    def occurrences(self) -> Floats:
+        """The frequency of each row."""
+        return np.ones(len(self)) if self.frequency is None else self.frequency
+
+    @property
     def copies(self) -> Floats:
         """The number of observations that each row stands for: 0 if its weight is 0."""
-        copies = np.ones(len(self)) if self.frequency is None else self.frequency
-        return copies if self.weights is None else copies * (self.weights > 0)
+        return self.occurrences if self.weights is None else self.occurrences * (self.weights > 0)
 
     @property
     def sizes(self) -> Floats:

@@ -76,6 +76,10 @@ class Layout:
         rows = min(2**17, max(2**21 // self.height, 4096))
         return max([rows, *(2 * group.cells for group in self.groups)])
 
+    def is_small(self, rows: int) -> bool:
+        """Tell whether a pass over this many rows costs next to nothing."""
+        return rows * self.height <= SMALL_MATRIX and self.width <= 64
+
     def expand(self, coef: Floats) -> Combination:
         """Prepare coefficients for `Block.times`, once for all the tiles."""
         if self.is_plain:
@@ -103,7 +107,6 @@ class Layout:
             rows=np.append(self.rows, self.height + np.arange(count)),
             columns=np.append(self.columns, self.width + np.arange(count)),
         )
-
 
     def with_constant(self) -> "Layout":
         """Give the same blocks one more column, of ones, for a parameter that all rows share."""

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -74,8 +74,10 @@ def learn_partitions(
     scope: Mapping[str, object] = NO_SCOPE,
     parts: int = 1,
     **given: object,
-) -> Design:
+) -> tuple[Design, int, int]:
     """Learn the design that `learn` would from all the partitions together.
+
+    It comes with the numbers of rows kept, and dropped for missing values.
 
     `given` holds the per-row keywords, as expressions. `design.encode(partition, response=True)`
     then evaluates each partition's rows.
@@ -96,7 +98,8 @@ def learn_partitions(
                 )
         summarise = partial(_partition_census, formula=parsed, keywords=keywords)
         census = learner.reduce(summarise, _Census.merge)
-        return _design(learner, parsed, keywords, census, contrasts, parts)
+        design = _design(learner, parsed, keywords, census, contrasts, parts)
+        return design, census.kept, census.missing
 
 
 def _mentioned(formula: Formula) -> list[Node]:
@@ -164,6 +167,8 @@ class _Census:
 
     size: int
     chosen: int
+    kept: int
+    missing: int
     gaps: dict[str, int]
     shapes: dict[str, _Shape] | None  # by text, and "~" for the response; None if no rows
 
@@ -172,7 +177,11 @@ class _Census:
         if self.shapes is not None and other.shapes is not None:
             shapes = {k: _merged(k, shape, other.shapes[k]) for k, shape in self.shapes.items()}
         gaps = Counter(self.gaps) + Counter(other.gaps)
-        return _Census(self.size + other.size, self.chosen + other.chosen, gaps, shapes)
+        counts = (
+            getattr(self, n) + getattr(other, n) for n in ("size", "chosen", "kept", "missing")
+        )
+        size, chosen, kept, missing = counts
+        return _Census(size, chosen, kept, missing, gaps, shapes)
 
 
 def _merged(name: str, one: _Shape, other: _Shape) -> _Shape:
@@ -190,8 +199,10 @@ def _partition_census(evaluator: Evaluator, formula: Formula, keywords: dict[str
 
 def _census(evaluator: Evaluator, formula: Formula, selection: Selection) -> _Census:
     size, keep = evaluator.table.size, selection.keep
-    if not (size if keep is None else keep.any()):
-        return _Census(size, selection.chosen, selection.gaps, None)
+    kept = size if keep is None else int(np.count_nonzero(keep))
+    census = _Census(size, selection.chosen, kept, selection.missing, selection.gaps, None)
+    if not kept:
+        return census
 
     def shape(value: Value) -> _Shape:
         if isinstance(value, Factor):
@@ -204,7 +215,7 @@ def _census(evaluator: Evaluator, formula: Formula, selection: Selection) -> _Ce
     if formula.response is not None:
         outcome = evaluator.value(formula.response)
         shapes["~"] = shape(outcome) if isinstance(outcome, Factor) else ("",)
-    return _Census(size, selection.chosen, selection.gaps, shapes)
+    return replace(census, shapes=shapes)
 
 
 def _no_rows(census: _Census) -> DataError:

@@ -315,6 +315,11 @@ class _Extended(Table):
         return _Extended(self.base.snapshot(own), copied(self.extra))
 
 
+def is_partitioned(data: object) -> bool:
+    """Tell whether the data is a Dask frame, without importing Dask."""
+    return hasattr(data, "__dask_graph__") and hasattr(data, "columns")
+
+
 def as_table(data: object) -> Table:
     """Wrap a pandas, polars or Arrow table, a dict of sequences, or None for no data."""
     if isinstance(data, pd.DataFrame):

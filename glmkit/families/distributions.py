@@ -163,11 +163,18 @@ class MixedBinomial(Binomial):
     precision: float
 
     def cdf(self, y: Floats, mu: Floats, weights: Floats, dispersion: float) -> Floats:
-        from scipy import stats
-
+        # SciPy's betabinom.cdf loops over the rows in Python; this loops over the counts.
         events, mu = np.floor(y * weights + 1e-7), mu.clip(1e-15, 1 - 1e-15)
-        a, b = mu * self.precision, (1 - mu) * self.precision
-        return np.asarray(stats.betabinom.cdf(events, np.rint(weights), a, b))
+        total, rows = 1.0 * (events >= weights), np.flatnonzero((events >= 0) & (events < weights))
+        a, b, n, k = mu[rows] * self.precision, (1 - mu[rows]) * self.precision, weights[rows], 0
+        log_mass = special.betaln(a, b + n) - special.betaln(a, b)
+        while rows.size:
+            total[rows] += np.exp(log_mass)
+            log_mass += np.log((n - k) * (a + k) / ((k + 1) * (b + (n - k - 1))))
+            k += 1
+            if not (more := events[rows] >= k).all():
+                rows, a, b, n, log_mass = (each[more] for each in (rows, a, b, n, log_mass))
+        return np.asarray(total)
 
     def draw(
         self, rng: np.random.Generator, mu: Floats, weights: Floats, dispersion: float

@@ -121,6 +121,14 @@ class Family:
         mean = (low + high) / 2 if math.isfinite(high - low) else min(max(low, 0) + 1, high - 1)
         return float(self.link.link(np.array([mean]))[0])
 
+    def check_exposure(self) -> None:
+        """Refuse an exposure, unless its log in the linear predictor scales a rate."""
+        if self.link.name not in ("log", "cloglog"):
+            raise GlmkitError(
+                f"exposure= adds its log to the linear predictor, which scales a rate only with the "
+                f'log or cloglog link, not {self.link.name}. Use link="log", or offset=.'
+            )
+
     def rounding(self, eta: float) -> float:
         """Give the error in a linear predictor of this size that rounding alone explains."""
         return 4e-16 * (abs(eta) + (not self.link.exponent))

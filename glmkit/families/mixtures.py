@@ -6,7 +6,7 @@ precision) is finite, the log of the shape counts as a last predictor that all r
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -145,12 +145,20 @@ class TwoPartFamily(Mixture):
         return np.where(nothing, 0.0, share * mu)
 
     def mean_slopes(self, etas: Sequence[Floats]) -> list[Floats]:
-        def mean(count: float, zero: float, shape: float) -> Floats:
-            family = self.at(self.shape * math.exp(shape))
-            return family.mean([etas[0] + count, etas[1] + zero])
+        return self.slopes(TwoPartFamily.mean, etas)
+
+    def slopes(
+        self, function: Callable[[Self, Sequence[Floats]], Floats], etas: Sequence[Floats]
+    ) -> list[Floats]:
+        """Differentiate a function in each predictor, by central differences."""
+
+        def at(count: float, zero: float, shape: float) -> Floats:
+            return function(
+                self.at(self.shape * math.exp(shape)), [etas[0] + count, etas[1] + zero]
+            )
 
         steps = 1e-5 * np.eye(3)[: 2 + math.isfinite(self.shape)]
-        return [(mean(*step) - mean(*-step)) / 2e-5 for step in steps]
+        return [(at(*step) - at(*-step)) / 2e-5 for step in steps]
 
     def spread(self, etas: Sequence[Floats], sizes: Floats) -> Floats:
         mean, mu = self.mean(etas), self.link.means(etas[0]).mu
@@ -200,7 +208,11 @@ class TwoPartFamily(Mixture):
         return Derivatives(
             value,
             {0: residual * rest, 2: own.first + mixing.first},
-            {(0, 0): -(y + theta) * both, (0, 2): residual * both, (2, 2): own.second + mixing.second},
+            {
+                (0, 0): -(y + theta) * both,
+                (0, 2): residual * both,
+                (2, 2): own.second + mixing.second,
+            },
         )
 
     def _with_inflation(
@@ -231,7 +243,8 @@ class TwoPartFamily(Mixture):
         pull = {i: odds * score for i, score in zero.first.items()}
         first = {i: positive * (score + pull[i]) for i, score in count.first.items()}
         second = {
-            (i, j): positive * (own + odds * zero.second[i, j] + pull[i] * (pull[j] + zero.first[j]))
+            (i, j): positive
+            * (own + odds * zero.second[i, j] + pull[i] * (pull[j] + zero.first[j]))
             for (i, j), own in count.second.items()
         }
         first[1] = np.where(positive, yes.first, no.first)

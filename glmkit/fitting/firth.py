@@ -1,7 +1,7 @@
 """Firth's bias-reduced fit: the likelihood times the Jeffreys prior, |X'WX| ** 0.5."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -142,7 +142,7 @@ class GlmProblem(Problem):
         return lambda block: [rule(block).score]
 
     def score_statistic(self, restricted: Solution, free: Mask) -> float:
-        rule = self.working(replace(restricted, previous=None))
+        rule = self.working(restricted)
         with self.source.working(), np.errstate(all="ignore"):
             sums = take_sums(self.source, rule)
             assert sums.gram is not None

@@ -47,7 +47,10 @@ class MixtureProblem(Problem):
         assert isinstance(parent.family, Mixture)
         return self._solve(restriction, nearby(parent, restriction), parent.family.shape)
 
-    def _solve(self, restriction: Restriction, start: Floats | None, shape: float | None) -> Solution:
+    def _solve(
+        self, restriction: Restriction, start: Floats | None, shape: float | None
+    ) -> Solution:
+        self.require_rows()
         with self.source.working(), np.errstate(all="ignore"):
             likelihood, ranks = self._restricted(restriction)
             thorough = self.counts.observations <= THOROUGH
@@ -140,7 +143,10 @@ class MixtureProblem(Problem):
         self, likelihood: Likelihood, ascent: Ascent, ranks: list[Rank], restriction: Restriction
     ) -> Solution:
         parameters, point, kept = ascent.parameters, ascent.point, likelihood.free
-        family, limit = likelihood.family_at(parameters), find_limit(likelihood, parameters, point.value)
+        family, limit = (
+            likelihood.family_at(parameters),
+            find_limit(likelihood, parameters, point.value),
+        )
         if limit is not None:
             point = likelihood.within(limit.finite).evaluate(parameters)
         inverse, extra = point.invert(), None
@@ -175,10 +181,10 @@ class MixtureProblem(Problem):
 
         return self.source.sum(of)
 
-    def _at(self, solution: Solution, free: Mask) -> tuple[Likelihood, Floats]:
+    def _at(self, solution: Solution) -> tuple[Likelihood, Floats]:
         family = solution.family
         assert isinstance(family, Mixture)
-        likelihood = replace(self._restricted(Restriction.to(free))[0], family=family)
+        likelihood = Likelihood(self.source, family, self.parts, solution.kept)
         shape = [math.log(family.shape)] if likelihood.has_shape else []
         return likelihood, np.append(solution.coef, shape)
 
@@ -187,18 +193,21 @@ class MixtureProblem(Problem):
 
     def score_statistic(self, restricted: Solution, free: Mask) -> float:
         with self.source.working(), np.errstate(all="ignore"):
-            likelihood, parameters = self._at(restricted, free)
-            point = likelihood.evaluate(parameters)
+            (likelihood, parameters), freed = (
+                self._at(restricted),
+                self._restricted(Restriction.to(free))[0],
+            )
+            point = replace(freed, family=likelihood.family).evaluate(parameters)
             return float(point.score @ point.invert().solve(point.score))
 
     def scores(self, solution: Solution) -> Callable[[Block], Sequence[Floats]]:
-        likelihood, parameters = self._at(solution, solution.kept)
+        likelihood, parameters = self._at(solution)
         rows = likelihood.rows(parameters)
         return lambda block: [score for _, score in sorted(rows(block).first.items())]
 
     def residuals(self, solution: Solution, kind: str) -> Callable[[Block], Floats]:
         kind = one_of("type", kind, ("pearson", "deviance", "response"))
-        likelihood, parameters = self._at(solution, solution.kept)
+        likelihood, parameters = self._at(solution)
         family, finite, layout = likelihood.family, likelihood.etas(parameters), self.source.layout
         limits = [solution.predictor(layout, i, part) for i, part in enumerate(self.parts)]
 

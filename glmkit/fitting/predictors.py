@@ -24,7 +24,10 @@ class Predictors:
     def of(cls, layout: Layout, parts: Sequence[Mask], shape: bool) -> "Predictors":
         if not shape:
             return cls(layout, tuple(parts))
-        masks = (*(np.append(part, False) for part in parts), np.arange(layout.width + 1) == layout.width)
+        masks = (
+            *(np.append(part, False) for part in parts),
+            np.arange(layout.width + 1) == layout.width,
+        )
         return cls(layout.with_constant(), masks)
 
     def expand(self, parameters: Floats) -> list[Combination]:

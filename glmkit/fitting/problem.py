@@ -10,6 +10,7 @@ import numpy as np
 
 from glmkit.arrays import Floats, Mask
 from glmkit.design.block import Block
+from glmkit.errors import DataError
 from glmkit.fitting.inverse import Inverse
 from glmkit.fitting.solution import Restriction, Solution
 from glmkit.fitting.source import Source
@@ -78,6 +79,14 @@ class Problem(ABC):
             return float(block.copies.sum()), float(block.weights.sum())
 
         return Counts(*self.source.sum(of))
+
+    def require_rows(self) -> None:
+        """Refuse rows that all have no weight."""
+        if not self.counts.observations:
+            raise DataError(
+                "Every row has zero weight or no trials, so there is nothing to fit. "
+                "Check weights= and the response."
+            )
 
     def everything(self) -> Restriction:
         """Give the restriction that holds nothing."""

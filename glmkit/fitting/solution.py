@@ -111,6 +111,16 @@ class Solution:
 
         return of
 
+    def combinations(self, rows: Coding) -> Floats:
+        """Give L b for a dense or sparse L, with infinities and NaN as `predictor` has them."""
+        values: Floats = rows @ self.coef
+        if self.limit is not None:
+            moving = np.flatnonzero(np.abs(rows @ self.limit.probe) > NONZERO)
+            values[moving] = limit_of(rows[moving], self.limit.rays)
+        if self.probe is not None:
+            values[np.abs(rows @ self.probe) > 10 * NONZERO] = np.nan
+        return values
+
     def folded(self, directions: Floats) -> "Solution":
         """Turn a fit with extra columns X @ directions into one in X's own coefficients."""
         width = len(directions)

@@ -13,7 +13,7 @@ import pandas as pd
 from glmkit.arrays import Floats, Integers
 from glmkit.design import Design, Frame, Table
 from glmkit.design.block import Block
-from glmkit.design.layout import SMALL_MATRIX, Layout, plan_layout
+from glmkit.design.layout import Layout, plan_layout
 from glmkit.design.tiles import cut, spans
 from glmkit.fitting.progress import count_pass
 from glmkit.fitting.threads import in_order, quietly, single_threaded_blas
@@ -91,7 +91,7 @@ class MemorySource(Source):
     @classmethod
     def of(
         cls, design: Design, frame: Frame, threads: int, layout: Layout | None = None, *,
-        finish: Change | None = None,
+        finish: Change | None = None, table: Table | None = None,
     ) -> "MemorySource":  # fmt: skip
         """Cut a frame into tiles. `finish` checks and completes each one while it is in cache."""
         if layout is None:
@@ -105,7 +105,7 @@ class MemorySource(Source):
             return block if finish is None else finish(block)
 
         blocks = tuple(in_order(make, tiles, threads))
-        return cls(layout, blocks, frame.table, frame.rows, threads)
+        return cls(layout, blocks, table or frame.table, frame.rows, threads)
 
     @cached_property
     def index(self) -> pd.Index:
@@ -118,8 +118,7 @@ class MemorySource(Source):
 
     @cached_property
     def is_small(self) -> bool:
-        size = len(self.blocks[0]) * self.layout.height
-        return len(self.blocks) == 1 and size <= SMALL_MATRIX and self.layout.width <= 64
+        return len(self.blocks) == 1 and self.layout.is_small(len(self.blocks[0]))
 
     def sum(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
         if self.changes:

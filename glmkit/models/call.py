@@ -2,13 +2,14 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from glmkit.design import Table, caller_scope
+from glmkit.design import caller_scope
 from glmkit.families import Family, describe_family
+from glmkit.inference.model import needs_rows
 
 PER_ROW = ("weights", "frequency", "offset", "exposure", "subset")
 
@@ -19,13 +20,13 @@ class Call:
 
     fitter: Callable[..., Any]
     formula: str
-    data: Table
+    data: Any  # a Table or a Dask frame
     data_name: str | None  # None if the variables all came from the caller
     keywords: Mapping[str, Any]  # those that were given
     scope: Mapping[str, object]  # the caller's variables that were used
 
     def __str__(self) -> str:
-        arguments = [_quoted(self.formula), *([self.data_name] if self.data_name else [])]
+        arguments = [quoted(self.formula), *([self.data_name] if self.data_name else [])]
         arguments += [
             f"{name}={_shown(value)}"
             for name, value in self.keywords.items()
@@ -43,11 +44,26 @@ class Call:
         return self.fitter(formula, kept if data is None else data, **{**self.keywords, **changes})
 
 
+@dataclass(frozen=True, eq=False)
+class Echo:
+    """The text of a call, which is all that a loaded or published model has of it."""
+
+    text: str
+    keywords: Mapping[str, Any] = field(default_factory=dict)
+    shows_progress = False
+
+    def __str__(self) -> str:
+        return self.text
+
+    def again(self, formula: str, data: object = None, **changes: object) -> Any:
+        raise needs_rows()
+
+
 @dataclass(frozen=True)
 class Kept:
     """A fit's own data, passed to a fitter in place of the user's."""
 
-    table: Table
+    table: Any
     name: str | None
     scope: Mapping[str, object]
 
@@ -66,7 +82,7 @@ def origin(data: object) -> tuple[object, str | None, Mapping[str, object]]:
     return data, "data", scope
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     text = " ".join(text.split("\n"))
     return repr(text) if '"' in text else f'"{text}"'
 
@@ -75,7 +91,7 @@ def _shown(value: object) -> str:
     if isinstance(value, Family):
         return describe_family(value)
     if isinstance(value, str):
-        return _quoted(value)
+        return quoted(value)
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{_shown(k)}: {_shown(v)}" for k, v in value.items()) + "}"
     if callable(value):

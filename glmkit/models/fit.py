@@ -1,9 +1,16 @@
 """The fit, put together from its groups of methods."""
 
-from glmkit.models.summarising import SummaryMethods
+from glmkit.models.diagnostics import DiagnosticMethods
+from glmkit.models.plotting import PlotMethods
+from glmkit.models.predicting import PredictionMethods
+from glmkit.models.saving import SaveMethods
+from glmkit.models.selection import SelectionMethods
+from glmkit.models.tidying import TidyMethods
 
 
-class Fit(SummaryMethods):
+class Fit(
+    SaveMethods, TidyMethods, SelectionMethods, DiagnosticMethods, PredictionMethods, PlotMethods
+):
     """A fitted model, as `lm`, `glm` and the other fitters return. It never changes.
 
     Examples

@@ -2,17 +2,22 @@
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from glmkit.arrays import Floats
 from glmkit.errors import GlmkitError
 from glmkit.families import Family, FamilyLike, as_family, gaussian
 from glmkit.fitting.firth import FirthProblem
 from glmkit.fitting.glm import GlmProblem
+from glmkit.inference.covariance import Covariance
+from glmkit.inference.nested import Submodels, effects
+from glmkit.inference.tails import chi2_tail
 from glmkit.models.fit import Fit
 from glmkit.models.notes import overdispersion_note
 from glmkit.models.preparing import Contrasts, Functions, PerRow, set_up
 from glmkit.models.summarising import SummaryChoices
-from glmkit.report import GlmSummary, GlmText, Report
+from glmkit.report import GlmSummary, GlmText, LikelihoodSummary, ProfileCoefficients, Report
 
 
 class GlmFit(Fit):
@@ -23,6 +28,8 @@ class GlmFit(Fit):
     >>> glm("y ~ 1", {"y": [2, 3, 7]}, family="poisson").fitted.round(3).tolist()
     [4.0, 4.0, 4.0]
     """
+
+    _KIND = "glm"
 
     def _deviance_fields(self) -> dict[str, Any]:
         names = ("null_deviance", "df_null", "deviance", "df_residual", "aic")
@@ -56,6 +63,56 @@ class FirthFit(GlmFit):
     >>> fit.fitted.round(3).tolist()
     [0.1, 0.1, 0.1, 0.1]
     """
+
+    _KIND = "firth"
+
+    def _statistics(self) -> Floats:
+        """Give the penalised likelihood-ratio statistic of each coefficient, and last of all but the intercept."""
+        model, kept = self._model, self._model.solution.kept
+
+        def compute() -> list[float]:
+            fits, each = Submodels(model), np.arange(len(kept))
+            sets = [*(each != j for j in each), ~model.columns_of(*effects(model))]
+            with self._progress("summary", None, len(sets), " tests") as fits.progress:
+                return [fits.step(free, free | True).change for free in sets]
+
+        return np.where(np.append(kept, True), model.recall("penalised tests", compute), np.nan)
+
+    def _p_values(self, covariance: Covariance) -> Floats:
+        return (
+            chi2_tail(self._statistics()[:-1], 1)
+            if covariance.label is None
+            else super()._p_values(covariance)
+        )
+
+    def _summary(self, choices: SummaryChoices) -> Report:
+        if not choices.is_default:
+            return super()._summary(choices)
+        model, (*statistics, whole) = self._model, self._statistics()
+        lower, upper = model.recall("profile limits", lambda: self.confint().to_numpy().T.tolist())
+        df, p = self.df_null - self.df_residual, self._p_values(choices.covariance)
+        coefficients = ProfileCoefficients(
+            model.design.names, self.coef.to_numpy(), self.se.to_numpy(), statistics, p,
+            aliased=~model.solution.kept, lower=lower, upper=upper,
+        )  # fmt: skip
+        test = f"Likelihood ratio test={whole:.7g} on {df} df, p={float(chi2_tail(whole, df)):.7g}, n={self.nobs}"
+        return LikelihoodSummary(
+            **self._summary_fields(choices) | {"coefficients": coefficients},
+            description=[
+                f"Model fitted by Penalized ML (Firth): {self.family.name}, {self.family.link.name} link"
+            ],
+            details=[
+                "Limits and p-values are from the profile penalized likelihood.",
+                *[test] * (df > 0),
+            ],
+            loglik=self.loglik,
+            df=model.parameters,
+            iterations=self.iterations,
+        )
+
+    def _remember(self) -> None:
+        super()._remember()
+        self.summary(1, show_residuals=True)
 
 
 def glm(

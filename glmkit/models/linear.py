@@ -1,7 +1,6 @@
 """`lm`: least squares."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -24,6 +23,10 @@ class LinearFit(Fit):
     (0.691, 1.162)
     """
 
+    _KIND = "lm"
+    _RESIDUALS = "response"
+    _LEAST_SQUARES = True
+
     @property
     def sigma(self) -> float:
         """The residual standard error."""
@@ -43,9 +46,6 @@ class LinearFit(Fit):
             return 0.0
         return 1 - (1 - self.r_squared) * self.df_null / (self.df_residual or math.nan)
 
-    def residuals(self, type: str = "response") -> Any:
-        return super().residuals(type)
-
     def _f_test(self) -> FTest | None:
         df = self.df_null - self.df_residual
         if df <= 0:
@@ -55,6 +55,16 @@ class LinearFit(Fit):
         return FTest(
             statistic, df, self.df_residual, float(f_tail(statistic, df, self.df_residual))
         )
+
+    def _first_statistics(self) -> dict[str, float]:
+        test = self._f_test() or FTest(math.nan, math.nan, math.nan, math.nan)
+        shares = {"r.squared": self.r_squared, "adj.r.squared": self.adj_r_squared}
+        return shares | {
+            "sigma": self.sigma,
+            "statistic": test.statistic,
+            "p.value": test.p,
+            "df": test.df_model,
+        }
 
     def _summary(self, choices: SummaryChoices) -> Report:
         shown = choices.show_residuals is not False

@@ -22,17 +22,17 @@ class NegativeBinomialFit(GlmFit):
     inf
     """
 
+    _KIND = "negative binomial"
+
     @property
     def theta(self) -> float:
         """The variance is ``mu + mu**2 / theta``. Infinite if the counts are not overdispersed."""
-        assert self._model.solution.extra is not None
-        return self._model.solution.extra[0]
+        return self._shape()[0]
 
     @property
     def theta_se(self) -> float:
         """The standard error of theta."""
-        assert self._model.solution.extra is not None
-        return self._model.solution.extra[1]
+        return self._shape()[1]
 
     def _summary(self, choices: SummaryChoices) -> Report:
         note = (

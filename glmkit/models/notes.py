@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from glmkit.families.distributions import Binomial
+from glmkit.families.mixtures import Mixture
 from glmkit.inference.model import Model
 from glmkit.inference.tails import chi2_tail
 
@@ -18,6 +19,13 @@ def fit_notes(model: Model) -> Iterator[str]:
             t.label for t in model.design.terms if diverges[t.columns.start : t.columns.stop].any()
         ]
         named = ", ".join([term for term in terms if not term.endswith("(Intercept)")] or terms)
+    if solution.limit is not None and model.design.parts > 1:
+        yield (
+            f"Note: the likelihood is highest as the estimates for {named} go to infinity, where a "
+            f"chance is 0 or 1 in {solution.limit.rows:.0f} of {model.nobs} observations."
+        )
+        yield "      Likelihood-ratio tests and profile intervals still hold. A simpler model may fit as well."
+    elif solution.limit is not None:
         yield (
             f"Note: the data are separated by {named}: {solution.limit.rows:.0f} of {model.nobs} "
             "observations are fitted perfectly as estimates go to infinity"
@@ -29,7 +37,14 @@ def fit_notes(model: Model) -> Iterator[str]:
         )
     if solution.pearson == 0 and model.df_residual > 0 and solution.limit is None:
         yield "Note: the fit is exact, so there is no error against which to test."
-    if solution.on_boundary:
+    if solution.on_boundary and isinstance(family, Mixture):
+        yield (
+            "Note: rho has gone to 1, as each row's trials are all alike."
+            if family.takes_proportions
+            else "Note: theta has gone to 0, where the counts follow a logarithmic series. Theta and "
+            "the count part's intercept mean nothing there; the other results hold."
+        )
+    elif solution.on_boundary:
         yield (
             f"Note: the maximum is on the boundary of the means that the {family.link.name} link "
             "allows, so Wald tests are unreliable. Use confint() and likelihood-ratio tests."

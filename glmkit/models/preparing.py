@@ -9,11 +9,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from glmkit.arrays import Floats
-from glmkit.design import Design, kept_scope, learn
+from glmkit.design import Design, kept_scope, learn, learn_partitions
 from glmkit.design.layout import Layout, plan_layout
-from glmkit.design.table import copied
-from glmkit.errors import DataError, GlmkitError, LimitError
+from glmkit.design.table import copied, is_partitioned
+from glmkit.errors import GlmkitError, LimitError
 from glmkit.families import Family
+from glmkit.families.mixtures import Mixture
 from glmkit.fitting.problem import Problem
 from glmkit.fitting.progress import progress_bar
 from glmkit.fitting.response import ResponseReader
@@ -42,14 +43,12 @@ class Setup:
 
     def solved(self, problem: Problem) -> Model:
         """Fit a problem on these rows."""
-        if not problem.counts.observations:
-            raise DataError(
-                "Every row has zero weight or no trials, so there is nothing to fit. "
-                "Check weights= and the response."
-            )
         start = _start(self.call.keywords.get("start"), self.design)
         with progress_bar(self.call.fitter.__name__, self.call.shows_progress):
-            return Model(self.design, problem.solve(None, start), problem, self.missing)
+            solution = problem.solve(None, start)
+        if not solution.rank:  # counting the rows sooner would cost every fit a pass
+            problem.require_rows()
+        return Model(self.design, solution, problem, self.missing)
 
 
 def set_up(
@@ -60,35 +59,40 @@ def set_up(
     /,
     *,
     parts: int = 1,
-    whole_counts: bool = False,
     **keywords: Any,
 ) -> Setup:
     """Learn the design, and cut the rows into blocks with the response checked for the family."""
     given = {name: value for name, value in keywords.items() if value is not None}
-    if "exposure" in given and family.link.name not in ("log", "cloglog"):
-        raise GlmkitError(
-            f"exposure= adds its log to the linear predictor, which scales a rate only with the "
-            f'log or cloglog link, not {family.link.name}. Use link="log", or offset=.'
-        )
+    if "exposure" in given:
+        family.check_exposure()
     data, data_name, scope = origin(data)
     threads = thread_count(given.get("threads"))
     choices = {name: given[name] for name in (*PER_ROW, "contrasts", "functions") if name in given}
-    design, frame = learn(formula, data, scope=scope, parts=parts, **choices)
-    layout = checked(
-        design, plan_layout(design, frame.kept)
-    )
-    whole_for = fitter.__name__ if whole_counts else None
-    reader = ResponseReader(str(design.response_name), design.response_levels, family, whole_for)
-    source = MemorySource.of(design, frame, threads, layout, finish=reader)
-    call = Call(
-        fitter,
-        design.formula,
-        frame.table.snapshot(design.columns),
-        data_name,
-        {name: copied(v) if name in _MUTABLE else v for name, v in given.items()},
-        kept_scope(scope, design.borrowed),
-    )
-    return Setup(call, design, source, frame.missing)
+    whole_for = fitter.__name__ if isinstance(family, Mixture) else None
+
+    def plan(design: Design, rows: int) -> tuple[Layout, ResponseReader]:
+        layout = checked(design, plan_layout(design, rows, absorb=whole_for is None))
+        return layout, ResponseReader(
+            str(design.response_name), design.response_levels, family, whole_for
+        )
+
+    source: Source
+    if is_partitioned(data):
+        from glmkit.fitting.partitioned import DaskSource, Stream
+
+        stream = Stream(data)
+        design, rows, missing = learn_partitions(
+            formula, stream, scope=scope, parts=parts, **choices
+        )
+        source, data = DaskSource.of(design, stream, rows, *plan(design, rows)), stream.frame
+    else:
+        design, frame = learn(formula, data, scope=scope, parts=parts, **choices)
+        layout, reader = plan(design, frame.kept)
+        data, missing = frame.table.snapshot(design.columns), frame.missing
+        source = MemorySource.of(design, frame, threads, layout, finish=reader, table=data)
+    kept = {name: copied(v) if name in _MUTABLE else v for name, v in given.items()}
+    call = Call(fitter, design.formula, data, data_name, kept, kept_scope(scope, design.borrowed))
+    return Setup(call, design, source, missing)
 
 
 def checked(design: Design, layout: Layout) -> Layout:

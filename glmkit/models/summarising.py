@@ -1,18 +1,17 @@
 """`summary`, and the short text that stands for a fit."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from glmkit.arrays import Floats
-from glmkit.design.block import Block
 from glmkit.errors import GlmkitError
-from glmkit.inference.covariance import Covariance, ModelBased, wald_table
+from glmkit.fitting.source import MemorySource
+from glmkit.inference.covariance import Covariance, wald_table
 from glmkit.models.covariances import CovarianceMethods
+from glmkit.models.intervals import covariance_note
 from glmkit.models.notes import fit_notes
 from glmkit.report import Coefficients, Report, Residuals
 
@@ -29,6 +28,11 @@ class SummaryChoices:
     def is_default(self) -> bool:
         """Whether the standard errors are the model's own."""
         return self.dispersion is None and self.covariance.label is None
+
+    def refuse_dispersion(self) -> None:
+        """For models that have no dispersion to set."""
+        if self.dispersion is not None:
+            raise GlmkitError("This model has no dispersion to set. For robust errors use vcov=.")
 
 
 class SummaryMethods(CovarianceMethods):
@@ -72,7 +76,7 @@ class SummaryMethods(CovarianceMethods):
                 raise GlmkitError(f"dispersion must be a positive number; got {dispersion!r}.")
             if covariance.label is not None:
                 raise GlmkitError("Robust errors do not use a dispersion. Give one or the other.")
-            covariance = ModelBased.of(self._model, float(dispersion))
+            covariance = Covariance.of(self._model, float(dispersion))
         return self._summary(SummaryChoices(covariance, dispersion, show_residuals))
 
     def _summary(self, choices: SummaryChoices) -> Report:
@@ -92,12 +96,11 @@ class SummaryMethods(CovarianceMethods):
         model, covariance = self._model, choices.covariance
         test = "z" if math.isinf(covariance.df) else "t"
         table = wald_table(model, covariance)
-        method = [] if covariance.label is None else [f"Standard errors: {covariance.label}."]
         return {
             "call": str(self._call),
             "coefficients": Coefficients(model.design.names, *table, test, ~model.solution.kept),
             "deleted": model.missing,
-            "notes": (*method, *fit_notes(model), *notes),
+            "notes": (*covariance_note(covariance), *fit_notes(model), *notes),
         }
 
     def _text_fields(self) -> dict[str, Any]:
@@ -111,19 +114,46 @@ class SummaryMethods(CovarianceMethods):
             "notes": tuple(fit_notes(model)),
         }
 
-    def _residual_summary(self, kind: str) -> Residuals:
-        problem = self._model.problem
-        residuals: Callable[[Block], Floats] = problem.residuals(self._model.solution, kind)
-        if self.df_residual > 5:
-            return Residuals(problem.source.quantiles(residuals, np.linspace(0, 1, 5)).tolist())
+    def _likelihood_fields(self) -> dict[str, Any]:
+        own = {"loglik": self.loglik, "df": self._model.parameters, "deleted": self._model.missing}
+        return self._text_fields() | own
 
-        def columns(block: Block) -> dict[str, Floats]:
-            copies = np.ones(len(block)) if block.frequency is None else block.frequency
-            return {"residual": residuals(block), "copies": copies}
+    def _remember(self) -> None:
+        """Compute every statistic of the rows that a model without them may be asked for."""
+        model = self._model
+        self.summary(show_residuals=True)
+        for name in (
+            "null_deviance",
+            "loglik",
+            "pearson",
+            "is_binary",
+            "column_means",
+            "weighting",
+        ):
+            getattr(model, name)
+        if model.design.parts > 1:
+            _ = model.largest_response
 
-        rows = problem.source.frame(columns)
-        listed = rows["residual"].repeat(rows["copies"].astype(int))
-        return Residuals.of(listed.to_numpy(), listed.index, self.df_residual)
+    def _residual_summary(self, kind: str, listed: bool = True) -> Residuals:
+        """Give the quartiles or, as R does with up to five degrees of freedom, every residual."""
+        model = self._model
+
+        def quartiles() -> list[float]:
+            residuals = model.problem.residuals(model.solution, kind)
+            return list(map(float, model.problem.source.quantiles(residuals, np.linspace(0, 1, 5))))
+
+        five = model.recall(f"{kind} quartiles", quartiles)
+        if self.df_residual > 5 or model.rows is None or not listed:
+            return Residuals(five)
+        residuals = model.problem.residuals(model.solution, kind)
+
+        def every(rows: MemorySource) -> list[tuple[str, float]]:
+            copies = rows.values(lambda block: block.occurrences).astype(int)
+            series = rows.series(residuals).repeat(copies)
+            return [(str(label), value) for label, value in series.items()]
+
+        labels, values = zip(*model.problem.source.portions(every), strict=True)
+        return Residuals(values, labels)
 
 
 def summary(fit: Any, *arguments: Any, **keywords: Any) -> Report:

@@ -1,17 +1,21 @@
 """The values of a fit. The classes that add its methods all build on this one."""
 
 import math
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
 from glmkit.arrays import Floats
+from glmkit.errors import GlmkitError
 from glmkit.families import Family
-from glmkit.inference.covariance import ModelBased, standard_errors
+from glmkit.fitting.progress import Progress, progress_bar
+from glmkit.formula.labels import listing
+from glmkit.inference.covariance import Covariance, standard_errors
 from glmkit.inference.model import Model
-from glmkit.models.call import Call
+from glmkit.models.call import Call, Echo
 
 
 @lru_cache(maxsize=32)
@@ -24,7 +28,16 @@ class FitValues:
     """A fit never changes: each pandas object that it gives is a new one."""
 
     _model: Model
-    _call: Call
+    _call: Call | Echo
+    _RESIDUALS: ClassVar[str] = "deviance"
+    _LEAST_SQUARES: ClassVar[bool] = False  # whether tests and intervals are those of R's lm
+
+    def _progress(
+        self, label: str, wanted: bool | None, total: int | None, unit: str
+    ) -> AbstractContextManager[Progress]:
+        return progress_bar(
+            label, self._call.shows_progress if wanted is None else wanted, total, unit
+        )
 
     @cached_property
     def _names(self) -> "pd.Index[str]":
@@ -32,6 +45,21 @@ class FitValues:
 
     def _by_coefficient(self, values: Floats) -> "pd.Series[float]":
         return pd.Series(values, self._names.view(), copy=False)
+
+    def _shape(self) -> tuple[float, float]:
+        """Give theta or the beta's precision, and its standard error."""
+        if self._model.solution.extra is None:
+            raise AttributeError('A Poisson model has no theta. Fit it with dist="negbin".')
+        return self._model.solution.extra
+
+    def _position(self, name: str) -> int:
+        """Find a coefficient by its name."""
+        names = self._model.design.names
+        if name not in names:
+            raise GlmkitError(
+                f"There is no coefficient {name!r}. The fit has {listing(names, 20)}."
+            )
+        return names.index(name)
 
     @property
     def formula(self) -> str:
@@ -51,26 +79,29 @@ class FitValues:
     @property
     def se(self) -> "pd.Series[float]":
         """The standard errors of the estimates."""
-        return self._by_coefficient(standard_errors(self._model, ModelBased.of(self._model)))
+        return self._by_coefficient(standard_errors(self._model, Covariance.of(self._model)))
 
     @property
     def linear_predictor(self) -> Any:
         """The linear predictor of each row used, with its offset."""
-        return self._model.problem.source.series(self._model.linear_predictor())
+        source = self._model.problem.source
+        etas = self._model.etas(source.layout)
+        return source.series(lambda block: etas(block)[0])
 
     @property
     def fitted(self) -> Any:
         """The fitted mean of each row used."""
-        predictor, inverse = self._model.linear_predictor(), self.family.link.inverse
-        return self._model.problem.source.series(lambda block: inverse(predictor(block)))
+        source = self._model.problem.source
+        return source.series(self._model.means(source.layout))
 
-    def residuals(self, type: str = "deviance") -> Any:
+    def residuals(self, type: str | None = None) -> Any:
         """Give the residual of each row used.
 
         Parameters
         ----------
         type : {"deviance", "pearson", "working", "response"}
-            As in R. For `lm` the default is "response".
+            As in R. The default is "deviance"; for `lm`, "response"; and for beta-binomial
+            and two-part models, "pearson".
 
         Returns
         -------
@@ -83,7 +114,9 @@ class FitValues:
         [-1.0, 1.0]
         """
         problem = self._model.problem
-        return problem.source.series(problem.residuals(self._model.solution, type))
+        return problem.source.series(
+            problem.residuals(self._model.solution, type or self._RESIDUALS)
+        )
 
     @property
     def deviance(self) -> float:

@@ -1,5 +1,6 @@
 """The parts that the summaries of all models share."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -148,6 +149,16 @@ def with_na(cells: list[str], missing: Mask) -> list[str]:
 def call_lines(call: str) -> list[str]:
     """R's opening of a summary."""
     return ["", "Call:", call, ""]
+
+
+def wrapped(formula: str) -> str:
+    """A formula as R writes it in a heading: past 60 characters, it breaks at the next chance."""
+    lines, chances = [""], r"""(?:"(?:\\.|[^"])*"|`[^`]*`|.)*?(?: [-+*~|] |, |$)"""
+    for piece in filter(None, re.findall(chances, formula)):
+        if len(lines[-1]) > 60:
+            lines.append("    ")
+        lines[-1] += piece
+    return "\n".join(lines)
 
 
 def deleted_lines(count: int) -> list[str]:

@@ -102,6 +102,8 @@ class Table(Report):
         For each row, the title of the section in which it is printed.
     missing : str
         The text for NaN.
+    text_right : bool
+        Whether text too is aligned on the right, as in an R data frame.
 
     Examples
     --------
@@ -120,6 +122,7 @@ class Table(Report):
     headings: Mapping[str, str] = field(default_factory=dict)
     groups: Sequence[str] | None = None
     missing: str = "NA"
+    text_right: bool = False
 
     def __post_init__(self) -> None:
         columns = {name: frozen(values) for name, values in self.columns.items()}
@@ -141,7 +144,7 @@ class Table(Report):
     def _column(self, name: str) -> Column:
         heading, values = self.headings.get(name, name), np.asarray(self.columns[name])
         if values.dtype.kind not in "iuf":
-            return Column(heading, [str(value) for value in values], left=True)
+            return Column(heading, [str(value) for value in values], left=not self.text_right)
         if values.dtype.kind != "f" and name not in self.formats:
             return Column(heading, [str(value) for value in values])
         known = ~np.isnan(values)

@@ -39,7 +39,7 @@ def pieces(data):
 @pytest.mark.parametrize("case", ANSWERS["chosen"], ids=formula_of)
 def test_partitions_learn_what_the_whole_does(case):
     whole, frame = learn(case["formula"], DATA, frequency="k - 1")
-    design = learn_partitions(case["formula"], Pieces(pieces(DATA)), frequency="k - 1")
+    design, _, _ = learn_partitions(case["formula"], Pieces(pieces(DATA)), frequency="k - 1")
     assert design.names == whole.names
     blocks = [dense_matrix(design, design.encode(each, response=True)) for each in pieces(DATA)]
     np.testing.assert_allclose(np.vstack(blocks), dense_matrix(whole, frame), atol=1e-12)
@@ -57,7 +57,7 @@ def test_frequencies_equal_repeated_rows(case):
 
 def test_partitions_with_their_own_categories():
     frames = [pd.DataFrame({"y": 1, "g": pd.Categorical(g)}) for g in ([10, 30], [9], [20, 10])]
-    assert learn_partitions("y ~ g", Pieces(frames)).names[1:] == ("g10", "g20", "g30")
+    assert learn_partitions("y ~ g", Pieces(frames))[0].names[1:] == ("g10", "g20", "g30")
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_partitions_refuse_what_is_not_row_by_row(formula, keywords, words):
 
 def test_quantiles_are_exact_on_any_scale():
     x = np.random.default_rng(0).standard_cauchy(5000) ** 9
-    design = learn_partitions(
+    design, _, _ = learn_partitions(
         "x ~ I(x - quantile(x, 0.37))", Pieces(pieces(pd.DataFrame({"x": x})))
     )
     assert -design.encode({"x": [0]}).values[0][0] == pytest.approx(np.quantile(x, 0.37), rel=1e-12)

@@ -1,0 +1,108 @@
+"""Estimated marginal means on a reference grid, and the contrasts between them."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from glmkit.arrays import Floats, Integers
+from glmkit.errors import LimitError
+from glmkit.families import Link, as_link
+from glmkit.families.mixtures import TwoPartFamily
+from glmkit.formula.nodes import Call
+from glmkit.inference import adjustments
+from glmkit.inference.covariance import Covariance
+from glmkit.inference.grid import Grid
+from glmkit.inference.model import Model
+from glmkit.inference.prediction import on_response_scale
+from glmkit.inference.tails import critical
+
+MAX_PAIRS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Means:
+    """Means on the scale on which they are linear in the parameters. It holds no rows of data."""
+
+    model: Model
+    covariance: Covariance
+    rows: sparse.csr_array  # their gradients
+    offset: Floats
+    link: Link  # leads back to the response's scale
+    linearised: Floats | None = None  # the means of a two-part model, which are not linear
+
+    @classmethod
+    def on(cls, model: Model, grid: Grid, covariance: Covariance) -> "Means":
+        light, family = replace(model, rows=None), model.family
+        if not isinstance(family, TwoPartFamily):
+            return cls(light, covariance, grid.rows, grid.offsets[0], _scale(model))
+        parts = [sparse.csr_array(grid.rows * part) for part in model.design.part_columns]
+        etas = [
+            model.solution.combinations(p) + o for p, o in zip(parts, grid.offsets, strict=True)
+        ]
+        mean = family.mean(etas)
+        slopes = [slope[:, None] / mean[:, None] for slope in family.mean_slopes(etas)]
+        rows = sparse.hstack(
+            [parts[0] * slopes[0] + parts[1] * slopes[1], *map(sparse.csr_array, slopes[2:])]
+        )
+        return cls(light, covariance, sparse.csr_array(rows), 0 * mean, family.link, np.log(mean))
+
+    def _linear(self, weights: sparse.csr_array) -> tuple[Floats, Floats]:
+        """Give combinations of the means, and their errors. One may be finite where no mean is."""
+        rows = sparse.csr_array(weights @ self.rows)
+        if self.linearised is None:
+            values = self.model.solution.combinations(rows) + weights @ self.offset
+        else:
+            values = weights @ self.linearised
+        return values, np.where(
+            np.isfinite(values), np.sqrt(self.covariance.variances(rows)), np.nan
+        )
+
+    def table(self, link: Link, level: float) -> dict[str, Floats]:
+        """Give the means through a link's inverse, with their intervals."""
+        eta, se = self._linear(sparse.csr_array(sparse.eye_array(self.rows.shape[0])))
+        bounds = (
+            self.model.family.bounds if link is self.model.family.link else (-math.inf, math.inf)
+        )
+        found = on_response_scale(link, bounds, eta, se, critical(level, self.covariance.df))
+        return {"estimate": found.pop("fit"), **found}
+
+    def pairs(
+        self, size: int, reverse: bool, method: str, level: float, ratios: bool
+    ) -> tuple[Integers, Integers, dict[str, Floats]]:
+        """Compare the pairs within each run of `size` means. Gives their positions too."""
+        families, tests = self.rows.shape[0] // size, size * (size - 1) // 2
+        if families * tests > MAX_PAIRS:
+            raise LimitError(
+                f"{families * tests:,} pairs are past the limit of {MAX_PAIRS:,}. Choose levels with at=."
+            )
+        within = np.tril_indices(size, -1) if reverse else np.triu_indices(size, 1)
+        first, second = ((size * np.arange(families)[:, None] + each).ravel() for each in within)
+        identity, df = sparse.csr_array(sparse.eye_array(size * families)), self.covariance.df
+        estimate, se = self._linear(identity[first] - identity[second])
+        statistic = estimate / se
+        p = [
+            adjustments.adjusted(each, df, method, size)
+            for each in statistic.reshape(families, tests)
+        ]
+        multiplier = adjustments.multiplier(level, df, method, size, tests)
+        link = as_link("log" if ratios else "identity")
+        found = on_response_scale(link, (-math.inf, math.inf), estimate, se, multiplier)
+        return (
+            first,
+            second,
+            {"estimate": found.pop("fit"), **found, "statistic": statistic, "p": np.concatenate(p)},
+        )
+
+
+def _scale(model: Model) -> Link:
+    """Give the link or, as emmeans does, the log or root in which the response is written."""
+    response = model.design.parsed.response
+    if model.family.link.name == "identity" and isinstance(response, Call):
+        if (
+            response.function in ("log", "sqrt", "np.log", "np.sqrt")
+            and len(response.arguments) == 1
+        ):
+            return as_link(response.function.removeprefix("np."))
+    return model.family.link

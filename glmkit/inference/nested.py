@@ -1,0 +1,125 @@
+"""Tests between nested sets of a model's columns, all fitted to the same blocks."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from glmkit.arrays import Mask
+from glmkit.design import Term
+from glmkit.fitting.progress import Progress
+from glmkit.fitting.solution import Restriction, Solution
+from glmkit.inference.covariance import Covariance, selection
+from glmkit.inference.model import Model
+
+_SHORTCUT = 300  # dropped columns; for more, a pass over the rows is quicker
+
+
+class Step(NamedTuple):
+    """A smaller model beside a larger one."""
+
+    smaller: Solution
+    larger: Solution
+    statistic: float  # Rao's at unit dispersion, or Wald's; NaN unless it was asked for
+
+    @property
+    def df(self) -> int:
+        return self.larger.rank - self.smaller.rank
+
+    @property
+    def change(self) -> float:
+        """The fall in deviance: the likelihood-ratio statistic at unit dispersion."""
+        return max(self.smaller.objective - self.larger.objective, 0.0) if self.df else 0.0
+
+
+def is_within(term: Term, other: Term) -> bool:
+    """Tell whether one term is a margin of another."""
+    return term.part == other.part and set(term.variables) < set(other.variables)
+
+
+def effects(model: Model) -> list[Term]:
+    """Give the terms other than intercepts."""
+    return [term for term in model.design.terms if term.variables]
+
+
+def droppable(model: Model) -> list[Term]:
+    """Give the terms that are the margin of no other."""
+    terms = effects(model)
+    return [term for term in terms if not any(is_within(term, other) for other in terms)]
+
+
+@dataclass(eq=False)
+class Submodels:
+    """Fits each set of columns once."""
+
+    model: Model
+    test: str | None = None  # "Rao" or "Wald" to have that statistic too
+    covariance: Covariance | None = None  # for Wald's
+    progress: Progress | None = None
+    fits: bool = True  # without, a step holds only ranks and Wald's statistic
+    _found: dict[bytes, Solution] = field(default_factory=dict)
+
+    def fit(self, free: Mask) -> Solution:
+        """Fit these columns alone."""
+        if free.all():
+            return self.model.solution
+        if free.tobytes() not in self._found:
+            self._found[free.tobytes()] = self._fit(free)
+        return self._found[free.tobytes()]
+
+    def _fit(self, free: Mask) -> Solution:
+        whole = self.model.solution
+        rank = int(np.count_nonzero(whole.kept & free))
+        if not self.fits:
+            return replace(whole, rank=rank)
+        plain = whole.family.is_linear and whole.kept.all() and whole.inverse.accurate
+        if (
+            plain and whole.rank - rank <= _SHORTCUT
+        ):  # least squares needs no second look at the rows
+            squares = whole.deviance + self._wald(Covariance.of(self.model, 1.0), free)
+            return replace(whole, rank=rank, deviance=squares, objective=squares)
+        return restricted(self.model, Restriction.to(free))
+
+    def _wald(self, covariance: Covariance, free: Mask) -> float:
+        solution = self.model.solution
+        held = np.flatnonzero(solution.kept & ~free)
+        return covariance.wald(selection(held, len(free)), solution.estimates[held])
+
+    def step(self, smaller: Mask, larger: Mask) -> Step:
+        """Compare two sets of columns."""
+        step = Step(self.fit(smaller), self.fit(larger), math.nan)
+        if self.progress is not None:
+            self.progress.advance()
+        if self.test == "Wald":
+            covariance = self.covariance or Covariance.of(self.model)
+            statistic = self._wald(covariance, smaller) - self._wald(covariance, larger)
+        elif self.test == "Rao" and self.model.family.is_linear:
+            statistic = step.change
+        elif self.test == "Rao":
+            statistic = self.model.problem.score_statistic(step.smaller, larger)
+        else:
+            return step
+        return step._replace(statistic=float(np.maximum(statistic, 0.0)) if step.df else 0.0)
+
+    def sequential(self) -> list[Step]:
+        """Add the terms in order."""
+        terms = effects(self.model)
+        sets = [~self.model.columns_of(*terms[i:]) for i in range(len(terms) + 1)]
+        return list(map(self.step, sets, sets[1:]))
+
+    def marginal(self, terms: list[Term], respect_margins: bool = False) -> list[Step]:
+        """Test each term after all the others or, for type II, all that do not contain it."""
+        model, steps = self.model, []
+        for term in terms:
+            above = [t for t in model.design.terms if respect_margins and is_within(term, t)]
+            steps.append(self.step(~model.columns_of(term, *above), ~model.columns_of(*above)))
+        return steps
+
+
+def restricted(model: Model, restriction: Restriction) -> Solution:
+    """Fit a sub-model. A small one takes R's path, so that it prints R's digits."""
+    problem = model.problem
+    if problem.source.is_small and not model.family.is_bounded:
+        return problem.solve(restriction)
+    return problem.refit(model.solution, restriction)

@@ -1,0 +1,241 @@
+"""Sandwich covariances, as R's sandwich package defines them.
+
+Scores are summed in the coordinates in which the information is the identity. Squaring them in
+the model's own would lose twice as many digits when columns are close to dependent.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+
+from glmkit.arrays import Floats, Integers
+from glmkit.design.block import Block
+from glmkit.design.layout import Combination
+from glmkit.errors import DataError, GlmkitError, LimitError
+from glmkit.fitting.inverse import Inverse
+from glmkit.fitting.predictors import combined
+from glmkit.fitting.source import MemorySource
+from glmkit.inference.covariance import Corner, Covariance, diagonal_matrix
+from glmkit.inference.influence import leverage
+from glmkit.inference.model import Model
+
+Keys = NDArray[np.uint64]  # equal for the rows of one cluster
+
+MAX_SERIAL_COLUMNS = 2_000
+MAX_CLUSTER_CELLS = 200_000_000
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+@dataclass(frozen=True, eq=False)
+class _Scores:
+    """What turns blocks into scores in those coordinates. It holds no rows of its own."""
+
+    inverse: Inverse
+    roots: list[Combination]
+    levels: sparse.csr_array | None  # cells of the absorbed factor x coefficients
+    of: Callable[[Block], list[Floats]]
+
+    @classmethod
+    def at(cls, model: Model, dense: bool = False) -> "_Scores":
+        problem, layout = model.problem, model.problem.source.layout
+        inverse, levels = problem.information(model.solution), None
+        if inverse.extra is not None and dense:
+            own = np.diag(np.sqrt(inverse.extra))[:, inverse.extra > 0]
+            inverse = Inverse(np.hstack([inverse.root, own]))
+        elif inverse.extra is not None:
+            group = layout.groups[-1]
+            cells, columns = sparse.coo_array(group.coding).coords
+            places = cells, group.columns[columns]
+            levels = sparse.csr_array(
+                (inverse.extra[places[1]], places), (group.cells, layout.width)
+            )
+        scores = problem.scores(model.solution)
+        roots = model.predictors(layout).expand(inverse.root)
+        return cls(inverse, roots, levels, lambda block: list(scores(block)))
+
+    @property
+    def rank(self) -> int:
+        return int(self.inverse.root.shape[1])
+
+    def covariance(self, core: Floats, cross: Floats | float, corner: Corner) -> Covariance:
+        half = self.inverse.root @ core / 2 + cross
+        return Covariance(self.inverse, math.inf, half=half, corner=corner)
+
+
+def heteroskedastic(model: Model, kind: str) -> Covariance:
+    """Give HC0, HC1, HC2 or HC3."""
+    scores = _Scores.at(model)
+    power = {"HC2": 0.5, "HC3": 1.0}.get(kind)
+    weights = None if power is None else model.as_glm(kind).working(model.solution)
+    hat = None if power is None or scores.levels is None else leverage(model)
+
+    def of(block: Block) -> tuple[Floats, Floats, Floats, int]:
+        each, core, certain = [s / np.sqrt(block.occurrences) for s in scores.of(block)], 0.0, 0
+        own = None if weights is None else weights(block).weight / block.occurrences
+        hats = None if hat is None else hat(block)
+        for piece in block.pieces(scores.rank):
+            rows = slice(piece.start - block.start, piece.start - block.start + len(piece))
+            if own is None or power is None:
+                whitened = combined(piece, [score[rows] for score in each], scores.roots)
+            else:
+                whitened = piece.times(scores.roots[0])
+                if hats is None:
+                    rest = 1 - own[rows] * np.einsum("ij,ij->i", whitened, whitened)
+                else:
+                    rest = 1 - hats[rows]
+                certain += np.count_nonzero(rest < 1e-10)
+                each[0][rows] /= rest**power
+                whitened *= each[0][rows, None]
+            core += np.dot(whitened.T, whitened)
+        if scores.levels is None:
+            return np.asarray(core), np.zeros(0), np.zeros(0), int(certain)
+        squares, codes, cells = (
+            each[0] ** 2,
+            block.codes[-1].astype(np.int32),
+            scores.levels.shape[0],
+        )
+        cross = block.totals(squares, codes, cells, scores.roots[0])
+        return np.asarray(core), cross, block.transposed(squares).cells[-1], int(certain)
+
+    core, cross, squares, certain = model.problem.source.sum(of)
+    if certain:
+        raise GlmkitError(
+            f"{kind} divides by 1 - leverage, and {certain:,} of the rows have a leverage of 1, "
+            'as the only row of a level does. Use vcov="HC1", or pool such levels.'
+        )
+    scale = _small_sample(model, 0) if kind == "HC1" else 1.0
+    if scores.levels is None:
+        return scores.covariance(scale * core, 0.0, ())
+    corner = sparse.csr_array(diagonal_matrix(np.sqrt(squares)) @ scores.levels)
+    return scores.covariance(scale * core, scale * (scores.levels.T @ cross), ((scale, corner),))
+
+
+def _small_sample(model: Model, lost: int) -> float:
+    return (model.nobs - lost) / (model.nobs - model.solution.rank or math.nan)
+
+
+class _Totals(NamedTuple):
+    """The summed scores of some clusters. A cluster may come more than once until it is pooled."""
+
+    keys: Keys
+    dense: Floats  # clusters x rank
+    cells: sparse.csr_array | None  # clusters x cells of the absorbed factor
+
+    def joined(self, other: "_Totals") -> "_Totals":
+        codes, keys = pd.factorize(np.append(self.keys, other.keys))
+        count = len(codes)
+        pool = sparse.csc_array((np.ones(count), codes, np.arange(count + 1)), (len(keys), count))
+        cells = (
+            None if self.cells is None else pool @ sparse.vstack([self.cells, other.cells], "csr")
+        )
+        return _Totals(np.asarray(keys), pool @ np.vstack([self.dense, other.dense]), cells)
+
+
+def clustered(
+    model: Model, keys_of: Callable[[MemorySource], list[Keys]], columns: list[str], kind: str
+) -> tuple[Covariance, list[int]]:
+    """Give the covariance for clusters in one or two ways, and the number of clusters in each."""
+    scores = _Scores.at(model)
+
+    def merge(a: list[_Totals], b: list[_Totals]) -> list[_Totals]:
+        return [one.joined(other) for one, other in zip(a, b, strict=True)]
+
+    def of_portion(rows: MemorySource) -> list[_Totals]:
+        ways = keys_of(rows)
+        if len(ways) == 2:  # rows that share both clusters would count twice
+            ways.append(ways[0] * _GOLDEN + ways[1])
+
+        def of(block: Block) -> list[_Totals]:
+            span, each = slice(block.start, block.start + len(block)), scores.of(block)
+            used: Integers | slice = slice(None)
+            if block.idle is not None:
+                used = np.flatnonzero(block.copies)
+                block, each = block.take(used), [score[used] for score in each]
+            return [_totals(scores, block, each, keys[span][used]) for keys in ways]
+
+        return rows.sum(of, merge)
+
+    ways = model.problem.source.portions(of_portion, merge, columns)
+    counts = [len(way.keys) for way in ways]
+    if min(counts) < 2:
+        raise DataError("cluster= puts every row in one cluster. It needs at least two.")
+    scale = _small_sample(model, 1) if kind == "HC1" else 1.0
+    core, cross, corner = np.zeros((scores.rank, scores.rank)), 0.0, []
+    for way, count, sign in zip(ways, counts, (1, 1, -1), strict=False):
+        weight = sign * scale * count / (count - 1)
+        core += weight * np.dot(way.dense.T, way.dense)
+        if way.cells is not None:
+            corner.append((weight, sparse.csr_array(way.cells @ scores.levels)))
+            cross += weight * (corner[-1][1].T @ way.dense)
+    return scores.covariance(core, cross, tuple(corner)), counts[:2]
+
+
+def _totals(scores: _Scores, block: Block, each: list[Floats], keys: Keys) -> _Totals:
+    codes, distinct = pd.factorize(keys)
+    groups, count = codes.astype(np.int32), len(distinct)
+    if count * scores.rank > MAX_CLUSTER_CELLS:
+        raise LimitError(
+            f"{count:,} clusters times {scores.rank:,} coefficients is past the limit of "
+            f'{MAX_CLUSTER_CELLS:,}. If each row is its own cluster, use vcov="HC1".'
+        )
+    pairs = zip(each, scores.roots, strict=False)
+    dense = sum(block.totals(score, groups, count, root) for score, root in pairs)
+    cells = None
+    if scores.levels is not None:
+        shape = count, scores.levels.shape[0]
+        cells = sparse.csr_array((each[0], (groups, block.codes[-1].astype(np.int32))), shape)
+    return _Totals(np.asarray(distinct), np.asarray(dense), cells)
+
+
+class _Run(NamedTuple):
+    """Consecutive scores: the sum of squares of their windows' totals, and their two ends."""
+
+    squares: Floats
+    head: Floats
+    tail: Floats
+
+
+def _run(scores: Floats, lags: int) -> _Run:
+    totals = np.cumsum(np.pad(scores, ((1, 0), (0, 0))), axis=0)
+    windows = totals[lags + 1 :] - totals[: max(len(totals) - lags - 1, 0)]
+    tail = scores[max(len(scores) - lags, 0) :]
+    return _Run(np.dot(windows.T, windows), scores[:lags].copy(), tail.copy())
+
+
+def _joined(lags: int, a: _Run, b: _Run) -> _Run:
+    seam = _run(np.vstack([a.tail, b.head]), lags).squares
+    head, tail = _run(np.vstack([a.head, b.head]), lags).head, np.vstack([a.tail, b.tail])
+    return _Run(a.squares + seam + b.squares, head, tail[max(len(tail) - lags, 0) :])
+
+
+def newey_west(model: Model, lags: int) -> Covariance:
+    """Give the covariance for serial correlation in the order of the rows, with no prewhitening.
+
+    Bartlett's weights are those of adding up the scores in every window of lags + 1 rows.
+    """
+    if len(model.solution.coef) > MAX_SERIAL_COLUMNS:
+        raise LimitError(
+            f"Newey-West errors take up to {MAX_SERIAL_COLUMNS:,} coefficients, and the fit has "
+            f"{len(model.solution.coef):,}. For a panel, use cluster= instead."
+        )
+    scores, join = _Scores.at(model, dense=True), partial(_joined, lags)
+
+    def of(block: Block) -> _Run:
+        def runs(piece: Block) -> _Run:
+            rows = combined(piece, [s / piece.occurrences for s in scores.of(piece)], scores.roots)
+            return _run(
+                rows if piece.weights is None else rows.repeat(piece.copies.astype(int), 0), lags
+            )
+
+        return reduce(join, map(runs, block.pieces(scores.rank)))
+
+    nothing = _run(np.zeros((lags, scores.rank)), lags)
+    whole = join(join(nothing, model.problem.source.sum(of, join)), nothing)
+    return scores.covariance(whole.squares / (lags + 1), 0.0, ())

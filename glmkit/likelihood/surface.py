@@ -1,0 +1,129 @@
+"""A user's log-likelihood, with numerical derivatives where none were given."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from glmkit.arrays import Floats, Mask
+from glmkit.errors import GlmkitError
+from glmkit.fitting.inverse import Inverse
+from glmkit.fitting.newton import Ascent, Point, maximise, uphill_inverse
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """Its functions take the parameters as one vector."""
+
+    names: tuple[str, ...]
+    loglik: Function
+    score: Function | None
+    information: Function | None
+
+    def _result(self, function: Function, at: Floats, shape: tuple[int, ...] | None) -> Floats:
+        """Call a function. Leaving the parameters' range gives NaN, which halves the step."""
+        try:
+            with np.errstate(all="ignore"):
+                result = function(at.copy())
+        except (OverflowError, ZeroDivisionError, np.linalg.LinAlgError):
+            return np.full(shape or (), np.nan)
+        except ValueError as error:
+            if not str(error).startswith(("math domain", "expected a")):  # as math.log(-1) raises
+                raise
+            return np.full(shape or (), np.nan)
+        if isinstance(result, Mapping):
+            result = [result.get(name) for name in self.names]
+        values = np.asarray(np.nan if result is None else result)
+        if (
+            values.dtype.kind not in "iuf"
+            or result is None
+            or (shape and values.size != math.prod(shape))
+        ):
+            wanted = "a number" if shape is None else f"numbers of shape {shape}"
+            name = getattr(function, "__name__", "A function")
+            raise GlmkitError(f"{name}() must return {wanted}; it returned {result!r}.")
+        return values.astype(float).reshape(shape or values.shape)
+
+    def value(self, at: Floats) -> float:
+        """Give the log-likelihood. The function may return one value for each observation."""
+        with np.errstate(all="ignore"):
+            return float(self._result(self.loglik, at, None).sum())
+
+    def _steps(self, at: Floats, value: float) -> Floats:
+        """Find for each parameter a step of about a hundredth of its standard error, given the rest."""
+        steps, target = np.where(at != 0, 1e-3 * np.abs(at), 1e-3), max(1e-4, 1e-9 * abs(value))
+        for i, axis in enumerate(np.eye(len(at))):
+            ceiling = math.inf
+            for _ in range(60):
+                up, down = (self.value(at + sign * 2 * steps[i] * axis) for sign in (1, -1))
+                bend = abs(up + down - 2 * value)
+                if not math.isfinite(bend):
+                    steps[i] = ceiling = steps[i] / 16
+                    continue
+                wanted = min(
+                    steps[i] * min(math.sqrt(target / (bend or 1e-300)), 100),
+                    ceiling,
+                    1e12 * (1 + abs(at[i])),
+                )
+                if 0.3 < wanted / steps[i] < 3:
+                    break
+                ceiling, steps[i] = steps[i] / 3 if wanted < steps[i] else ceiling, wanted
+        return steps
+
+    def derivatives(self, at: Floats, value: float) -> tuple[Floats, Callable[[], Floats]]:
+        """Give the score, and the function that gives the information."""
+        size, given = len(at), self.score
+        moves = np.eye(size) if given and self.information else np.diag(self._steps(at, value))
+
+        def slopes(function: Callable[[Floats], Any], centre: Floats) -> Floats:
+            near, far = (
+                [function(centre + k * m) - function(centre - k * m) for m in moves]
+                for k in (0.5, 1)
+            )
+            return np.asarray((8 * np.array(near) - far).T / (6 * moves.diagonal()))  # Richardson's
+
+        def score(centre: Floats) -> Floats:
+            return self._result(given, centre, (size,)) if given else slopes(self.value, centre)
+
+        def information() -> Floats:
+            if self.information is not None:
+                return self._result(self.information, at, (size, size))
+            hessian = slopes(score, at) if given else self._second_differences(at, moves)
+            return -(hessian + hessian.T) / 2
+
+        with np.errstate(all="ignore"):
+            return score(at), information
+
+    def _second_differences(self, at: Floats, moves: Floats) -> Floats:
+        def crossed(a: Floats, b: Floats) -> float:
+            return sum(s * t * self.value(at + s * a + t * b) for s in (1, -1) for t in (1, -1))
+
+        sums = np.zeros(moves.shape)
+        for i, j in zip(*np.triu_indices(len(at)), strict=True):
+            sums[i, j] = sums[j, i] = 16 * crossed(moves[i] / 2, moves[j] / 2) - crossed(
+                moves[i], moves[j]
+            )
+        return np.asarray(sums / (12 * np.outer(moves.diagonal(), moves.diagonal())))
+
+    def climb(self, start: Floats, free: Mask) -> Ascent:
+        """Maximise over the free parameters."""
+
+        def evaluate(at: Floats) -> Point:
+            value = self.value(at)
+            if not math.isfinite(value) or not free.any():
+                return Point(value, np.zeros(len(at)), lambda: Inverse(np.zeros((len(at), 0))))
+            score, information = self.derivatives(at, value)
+
+            def invert() -> Inverse:
+                return Inverse(
+                    np.eye(len(at))[:, free] @ uphill_inverse(information()[free][:, free]).root
+                )
+
+            return Point(value, np.where(free, score, 0.0), invert)
+
+        with np.errstate(all="ignore"):
+            return maximise(evaluate, start, 1e-12)

@@ -1,0 +1,302 @@
+"""Averaged predictions: `emmeans` and `marginal_effects`."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from glmkit.design.design import OFFSET_KEYWORDS
+from glmkit.design.rows import array_name
+from glmkit.errors import GlmkitError, one_of
+from glmkit.families import as_link
+from glmkit.inference import adjustments
+from glmkit.inference.grid import (
+    Grid,
+    check_columns,
+    keyword_means,
+    predictor_columns,
+    reference_grid,
+)
+from glmkit.inference.marginal_effects import average_effects
+from glmkit.inference.marginal_means import Means
+from glmkit.inference.survey import labels
+from glmkit.inference.tails import critical, two_sided
+from glmkit.models.covariances import CovarianceMethods
+from glmkit.models.intervals import Names, covariance_note
+from glmkit.report import Table
+from glmkit.report import means as layout
+from glmkit.report.results import Estimates, p_values
+
+
+def as_names(names: Names) -> list[str]:
+    return [] if names is None else [names] if isinstance(names, str) else list(names)
+
+
+class AverageMethods(CovarianceMethods):
+    """Both work on the data's columns, whatever terms the formula makes of them."""
+
+    def emmeans(
+        self,
+        specs: Names,
+        by: Names = None,
+        at: Mapping[str, Any] | None = None,
+        *,
+        type: str = "response",
+        level: float = 0.95,
+        offset: float | None = None,
+        exposure: float | None = None,
+        vcov: str | None = None,
+        cluster: object = None,
+        lags: int | None = None,
+    ) -> layout.MarginalMeans:
+        """Give estimated marginal means, as R's emmeans does.
+
+        Other factors, and numbers with only two values, are averaged with equal weights on the
+        scale of the link. Other numbers are held at their means.
+
+        Parameters
+        ----------
+        specs : str or list of str
+            The columns whose levels are wanted.
+        by : str or list of str, optional
+            Columns within whose levels the means are shown and compared.
+        at : dict, optional
+            The value or values at which to hold a column.
+        type : {"response", "link"}, default "response"
+        level : float, default 0.95
+        offset, exposure : float, optional
+            The value for the fit's keyword of that name: ``exposure=1`` gives rates. The default
+            is the mean offset.
+        vcov, cluster, lags : optional
+            Another covariance, as in `vcov`.
+
+        Returns
+        -------
+        Report
+            With ``estimate``, ``se``, ``df``, ``lower`` and ``upper``: NaN where the fit cannot
+            estimate a mean. ``.pairs()`` compares the means.
+
+        Examples
+        --------
+        >>> from glmkit import datasets, glm_nb
+        >>> fit = glm_nb("number ~ treat + age", datasets.load("polyps"))
+        >>> fit.emmeans("treat", at={"age": 20}).to_frame()["estimate"].round(1).to_dict()
+        {'drug': 10.9, 'placebo': 42.7}
+        """
+        model, (names, within) = self._model, self._specs(specs, by)
+        linked = one_of("type", type, ("response", "link")) == "link"
+        covariance = self._covariance(vcov, cluster, lags)
+        # emmeans keeps the t distribution for these families only.
+        if model.family.name not in ("gaussian", "Gamma"):
+            covariance = replace(covariance, df=math.inf)
+        grid = self._grid([*names, *within], at, offset, exposure)
+        with np.errstate(all="ignore"):
+            means = Means.on(model, grid, covariance)
+            link = as_link("identity") if linked else means.link
+            table = means.table(link, level)
+        written = {name: labels(column) for name, column in grid.cells.items()}
+        notes = [f"Results are averaged over the levels of: {', '.join(grid.averaged)}"] * bool(
+            grid.averaged
+        )
+        notes += covariance_note(covariance)
+        scale = [f"Intervals are back-transformed from the {link.name} scale"] * (
+            link.name != "identity"
+        )
+        if linked and means.link.name != "identity":
+            notes.append(f"Results are given on the {means.link.name} (not the response) scale.")
+        keys = {name: list(column) for name, column in grid.cells.items()}
+        return layout.MarginalMeans(
+            **layout.fields(
+                keys, written, within, table, self._mean_name(link.name), covariance.df
+            ),
+            notes=[*notes, f"Confidence level used: {level:g}", *scale],
+            compare=_Pairs(means, keys, written, names, within, level, linked, notes),
+        )
+
+    def _specs(self, specs: Names, by: Names) -> tuple[list[str], list[str]]:
+        names, within = as_names(specs), as_names(by)
+        if isinstance(specs, str) and specs not in self._model.design.columns:  # R's ~ a * b | c
+            left, _, right = (
+                specs.strip().removeprefix("~").replace("*", "+").replace(":", "+").partition("|")
+            )
+            names, more = (
+                [name.strip(" `") for name in side.split("+") if name.strip()]
+                for side in (left, right)
+            )
+            within += more
+        names = [name for name in dict.fromkeys(names) if name not in within]
+        if not names:
+            raise GlmkitError(
+                'emmeans() needs a column whose means are wanted, as in emmeans("treat").'
+            )
+        return names, list(dict.fromkeys(within))
+
+    def _grid(
+        self,
+        names: Sequence[str],
+        at: Mapping[str, Any] | None,
+        offset: float | None = None,
+        exposure: float | None = None,
+    ) -> Grid:
+        design, given = self._model.design, {"offset": offset, "exposure": exposure}
+        if not isinstance(at, Mapping | None):
+            raise GlmkitError('at= takes a dict, such as {"age": [40, 60]}.')
+        for name, value in given.items():
+            if value is not None and (
+                name not in design.keywords or not np.isscalar(value) or isinstance(value, str)
+            ):
+                raise GlmkitError(
+                    f"{name}= takes one number, for a model that was fitted with {name}=. For an "
+                    "offset() in the formula, set its column with at=."
+                )
+        fixed = keyword_means(self._model, self._arrays()) | {
+            k: v for k, v in given.items() if v is not None
+        }
+        return reference_grid(self._model, names, at or {}, fixed)
+
+    def _arrays(self) -> dict[str, object]:
+        """Give the offset and exposure, if they were arrays."""
+        design = self._model.design
+        given = self._call.keywords
+        return {
+            k: given[k]
+            for k in OFFSET_KEYWORDS
+            if design.keywords.get(k) == array_name(k) and k in given
+        }
+
+    def _mean_name(self, link: str) -> str:
+        family = self.family
+        if link == "identity":
+            return "emmean"
+        rates = family.name in ("poisson", "quasipoisson") and link == "log"
+        return "prob" if family.takes_proportions else "rate" if rates else "response"
+
+    def marginal_effects(
+        self,
+        variables: Names = None,
+        *,
+        level: float = 0.95,
+        vcov: str | None = None,
+        cluster: object = None,
+        lags: int | None = None,
+        progress: bool | None = None,
+    ) -> Table:
+        """Give average marginal effects on the mean, with errors by the delta method.
+
+        A number gets its slope, averaged over the observations. A factor, or a number with only
+        two values, gets the average difference from its first level: for a binomial model, the
+        risk difference. Every term that uses the column moves with it.
+
+        Parameters
+        ----------
+        variables : str or list of str, optional
+            The data's columns. The default is all the predictors'.
+        level : float, default 0.95
+        vcov, cluster, lags : optional
+            Another covariance, as in `vcov`.
+        progress : bool, optional
+            Whether slow work shows a bar. The default is the fit's own setting.
+
+        Returns
+        -------
+        Report
+            With ``contrast``, ``estimate``, ``se``, ``statistic``, ``p``, ``lower`` and ``upper``.
+
+        Examples
+        --------
+        >>> from glmkit import datasets, glm
+        >>> fit = glm("low ~ smoke + age", datasets.load("birthwt"), family="binomial")
+        >>> fit.marginal_effects().to_frame()[["contrast", "estimate", "se"]].round(3)
+              contrast  estimate     se
+        smoke    1 - 0     0.149  0.069
+        age      dY/dX    -0.010  0.006
+        """
+        model, known = self._model, predictor_columns(self._model.design)
+        names, covariance = as_names(variables) or known, self._covariance(vcov, cluster, lags)
+        check_columns(model.design, names, known)
+        multiplier = critical(level, covariance.df)
+        with (
+            self._progress("marginal_effects", progress, len(names), " columns") as bar,
+            np.errstate(all="ignore"),
+        ):
+            effects = list(average_effects(model, names, self._arrays(), bar.advance))
+            estimate = np.array([effect.estimate for effect in effects])
+            gradients = np.reshape(
+                [e.gradient for e in effects], (len(effects), len(covariance.inverse.root))
+            )
+            se = np.where(np.isfinite(estimate), np.sqrt(covariance.variances(gradients)), np.nan)
+            statistic = estimate / se
+        return Table(
+            title="Average marginal effects",
+            rows=[effect.term for effect in effects],
+            columns={
+                "contrast": [effect.contrast for effect in effects],
+                "estimate": estimate, "se": se, "statistic": statistic, "p": two_sided(statistic, covariance.df),
+                "lower": estimate - multiplier * se, "upper": estimate + multiplier * se,
+            },
+            digits=3,
+            formats={"p": p_values},
+            notes=[f"Confidence level used: {level:g}", *covariance_note(covariance)],
+        )  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class _Pairs:
+    """What `MarginalMeans.pairs` calls."""
+
+    means: Means
+    keys: dict[str, list[Any]]
+    written: dict[str, list[str]]
+    names: list[str]
+    within: list[str]
+    level: float
+    linked: bool
+    notes: list[str]
+
+    def __call__(self, adjust: str, reverse: bool) -> Estimates:
+        method, link = one_of("adjust", adjust, adjustments.METHODS), self.means.link.name
+        cells = list(zip(*(self._tagged(name) for name in self.names), strict=True))
+        size, ratios = len(set(cells)), link in ("log", "logit") and not self.linked
+        if size < 2:
+            raise GlmkitError("There is only one mean to compare. Give more values with at=.")
+        with np.errstate(all="ignore"):
+            first, second, table = self.means.pairs(size, reverse, method, self.level, ratios)
+        sign = " / " if ratios else " - "
+        contrasts = [
+            " ".join(cells[a]) + sign + " ".join(cells[b])
+            for a, b in zip(first, second, strict=True)
+        ]
+        keys, written = (
+            {
+                "contrast": contrasts,
+                **{name: [each[name][i] for i in first] for name in self.within},
+            }
+            for each in (self.keys, self.written)
+        )
+        notes = [*self.notes, f"Confidence level used: {self.level:g}"]
+        if method != "none" and size > 2:
+            scope = (
+                f"comparing a family of {size} estimates"
+                if method == "tukey"
+                else f"{size * (size - 1) // 2} tests"
+            )
+            notes.append(f"P value adjustment: {method} method for {scope}")
+        if link != "identity" and not self.linked:
+            scale = "log odds ratio" if link == "logit" else link
+            notes.append(
+                f"Tests are performed on the {scale} scale"
+                if ratios
+                else f"Contrasts are on the {scale} scale"
+            )
+        heading = "estimate" if not ratios else "odds.ratio" if link == "logit" else "ratio"
+        fields = layout.fields(keys, written, self.within, table, heading, self.means.covariance.df)
+        return Estimates(**fields, notes=notes)
+
+    def _tagged(self, name: str) -> list[str]:
+        """As in emmeans, a number is written after its column's name."""
+        numeric = isinstance(self.keys[name][0], int | float | np.number) and not isinstance(
+            self.keys[name][0], bool
+        )
+        return [name * numeric + label for label in self.written[name]]

@@ -1,0 +1,220 @@
+"""Drawing with matplotlib, which is imported only with this module. It computes no statistics."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
+
+from glmkit.arrays import Floats
+from glmkit.errors import GlmkitError, LimitError
+from glmkit.report.grid import visible
+
+_AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # a name may hold $ or _
+_GUIDE: dict[str, Any] = {"color": "0.5", "linewidth": 0.8, "linestyle": "--"}
+_DENSITY = LinearSegmentedColormap.from_list("density", ["#a9c8e6", "#08306b"])
+MANY_POINTS = 3000  # more are drawn as a density
+MAX_ROWS = 200  # of a forest plot
+
+
+@contextmanager
+def panels(given: Any, count: int, size: tuple[float, float] = (4.8, 3.6)) -> Iterator[list[Axes]]:
+    """Give the axes to draw on: the user's, or those of a new figure, which an error closes."""
+    if given is not None:
+        axes = list(np.ravel(np.array(given, object)))
+        if len(axes) != count or not all(isinstance(each, Axes) for each in axes):
+            raise GlmkitError(f"ax= needs {count} matplotlib axes here, as from plt.subplots().")
+        yield axes
+        return
+    across = min(count, 2)
+    down = -(-count // across)
+    figure = plt.figure(figsize=(size[0] * across, size[1] * down), layout="constrained")
+    try:
+        yield [figure.add_subplot(down, across, i + 1) for i in range(count)]
+    except GlmkitError:
+        plt.close(figure)
+        raise
+
+
+def titles(ax: Axes, title: str, x: str, y: str) -> None:
+    ax.set_title(visible(title), **_AS_TEXT)
+    ax.set_xlabel(visible(x), **_AS_TEXT)
+    ax.set_ylabel(visible(y), **_AS_TEXT)
+
+
+def cloud(ax: Axes, x: Floats, y: Floats) -> None:
+    """Draw points, or their density if there are too many to tell apart."""
+    if len(x) <= MANY_POINTS:
+        ax.scatter(
+            x, y, s=18 if len(x) < 300 else 8, alpha=0.75 if len(x) < 300 else 0.4, linewidths=0
+        )
+        return
+    edges, codes = [], np.zeros(len(x), np.intp)
+    for values, bins in ((y, 70), (x, 100)):
+        low, width = values.min(), (np.ptp(values) or 1.0) / (bins - 1)
+        edges.append(low + width * (np.arange(bins + 1) - 0.5))
+        codes = codes * bins + np.rint((values - low) / width).astype(np.intp)
+    counts = np.ma.masked_equal(np.bincount(codes, minlength=7000).reshape(70, 100), 0)  # type: ignore[no-untyped-call]
+    mesh = ax.pcolormesh(edges[1], edges[0], counts, norm=LogNorm(), cmap=_DENSITY, rasterized=True)
+    mesh.sticky_edges.x.clear()
+    mesh.sticky_edges.y.clear()
+    ax.autoscale_view()
+
+
+def curve(ax: Axes, x: Floats, y: Floats) -> None:
+    ax.plot(x, y, color="C3", linewidth=1.3)
+
+
+def guide(ax: Axes, level: float = 0.0, slope: float = 0.0, through: float = 0.0) -> None:
+    """Draw a line of reference."""
+    if slope:
+        ax.axline((through, level), slope=slope, **_GUIDE)
+    else:
+        ax.axhline(level, **_GUIDE)
+
+
+def name_points(ax: Axes, x: Floats, y: Floats, labels: Sequence[object]) -> None:
+    """Write labels beside points, towards the middle and clear of each other."""
+    (left, right), (low, high) = ax.get_xlim(), ax.get_ylim()
+    taken: list[tuple[float, float]] = []
+    for i in np.argsort(-y):
+        across, up = (x[i] - left) / (right - left), (y[i] - low) / (high - low)
+        height = up
+        for other, level in taken:
+            height = min(height, level - 0.05) if abs(across - other) < 0.15 else height
+        taken.append((across, height))
+        side = -1 if across > 0.5 else 1
+        ax.annotate(
+            visible(str(labels[i]))[:24], (x[i], y[i]), (across + 0.015 * side, max(height, 0.02)),
+            textcoords="axes fraction", ha="right" if side < 0 else "left", va="center", fontsize=8, **_AS_TEXT,
+        )  # fmt: skip
+
+
+def cook_contours(ax: Axes, rank: int) -> None:
+    """Draw the leverages and residuals at which Cook's distance is 0.5 and 1."""
+    (_, right), limits = ax.get_xlim(), ax.get_ylim()
+    hat = np.linspace(right / 100, min(right, 1), 100)
+    for distance, style in ((0.5, ":"), (1.0, "--")):
+        reach = np.sqrt(distance * rank * (1 - hat) / hat)
+        if reach[-1] < max(np.abs(limits)):
+            ax.plot(hat, reach, hat, -reach, **_GUIDE | {"linestyle": style})[0].set_label(
+                f"Cook's {distance:g}"
+            )
+            ax.legend(fontsize=8, frameon=False, loc="lower left")
+    ax.set(xlim=(0, right), ylim=limits)
+
+
+def spikes(ax: Axes, heights: Floats) -> None:
+    """Draw a line for each value; of very many, for the largest among each run of neighbours."""
+    run = -(-len(heights) // 1000)
+    padded = np.pad(heights, (0, -len(heights) % run)).reshape(-1, run)
+    ax.vlines(
+        padded.argmax(axis=1) + run * np.arange(len(padded)), 0, padded.max(axis=1), linewidth=1
+    )
+    ax.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+
+
+def hanging_bars(ax: Axes, edges: Floats, observed: Floats, expected: Floats) -> None:
+    """Hang the roots of the observed frequencies from those of the expected ones."""
+    middles, top = (edges[:-1] + 1 + edges[1:]) / 2, np.sqrt(expected)
+    ax.bar(
+        middles,
+        -np.sqrt(observed),
+        0.9 * np.diff(edges),
+        top,
+        color="C0",
+        alpha=0.45,
+        label="observed",
+    )
+    ax.plot(middles, top, "o-", color="C3", markersize=3, label="expected")
+    ax.use_sticky_edges = False
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.legend(frameon=False)
+    guide(ax)
+
+
+def with_bars(ax: Axes, x: Floats, y: Floats, reach: Floats) -> None:
+    ax.errorbar(x, y, reach, fmt="o", markersize=4, linewidth=1)
+
+
+def with_envelope(ax: Axes, x: Floats, y: Floats, reach: Floats) -> None:
+    ax.fill_between(x, -reach, reach, color="0.5", alpha=0.2, linewidth=0)
+    ax.scatter(x, y, s=18, color=np.where(np.abs(y) > reach, "C3", "C0").tolist())
+
+
+class Effect(NamedTuple):
+    """One group's fitted means along a column, and its data."""
+
+    x: Floats
+    table: Mapping[str, Floats]  # estimate, lower and upper
+    data: tuple[Floats, Floats]
+
+
+def effects(ax: Axes, groups: Mapping[str, Effect], levels: Sequence[str] | None, by: str) -> None:
+    """Draw curves with bands or, along a factor's `levels`, points with bars."""
+    handles: list[Any] = []
+    for i, (x, table, (data_x, data_y)) in enumerate(groups.values()):
+        colour, (estimate, lower, upper) = (
+            f"C{i}",
+            (table[k] for k in ("estimate", "lower", "upper")),
+        )
+        if levels is None:
+            ax.fill_between(x, lower, upper, color=colour, alpha=0.2, linewidth=0)
+            handles += ax.plot(x, estimate, color=colour)
+        else:
+            shift = 0.6 * ((i + 0.5) / len(groups) - 0.5)
+            data_x = (
+                data_x + shift + 0.25 / len(groups) * ((np.arange(len(data_x)) * 0.618) % 1 - 0.5)
+            )
+            ax.vlines(x + shift, lower, upper, color=colour, linewidth=2)
+            handles += ax.plot(x + shift, estimate, "o", color=colour, markersize=7)
+        ax.scatter(data_x, data_y, s=14, color=colour, alpha=0.45, linewidths=0)
+    if levels is not None:
+        crowded = sum(map(len, levels)) > 50
+        step = -(-len(levels) // 40)
+        shown = [visible(level) for level in levels[::step]]
+        ax.set_xticks(range(0, len(levels), step), shown, rotation=90 * crowded, **_AS_TEXT)
+    if by:
+        legend = ax.legend(handles, ["."] * len(handles), title=".", frameon=False)
+        for text, label in zip(
+            [legend.get_title(), *legend.get_texts()], [by, *groups], strict=True
+        ):
+            text.set(text=visible(label), **_AS_TEXT)  # set afterwards, as "_a" would be left out
+
+
+def forest(table: pd.DataFrame, title: str, given: Axes | None) -> Axes:
+    """Draw ratios and their intervals. An arrow stands for a limit of 0 or infinity."""
+    if len(table) > MAX_ROWS:
+        raise LimitError(
+            f"A forest plot shows up to {MAX_ROWS} ratios. Choose some with ratios(parm=...)."
+        )
+    with panels(given, 1, (6.0, 1.1 + 0.3 * len(table))) as (ax,):
+        _forest(ax, table)
+        titles(ax, "", title, "")
+    return ax
+
+
+def _forest(ax: Axes, table: pd.DataFrame) -> None:
+    values, places = table[["ratio", "lower", "upper"]].to_numpy(), np.arange(len(table))
+    finite = np.append(values[(values > 1e-100) & (values < 1e100)], 1.0)
+    margin = max((finite.max() / finite.min()) ** 0.08, 1.02)
+    left, right = finite.min() / margin**2, finite.max() * margin**2
+    ratio, lower, upper = values.clip(left * margin**0.5, right / margin**0.5).T
+    ax.hlines(places, lower, upper, color="C0")
+    ax.plot(np.where(ratio == values[:, 0], ratio, np.nan), places, "s", color="C0")
+    for ends, true, arrow in ((lower, values[:, 1], "<"), (upper, values[:, 2], ">")):
+        ax.plot(np.where(ends != true, ends, np.nan), places, arrow, color="C0")
+    ax.axvline(1, **_GUIDE)
+    ax.set(xscale="log", xlim=(left, right), ylim=(len(table) - 0.4, -0.6))
+    span = right / left
+    ax.xaxis.set_major_locator(
+        MaxNLocator(6) if span < 8 else LogLocator(subs=(1, 2, 5) if span < 500 else (1,))
+    )
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    ax.set_yticks(places, [visible(name) for name in table.index], **_AS_TEXT)
