@@ -1,6 +1,10 @@
 """Settings shared by all tests."""
 
+import os
+
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+os.environ["MPLBACKEND"] = "Agg"

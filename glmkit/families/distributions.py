@@ -173,7 +173,7 @@ class MixedBinomial(Binomial):
             log_mass += np.log((n - k) * (a + k) / ((k + 1) * (b + (n - k - 1))))
             k += 1
             if not (more := events[rows] >= k).all():
-                rows, a, b, n, log_mass = (each[more] for each in (rows, a, b, n, log_mass))
+                rows, a, b, n, log_mass = rows[more], a[more], b[more], n[more], log_mass[more]
         return np.asarray(total)
 
     def draw(

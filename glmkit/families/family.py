@@ -125,8 +125,8 @@ class Family:
         """Refuse an exposure, unless its log in the linear predictor scales a rate."""
         if self.link.name not in ("log", "cloglog"):
             raise GlmkitError(
-                f"exposure= adds its log to the linear predictor, which scales a rate only with the "
-                f'log or cloglog link, not {self.link.name}. Use link="log", or offset=.'
+                "exposure= adds its log to the linear predictor, which scales a rate only with "
+                f'the log or cloglog link, not {self.link.name}. Use link="log", or offset=.'
             )
 
     def rounding(self, eta: float) -> float:

@@ -186,7 +186,7 @@ class TwoPartFamily(Mixture):
         mu, beyond = self.link.means(etas[0]).mu, np.floor(y) + 1
         if math.isinf(self.shape):
             return special.gammainc(beyond, mu)
-        return special.betainc(beyond, self.shape, mu / (mu + self.shape))
+        return np.asarray(special.betainc(beyond, self.shape, mu / (mu + self.shape)))
 
     def derivatives(self, etas: Sequence[Floats], y: Floats, sizes: Floats) -> Derivatives:
         count = self._count(etas[0], y)

@@ -5,10 +5,11 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+from dask.base import persist
+from dask.delayed import delayed
 
 from glmkit.arrays import Floats
 from glmkit.design import Design, Table, as_table
@@ -60,7 +61,7 @@ class _Held:
                 client is not None
                 or 8 * self.rows * (layout.height + len(layout.groups) + 2) < HELD_BYTES
             ):
-                tasks = list(dask.persist(*tasks, optimize_graph=False))
+                tasks = list(persist(*tasks, optimize_graph=False))  # type: ignore[no-untyped-call]
             self._tasks = client, tasks
         return self._tasks[1]
 
@@ -138,7 +139,7 @@ class DaskSource(Source):
 
         shipped, pairs = ship(of), zip(self.held.tasks(), stream.checksums[names], strict=True)
         meta = function(self._local(encoder.blocks(stream.empty.base)))
-        tasks = [dask.delayed(_call)(shipped, task, checksum) for task, checksum in pairs]
+        tasks = [delayed(_call)(shipped, task, checksum) for task, checksum in pairs]
         return dd.from_delayed(tasks, meta=meta, verify_meta=False)
 
     def quantiles(self, function: Callable[[Block], Floats], shares: Floats) -> Floats:

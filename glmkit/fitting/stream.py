@@ -11,9 +11,9 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import cloudpickle
-import dask
 import numpy as np
 import pandas as pd
+from dask.delayed import delayed
 
 from glmkit.design import Table, as_table
 from glmkit.design.table import is_partitioned
@@ -83,7 +83,7 @@ class Noting(Table):
                 hashes = pd.util.hash_array(np.array([*value.levels, ""], object))
                 hashes[-1] = 0
                 checksum = zlib.crc32(
-                    np.ascontiguousarray(value.codes), zlib.crc32(hashes, checksum)
+                    np.ascontiguousarray(value.codes).data, zlib.crc32(hashes.data, checksum)
                 )
                 totals[name] = int(hashes.take(value.codes).sum())
             else:
@@ -91,7 +91,7 @@ class Noting(Table):
                 values = np.ascontiguousarray(value.values)
                 if value.gaps is not None:
                     values = np.where(value.gaps, np.nan, values)
-                checksum = zlib.crc32(values, checksum)
+                checksum = zlib.crc32(values.data, checksum)
                 totals[name] = int(values.astype(float, copy=False).view(np.uint64).sum())
         return Digest(checksum, totals)
 
@@ -109,7 +109,7 @@ class Stream:
         """Give the tasks that read each partition and make something of it."""
         chosen = [label for label in self.frame.columns if str(label) in columns]
         shipped = ship(make)
-        return [dask.delayed(_read)(shipped, part) for part in self.frame[chosen].to_delayed()]
+        return [delayed(_read)(shipped, part) for part in self.frame[chosen].to_delayed()]
 
     def reduce(self, summarise: Callable[[Table], T], merge: Callable[[T, T], T]) -> T:
         """Summarise the columns that the formula has asked for so far."""
@@ -121,10 +121,10 @@ class Stream:
         """Apply a function to each read, and merge the results in a fixed tree."""
         count_pass()
         shipped, merging = ship(function), ship(merge)
-        level = [dask.delayed(_apply)(shipped, read) for read in reads]
+        level = [delayed(_apply)(shipped, read) for read in reads]
         while len(level) > 1:
             starts = range(0, len(level), _FAN_IN)
-            level = [dask.delayed(_merge)(merging, *level[i : i + _FAN_IN]) for i in starts]
+            level = [delayed(_merge)(merging, *level[i : i + _FAN_IN]) for i in starts]
         result: T
         result, digests = level[0].compute(optimize_graph=False)
         self._check(digests)
@@ -169,7 +169,7 @@ def _merge(merge: Callable[..., T], *parts: tuple[T, list[Digest]]) -> tuple[T, 
 
 def ship(function: Callable[..., Any]) -> Task:
     """Put a function in the graph once, for all the tasks that call it."""
-    return dask.delayed(_Shipped(function), name=f"glmkit-{uuid.uuid4().hex}", traverse=False)
+    return delayed(_Shipped(function), name=f"glmkit-{uuid.uuid4().hex}", traverse=False)
 
 
 class _Shipped:

@@ -27,14 +27,22 @@ def _check_size(columns: int, rows: int, degree: int) -> None:
 
 @builtin("scale")
 def scale(x: Argument, center: Argument | None = None, scale: Argument | None = None) -> Value:
-    values, centre, divisor = x.column(), _given(center, 0.0), _given(scale, 1.0)
+    values, (centre, divisor) = x.column(), scaling(x, center, scale)
+    return Vector((values - centre) / divisor)
+
+
+def scaling(
+    x: Argument, center: Argument | None = None, scale: Argument | None = None
+) -> tuple[float, float]:
+    """The centre and the divisor of scale()."""
+    centre, divisor = _given(center, 0.0), _given(scale, 1.0)
     if centre is None:
         centre = x.learnt("centre", Sample.mean)
     if divisor is None:
         divisor = x.learnt(f"spread {centre!r}", partial(Sample.spread, centre=centre))
     if divisor == 0:
         raise DataError(f"{x.label} does not vary, so it cannot be scaled. Leave it out.")
-    return Vector((values - centre) / divisor)
+    return centre, divisor
 
 
 def _given(setting: Argument | None, neutral: float) -> float | None:

@@ -153,7 +153,7 @@ def cut(
     dig_lab: Argument | None = None,
     ordered_result: Argument | None = None,
 ) -> Value:
-    values, edges = x.column(), _breaks(x, breaks)
+    values, edges = x.column(), cut_points(x, breaks)
     closed_right, closed_end = flag(right, default=True), flag(include_lowest)
     codes = np.searchsorted(edges, values, side="left" if closed_right else "right") - 1
     codes[codes == len(edges) - 1] = -1  # NaN sorts last too
@@ -169,7 +169,7 @@ def cut(
     return labelled(codes, names, ordered=flag(ordered_result))
 
 
-def _breaks(x: Argument, breaks: Argument) -> Floats:
+def cut_points(x: Argument, breaks: Argument) -> Floats:
     edges = np.sort(breaks.constants())
     if len(edges) == 1:
         count = breaks.whole(2)

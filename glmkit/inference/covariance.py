@@ -111,13 +111,14 @@ class Covariance:
         width, rank = layout.width, self.half.shape[1]
         root, half = layout.expand(self.inverse.root[:width]), layout.expand(self.half[:width])
         squares = (weight * part.power(2).sum(axis=0) for weight, part in self.corner)
-        levels = layout.expand(sum(squares, np.zeros(width)))
+        levels = layout.expand(np.sum([np.zeros(width), *squares], axis=0))
 
         def of(block: Block) -> Floats:
             parts = (
                 np.einsum("ij,ij->i", p.times(root), p.times(half)) for p in block.pieces(rank)
             )
-            return 2 * np.concatenate(list(parts)) + block.times(levels)  # a row has one level
+            # A row is in one level, so only the corner's diagonal counts.
+            return np.asarray(2 * np.concatenate(list(parts)) + block.times(levels))
 
         return of
 

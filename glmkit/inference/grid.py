@@ -103,7 +103,7 @@ def keyword_means(model: Model, arrays: Mapping[str, object]) -> dict[str, float
 
 
 def reference_grid(
-    model: Model, names: Sequence[str], at: Mapping[str, Any], fixed: Mapping[str, float]
+    model: Model, names: Sequence[str], at: Mapping[str, Any], fixed: Mapping[str, Any]
 ) -> Grid:
     """Cross the named columns. Other factors are averaged equally, and numbers held at their means.
 

@@ -1,5 +1,6 @@
 """Linear hypotheses: reading them from text or a matrix, and testing them."""
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -32,8 +33,9 @@ class Hypothesis(NamedTuple):
         lines = []
         for row, value in zip(self.matrix, self.values, strict=True):
             terms = (
-                f"{'-' if row[j] < 0 else '+'} {f'{abs(row[j]):.15g} ' * int(abs(row[j]) != 1)}{names[j]}"
-                for j in np.flatnonzero(row)
+                ("- " if size < 0 else "+ ") + f"{abs(size):.15g} " * (abs(size) != 1) + name
+                for size, name in zip(row.tolist(), names, strict=True)
+                if size
             )
             lines.append(f"{' '.join(terms).removeprefix('+ ')} = {value + 0:.15g}")
         return lines
@@ -49,7 +51,8 @@ def read_hypothesis(given: object, values: object, names: Sequence[str]) -> Hypo
         rows = np.array([row for text in texts for row in _equations(text, names)])
         given, values = rows[:, :-1], -rows[:, -1]
     elif isinstance(given, Mapping):
-        given, values = pd.DataFrame(np.eye(len(given)), columns=list(given)), list(given.values())
+        values = [given[name] for name in given]
+        given = pd.DataFrame(np.eye(len(given)), columns=list(given))
     if isinstance(given, pd.DataFrame):
         if unknown := [str(name) for name in given.columns if name not in names]:
             raise GlmkitError(
@@ -113,10 +116,11 @@ def _equations(text: str, names: Sequence[str]) -> list[Floats]:
     try:
         for equation in re.split("[,;]", " ".join(plain)):
             sides = [_linear(parse(side), len(names)) for side in equation.split("=")]
-            rows += [a - b for a, b in zip(sides, sides[1:], strict=False)] or sides
+            rows += [a - b for a, b in itertools.pairwise(sides)] or sides
     except FormulaError:
         raise FormulaError(
-            f'{text!r} is not a linear hypothesis. Write equations such as "a = 0" or "a - 2*b = 1".'
+            f'{text!r} is not a linear hypothesis. Write equations such as "a = 0" or "a - 2*b = '
+            '1".'
         ) from None
     return rows
 
@@ -124,9 +128,9 @@ def _equations(text: str, names: Sequence[str]) -> list[Floats]:
 def _linear(node: Node, width: int) -> Floats:
     match node:
         case Number(value):
-            return np.eye(1, width + 1, width)[0] * value
+            return np.append(np.zeros(width), value)
         case Name(name):
-            return np.eye(1, width + 1, int(name[1:]))[0]
+            return np.eye(1, width + 1, int(name[1:])).ravel()
         case Unary(operator, operand):
             return _linear(operand, width) * (-1 if operator == "-" else 1)
         case Chain():

@@ -1,4 +1,4 @@
-"""Average marginal effects: how the mean prediction moves when one column is changed in all rows."""
+"""Average marginal effects: how the mean prediction moves when a column changes in all rows."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ class _Rows:
     model: Model
     source: MemorySource
     columns: dict[str, Any]
-    arrays: dict[str, Floats]  # the offset and exposure, if they were given as arrays
+    arrays: dict[str, Any]  # the offset and exposure, if they were given as arrays
 
     def encode(self, **changes: Any) -> Frame:
         frame = self.model.design.encode(as_table(self.columns | changes), **self.arrays)

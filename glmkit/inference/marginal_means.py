@@ -75,7 +75,8 @@ class Means:
         families, tests = self.rows.shape[0] // size, size * (size - 1) // 2
         if families * tests > MAX_PAIRS:
             raise LimitError(
-                f"{families * tests:,} pairs are past the limit of {MAX_PAIRS:,}. Choose levels with at=."
+                f"{families * tests:,} pairs are past the limit of {MAX_PAIRS:,}. Choose levels "
+                "with at=."
             )
         within = np.tril_indices(size, -1) if reverse else np.triu_indices(size, 1)
         first, second = ((size * np.arange(families)[:, None] + each).ravel() for each in within)
@@ -99,10 +100,13 @@ class Means:
 def _scale(model: Model) -> Link:
     """Give the link or, as emmeans does, the log or root in which the response is written."""
     response = model.design.parsed.response
-    if model.family.link.name == "identity" and isinstance(response, Call):
-        if (
+    if (
+        model.family.link.name == "identity"
+        and isinstance(response, Call)
+        and (
             response.function in ("log", "sqrt", "np.log", "np.sqrt")
             and len(response.arguments) == 1
-        ):
-            return as_link(response.function.removeprefix("np."))
+        )
+    ):
+        return as_link(response.function.removeprefix("np."))
     return model.family.link

@@ -154,7 +154,7 @@ class Model:
 
     @_remembered
     def weighting(self) -> str | None:
-        """The expression for the weights: empty if trials came in cbind(), and None if all are 1."""
+        """The weights' expression: empty if trials came in cbind(), and None if all are 1."""
         if self.problem.source.sum(lambda block: block.trials is not None):
             return ""
         weights = self.design.keywords.get("weights")

@@ -120,6 +120,6 @@ class Submodels:
 def restricted(model: Model, restriction: Restriction) -> Solution:
     """Fit a sub-model. A small one takes R's path, so that it prints R's digits."""
     problem = model.problem
-    if problem.source.is_small and not model.family.is_bounded:
+    if problem.source.is_small:
         return problem.solve(restriction)
     return problem.refit(model.solution, restriction)

@@ -122,7 +122,7 @@ class Predictions:
         return of
 
     def _variance(self) -> Callable[[Block, list[Floats]], Floats]:
-        """Make the function that gives the delta method's variance from slopes in each predictor."""
+        """Make the function that turns slopes in each predictor into a variance."""
         assert self.covariance is not None
         predictors = self.model.predictors(self.layout)
         root, half = map(predictors.expand, self.covariance.factors[:2])

@@ -17,7 +17,7 @@ from scipy import sparse
 
 from glmkit.arrays import Floats, Integers
 from glmkit.design.block import Block
-from glmkit.design.layout import Combination
+from glmkit.design.layout import Coding, Combination
 from glmkit.errors import DataError, GlmkitError, LimitError
 from glmkit.fitting.inverse import Inverse
 from glmkit.fitting.predictors import combined
@@ -90,7 +90,7 @@ def heteroskedastic(model: Model, kind: str) -> Covariance:
                     rest = 1 - own[rows] * np.einsum("ij,ij->i", whitened, whitened)
                 else:
                     rest = 1 - hats[rows]
-                certain += np.count_nonzero(rest < 1e-10)
+                certain += int(np.count_nonzero(rest < 1e-10))
                 each[0][rows] /= rest**power
                 whitened *= each[0][rows, None]
             core += np.dot(whitened.T, whitened)
@@ -126,7 +126,7 @@ class _Totals(NamedTuple):
 
     keys: Keys
     dense: Floats  # clusters x rank
-    cells: sparse.csr_array | None  # clusters x cells of the absorbed factor
+    cells: Coding  # clusters x cells of the absorbed factor, or None
 
     def joined(self, other: "_Totals") -> "_Totals":
         codes, keys = pd.factorize(np.append(self.keys, other.keys))

@@ -55,7 +55,7 @@ def binned(
     places = np.searchsorted(edges, x)
     used = np.bincount(places, weights) > 0
     places = (np.cumsum(used) - 1)[places].clip(0)
-    total = np.bincount(places, weights)
+    total = np.bincount(places, weights).astype(float)
     return (
         np.bincount(places, weights * x) / total,
         np.bincount(places, weights * y) / total,

@@ -93,7 +93,7 @@ def _survey(column: "pd.Series[Any]", copies: Any, declared: bool) -> Survey:
     low, high = values.min(initial=math.inf), values.max(initial=-math.inf)
     levels = None
     if ((values == low) | (values == high)).all():
-        ends = [values.argmin(), values.argmax()] if len(values) else []
+        ends = [int(values.argmin()), int(values.argmax())] if len(values) else []
         levels = column.iloc[ends].drop_duplicates().reset_index(drop=True)
     return Survey(levels, float(values @ copies), float(copies.sum()), low, high, 2)
 

@@ -35,7 +35,8 @@ def _amounts(name: str, given: ArrayLike, whole: bool = True) -> Floats:
 def _paired(events: Floats, sizes: Floats, name: str) -> Floats:
     if sizes.ndim and sizes.shape != events.shape:
         raise DataError(
-            f"There are {events.size} counts and {sizes.size} {name}. Give one for each, or one for all."
+            f"There are {events.size} counts and {sizes.size} {name}. Give one for each, or one "
+            "for all."
         )
     return np.broadcast_to(sizes, events.shape)
 
@@ -85,7 +86,8 @@ class BetaBinomial:
         sizes = _paired(events, _amounts("trials", trials), "trials")
         if (excess := events > sizes).any():
             raise DataError(
-                f"successes holds {events[excess][0]:g}, but trials= is only {sizes[excess][0]:g} there."
+                f"successes holds {events[excess][0]:g}, but trials= is only {sizes[excess][0]:g} "
+                "there."
             )
         seen = float(events.sum())
         return replace(

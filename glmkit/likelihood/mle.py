@@ -116,7 +116,7 @@ class MleFit:
         cutoff, wald = critical(level), one_of("method", method, ("profile", "wald")) == "wald"
 
         def drop(own: Mask, value: float) -> float:
-            return 2 * (self.loglik - self._held(own, own * value).point.value)
+            return 2 * (self.loglik - self._held(own, np.full(len(own), value)).point.value)
 
         rows = [
             (b - cutoff * se, b + cutoff * se)
@@ -170,7 +170,7 @@ class MleFit:
         )
 
     def _at_null(self, matrix: Floats, values: Floats, kind: str) -> float:
-        own = matrix.any(axis=0)
+        own = np.asarray(matrix.any(axis=0))
         if own.sum() > len(matrix):
             raise GlmkitError(
                 'This test needs a value for each parameter that it names. Use kind="wald".'
@@ -208,7 +208,7 @@ class MleFit:
             Estimate  Std. Error  z value  Pr(>|z|)
         mu       3.0         2.0      1.5     0.134
         """
-        estimate, se = self.coef.to_numpy(), self.se.to_numpy()
+        estimate, se = self._ascent.parameters, np.sqrt(self._inverse.diagonal())
         return LikelihoodSummary(
             **self._fields(),
             coefficients=Coefficients(
@@ -285,9 +285,9 @@ def mle(
             f"{name} = {value:.6g}" for name, value in zip(names, ascent.parameters, strict=True)
         )
         raise ConvergenceError(
-            f"No maximum was found in {len(ascent.path) - 1} Newton steps with halving, which ended "
-            f"at {at}. The log-likelihood may keep rising, be flat in some direction, or be highest "
-            "at the edge of its range. Check it and any score, or try another start."
+            f"No maximum was found in {len(ascent.path) - 1} Newton steps with halving, which "
+            f"ended at {at}. The log-likelihood may keep rising, be flat in some direction, or be "
+            "highest at the edge of its range. Check it and any score, or try another start."
         )
     return MleFit(surface, ascent, matrix, inverse)
 
@@ -326,7 +326,8 @@ def _read_start(loglik: Function, start: Any) -> tuple[tuple[str, ...], Floats]:
         values = np.zeros(0)
     if values.ndim != 1 or not values.size or not np.isfinite(values).all():
         raise GlmkitError(
-            f'start needs one finite number for each parameter, as in {{"rate": 1.0}}; got {start!r}.'
+            f'start needs one finite number for each parameter, as in {{"rate": 1.0}}; got '
+            f"{start!r}."
         )
     own = [each.name for each in _arguments(loglik) if each.default is each.empty]
     names = (

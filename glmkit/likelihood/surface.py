@@ -54,7 +54,7 @@ class Surface:
             return float(self._result(self.loglik, at, None).sum())
 
     def _steps(self, at: Floats, value: float) -> Floats:
-        """Find for each parameter a step of about a hundredth of its standard error, given the rest."""
+        """Find steps of about a hundredth of each standard error, given the other parameters."""
         steps, target = np.where(at != 0, 1e-3 * np.abs(at), 1e-3), max(1e-4, 1e-9 * abs(value))
         for i, axis in enumerate(np.eye(len(at))):
             ceiling = math.inf

@@ -202,7 +202,7 @@ class Tables:
         self, labels: Sequence[str], steps: list[Step], adding: bool, penalty: float
     ) -> AnovaTable:
         """Give the table of drop1() or add1()."""
-        model, (df, change, statistic) = self.model, _numbers(steps)
+        model, (df, change, _statistic) = self.model, _numbers(steps)
         fits = [model.solution, *(step.larger if adding else step.smaller for step in steps)]
         deviance, ranks = (
             np.array([fit.deviance for fit in fits]),

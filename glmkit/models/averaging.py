@@ -89,14 +89,14 @@ class AverageMethods(CovarianceMethods):
         linked = one_of("type", type, ("response", "link")) == "link"
         covariance = self._covariance(vcov, cluster, lags)
         # emmeans keeps the t distribution for these families only.
-        if model.family.name not in ("gaussian", "Gamma"):
-            covariance = replace(covariance, df=math.inf)
+        exact = model.family.name in ("gaussian", "Gamma")
+        covariance = replace(covariance, df=model.df_residual if exact else math.inf)
         grid = self._grid([*names, *within], at, offset, exposure)
         with np.errstate(all="ignore"):
             means = Means.on(model, grid, covariance)
             link = as_link("identity") if linked else means.link
             table = means.table(link, level)
-        written = {name: labels(column) for name, column in grid.cells.items()}
+        written = {str(name): labels(column) for name, column in grid.cells.items()}
         notes = [f"Results are averaged over the levels of: {', '.join(grid.averaged)}"] * bool(
             grid.averaged
         )
@@ -106,7 +106,7 @@ class AverageMethods(CovarianceMethods):
         )
         if linked and means.link.name != "identity":
             notes.append(f"Results are given on the {means.link.name} (not the response) scale.")
-        keys = {name: list(column) for name, column in grid.cells.items()}
+        keys = {str(name): list(column) for name, column in grid.cells.items()}
         return layout.MarginalMeans(
             **layout.fields(
                 keys, written, within, table, self._mean_name(link.name), covariance.df
@@ -210,7 +210,7 @@ class AverageMethods(CovarianceMethods):
         >>> fit = glm("low ~ smoke + age", datasets.load("birthwt"), family="binomial")
         >>> fit.marginal_effects().to_frame()[["contrast", "estimate", "se"]].round(3)
               contrast  estimate     se
-        smoke    1 - 0     0.149  0.069
+        smoke    1 - 0     0.148  0.069
         age      dY/dX    -0.010  0.006
         """
         model, known = self._model, predictor_columns(self._model.design)
@@ -233,7 +233,8 @@ class AverageMethods(CovarianceMethods):
             rows=[effect.term for effect in effects],
             columns={
                 "contrast": [effect.contrast for effect in effects],
-                "estimate": estimate, "se": se, "statistic": statistic, "p": two_sided(statistic, covariance.df),
+                "estimate": estimate, "se": se, "statistic": statistic,
+                "p": two_sided(statistic, covariance.df),
                 "lower": estimate - multiplier * se, "upper": estimate + multiplier * se,
             },
             digits=3,

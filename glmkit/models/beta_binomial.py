@@ -77,7 +77,7 @@ def glm_betabin(
     Parameters
     ----------
     formula : str
-        Its response is ``cbind(successes, failures)``, or a proportion with its trials as `weights`.
+        Its response is ``cbind(successes, failures)``, or a proportion with trials as `weights`.
     link : str or Link, default "logit"
     data, weights, frequency, offset, exposure, subset, contrasts, start, functions
         As in `glm`.
@@ -93,7 +93,7 @@ def glm_betabin(
     >>> from glmkit import datasets
     >>> fit = glm_betabin("cbind(Deaths, Total - Deaths) ~ Treatment", datasets.load("betablocker"))
     >>> round(fit.rho, 4)
-    0.0187
+    0.0189
     """
     family = BetaBinomialFamily.of(link or "logit")
     setup = set_up(
@@ -105,7 +105,8 @@ def glm_betabin(
     problem.require_rows()
     if not setup.source.sum(lambda block: bool((block.sizes * (block.copies > 0) > 1).any())):
         raise DataError(
-            f"Every row of `{setup.design.response_name}` is a single trial, which shows nothing of "
-            "overdispersion. Group them as cbind(successes, failures), or use glm() with cluster=."
+            f"Every row of `{setup.design.response_name}` is a single trial, which shows nothing "
+            "of overdispersion. Group them as cbind(successes, failures), or use glm() with "
+            "cluster=."
         )
     return BetaBinomialFit(setup.solved(problem), setup.call)

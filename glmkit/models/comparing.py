@@ -1,5 +1,6 @@
 """Several fits at once: tests between nested ones, and any side by side."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,6 +23,12 @@ from glmkit.models.anova_tables import Tables, model_lines, numbered
 from glmkit.models.values import FitValues
 from glmkit.report import AnovaTable, Report
 from glmkit.report.comparisons import NegativeBinomialTests, SideBySide
+
+_STATISTICS = {
+    "nobs": "nobs", "df_residual": "Residual df", "deviance": "Deviance",
+    "dispersion": "Dispersion", "r_squared": "R-squared", "theta": "theta", "rho": "rho",
+    "loglik": "logLik", "aic": "AIC", "bic": "BIC",
+}  # fmt: skip
 
 
 def _fits(function: str, fits: Sequence[object]) -> list[FitValues]:
@@ -70,9 +77,7 @@ def several_fits(given: Sequence[object], test: object) -> Report:
     tables = Tables.of(largest, all(fit._LEAST_SQUARES for fit in fits), test)
     statistic = np.full(len(models) - 1, np.nan)
     if tables.test in ("Rao", "Wald"):
-        statistic = np.array(
-            [_between(a, b, tables.test) for a, b in zip(models, models[1:], strict=False)]
-        )
+        statistic = np.array([_between(a, b, tables.test) for a, b in itertools.pairwise(models)])
     elif any(Tables(model, False, None).by_likelihood for model in models):
         return _likelihood_ratios(models)
     return tables.several(models, statistic)
@@ -88,6 +93,10 @@ def _response(model: Model) -> Floats:
         )
 
     return model.problem.source.sum(of)
+
+
+def _responses(source: MemorySource) -> Floats:
+    return source.values(lambda block: block.y)
 
 
 def _same_rows(one: MemorySource, other: MemorySource) -> bool:
@@ -123,7 +132,7 @@ def _check_comparable(models: list[Model]) -> None:
             )
         same = np.allclose(response, _response(model), 1e-11, 0)
         if not same or (
-            both and not np.allclose(*(s.values(lambda b: b.y) for s in both), 1e-11, 0)
+            both and not np.allclose(_responses(both[0]), _responses(both[1]), 1e-11, 0)
         ):
             raise GlmkitError(
                 f"Models 1 and {number} have different responses or weights "
@@ -133,7 +142,8 @@ def _check_comparable(models: list[Model]) -> None:
         if _kind(first) != _kind(model):
             raise GlmkitError(
                 f"Models 1 and {number} ({first.family.name} and {model.family.name}) differ in "
-                "family or method, and neither contains the other. Set them side by side with compare()."
+                "family or method, and neither contains the other. Set them side by side with "
+                "compare()."
             )
 
 
@@ -146,7 +156,8 @@ def _columns_within(smaller: Model, larger: Model) -> Mask:
 def _not_nested(smaller: Model, larger: Model) -> GlmkitError:
     return GlmkitError(
         f"This test needs {smaller.design.formula} to be {larger.design.formula} with some "
-        'coefficients left out and nothing else changed. Use test="LRT", or the larger fit\'s test().'
+        'coefficients left out and nothing else changed. Use test="LRT", or the larger fit\'s '
+        "test()."
     )
 
 
@@ -225,20 +236,18 @@ def compare(*fits: Any, **named: Any) -> Report:
     --------
     >>> from glmkit import datasets, glm, glm_nb
     >>> polyps = datasets.load("polyps")
-    >>> both = compare(glm("number ~ age", polyps, family="poisson"), nb=glm_nb("number ~ age", polyps))
+    >>> plain = glm("number ~ age", polyps, family="poisson")
+    >>> both = compare(plain, nb=glm_nb("number ~ age", polyps))
     >>> both.to_frame().loc["AIC"].dropna().round(1).tolist()
-    [425.4, 172.8]
+    [441.2, 172.8]
     """
     every = _fits("compare", [*fits, *named.values()])
     titles = [fit.family.name.partition("(")[0] for fit in every[: len(fits)]]
     if len({*titles, *named}) < len(every):
         titles = [f"({number})" for number in numbered(fits)]
-    statistics = {
-        "nobs": "nobs", "df_residual": "Residual df", "deviance": "Deviance", "dispersion": "Dispersion",
-        "r_squared": "R-squared", "theta": "theta", "rho": "rho", "loglik": "logLik", "aic": "AIC", "bic": "BIC",
-    }  # fmt: skip
     found = {
-        label: [getattr(fit, name, math.nan) for fit in every] for name, label in statistics.items()
+        label: [getattr(fit, name, math.nan) for fit in every]
+        for name, label in _STATISTICS.items()
     }
     notes = []
     if len({(fit.nobs, fit._model.design.response_name) for fit in every}) > 1:

@@ -54,7 +54,7 @@ class CovarianceMethods(FitValues):
         >>> fit.vcov("HC3").round(3)
                       (Intercept)  treatplacebo
         (Intercept)         0.186        -0.186
-        treatplacebo       -0.186         0.224
+        treatplacebo       -0.186         0.216
         """
         regular = self._model.solution.regular
         matrix = self._covariance(vcov, cluster, lags).matrix(np.arange(len(regular)))

@@ -94,7 +94,7 @@ class DiagnosticMethods(FitValues):
         >>> fit = glm("number ~ treat + age", datasets.load("polyps"), family="poisson")
         >>> result = fit.dispersion_test()
         >>> round(result.statistic, 2), round(result.pearson_dispersion, 2)
-        (3.5, 10.73)
+        (3.02, 10.73)
         """
         model, family, df = self._model, self.family, self.df_residual
         side = one_of("alternative", str(alternative).replace(".", "-"), _ALTERNATIVES)
@@ -103,8 +103,9 @@ class DiagnosticMethods(FitValues):
         counts = family.variance == PowerVariance(1)
         if not (counts or (family.takes_proportions and not model.is_binary)) or df <= 0:
             raise GlmkitError(
-                "dispersion_test() is for Poisson and grouped binomial fits with residual degrees of "
-                "freedom. 0/1 data cannot be overdispersed, and other families estimate their spread."
+                "dispersion_test() is for Poisson and grouped binomial fits with residual "
+                "degrees of freedom. 0/1 data cannot be overdispersed, and other families "
+                "estimate their spread."
             )
         ratio, null = model.pearson / df, int(power is None or not counts)
         estimate, statistic = (

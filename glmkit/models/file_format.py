@@ -70,7 +70,8 @@ def _link(saved: Json, given: Link | None) -> Link:
         return as_link(saved["name"]) if saved["name"] in LINKS else power(saved["power"])
     if not isinstance(given, Link) or given.name != saved["name"]:
         raise GlmkitError(
-            f"The model has your own link {saved['name']!r}, and code is never saved. Pass it again, as link=."
+            f"The model has your own link {saved['name']!r}, and code is never saved. Pass it "
+            "again, as link=."
         )
     return given
 

@@ -67,7 +67,7 @@ class FirthFit(GlmFit):
     _KIND = "firth"
 
     def _statistics(self) -> Floats:
-        """Give the penalised likelihood-ratio statistic of each coefficient, and last of all but the intercept."""
+        """Give the penalised likelihood-ratio statistic of each coefficient, then of all terms."""
         model, kept = self._model, self._model.solution.kept
 
         def compute() -> list[float]:
@@ -92,14 +92,17 @@ class FirthFit(GlmFit):
         lower, upper = model.recall("profile limits", lambda: self.confint().to_numpy().T.tolist())
         df, p = self.df_null - self.df_residual, self._p_values(choices.covariance)
         coefficients = ProfileCoefficients(
-            model.design.names, self.coef.to_numpy(), self.se.to_numpy(), statistics, p,
+            model.design.names, self.coef.tolist(), self.se.tolist(), statistics, p,
             aliased=~model.solution.kept, lower=lower, upper=upper,
         )  # fmt: skip
-        test = f"Likelihood ratio test={whole:.7g} on {df} df, p={float(chi2_tail(whole, df)):.7g}, n={self.nobs}"
+        tail = float(chi2_tail(whole, df))
+        test = f"Likelihood ratio test={whole:.7g} on {df} df, p={tail:.7g}, n={self.nobs}"
+        fields = self._summary_fields(choices)
+        fields["coefficients"] = coefficients
         return LikelihoodSummary(
-            **self._summary_fields(choices) | {"coefficients": coefficients},
+            **fields,
             description=[
-                f"Model fitted by Penalized ML (Firth): {self.family.name}, {self.family.link.name} link"
+                f"Model fitted by Penalized ML: {self.family.name}, {self.family.link.name} link"
             ],
             details=[
                 "Limits and p-values are from the profile penalized likelihood.",

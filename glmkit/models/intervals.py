@@ -153,7 +153,7 @@ class IntervalMethods(CovarianceMethods):
                 np.exp(limits.T),
             )
         return Ratios(
-            title=f"{title} with {100 * level:g}% {'Wald' if method == 'wald' else method} intervals",
+            title=f"{title} with {100 * level:g}% {method.replace('wald', 'Wald')} intervals",
             rows=list(self._names[columns]),
             columns={
                 "ratio": ratio,

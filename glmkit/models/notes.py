@@ -24,7 +24,7 @@ def fit_notes(model: Model) -> Iterator[str]:
             f"Note: the likelihood is highest as the estimates for {named} go to infinity, where a "
             f"chance is 0 or 1 in {solution.limit.rows:.0f} of {model.nobs} observations."
         )
-        yield "      Likelihood-ratio tests and profile intervals still hold. A simpler model may fit as well."
+        yield "      Likelihood-ratio tests and profile intervals still hold."
     elif solution.limit is not None:
         yield (
             f"Note: the data are separated by {named}: {solution.limit.rows:.0f} of {model.nobs} "
@@ -41,7 +41,7 @@ def fit_notes(model: Model) -> Iterator[str]:
         yield (
             "Note: rho has gone to 1, as each row's trials are all alike."
             if family.takes_proportions
-            else "Note: theta has gone to 0, where the counts follow a logarithmic series. Theta and "
+            else "Note: theta has gone to 0, where counts follow a logarithmic series. Theta and "
             "the count part's intercept mean nothing there; the other results hold."
         )
     elif solution.on_boundary:

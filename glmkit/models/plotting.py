@@ -149,7 +149,8 @@ class PlotMethods(AverageMethods):
         groups, size = labels(cells[by]) if by else [""], len(cells[name])
         if len(groups) > MAX_GROUPS:
             raise LimitError(
-                f"by= draws up to {MAX_GROUPS} levels, and {by} has {len(groups):,}. Choose some with at=."
+                f"by= draws up to {MAX_GROUPS} levels, and {by} has {len(groups):,}. Choose some "
+                "with at=."
             )
         with np.errstate(all="ignore"):
             means = Means.on(model, grid, self._covariance(vcov, cluster, lags))
@@ -169,7 +170,7 @@ class PlotMethods(AverageMethods):
             figures.titles(ax, "", name, self._response_label(means))
         return ax
 
-    def _centiles(self, name: str, low: float, high: float) -> Floats:
+    def _centiles(self, name: str, low: float, high: float) -> Any:
         source, shares = self._model.problem.source, np.array([0.1, 0.5, 0.9])
         if not isinstance(source, MemorySource):
             return low + shares * (high - low)
@@ -196,7 +197,7 @@ class PlotMethods(AverageMethods):
         if not isinstance(source, MemorySource):
             return [(np.zeros(0), np.zeros(0))] * count
 
-        def places(column: str, nearest: bool) -> Floats:
+        def places(column: str, nearest: bool) -> Any:
             value = source.table.column(column)
             if numeric[column]:
                 values, chosen = (
@@ -218,7 +219,7 @@ class PlotMethods(AverageMethods):
             source.values(lambda b: b.prior * b.copies),
         )
         if source.blocks[0].offset is not None and means.link.name in ("log", "identity"):
-            gap = source.values(lambda block: block.offsets[0] - offset)  # type: ignore[operator]
+            gap = source.values(lambda block: np.asarray(block.offset)) - offset
             if self.family.link.name == "log":
                 y, weights = y / np.exp(gap), weights * np.exp(gap)
             else:

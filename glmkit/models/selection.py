@@ -4,7 +4,6 @@ import inspect
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -88,13 +87,11 @@ class SelectionMethods(TestMethods):
             ]
         return found
 
-    def _on_rows_of(self, *fits: "SelectionMethods") -> Self:
-        """Fit again to just the rows that all of some other fits use."""
-        if all(fit.nobs == self.nobs for fit in fits):
+    def _on_rows_of(self, other: "SelectionMethods") -> Self:
+        """Fit again to just the rows that another fit uses too."""
+        if other.nobs == self.nobs:
             return self
-        return self.update(
-            subset=reduce(np.logical_and, (fit._rows_used() for fit in (self, *fits)))
-        )
+        return self.update(subset=self._rows_used() & other._rows_used())
 
     def _rows_used(self) -> Mask:
         source = self._model.problem.source
@@ -245,10 +242,8 @@ class SelectionMethods(TestMethods):
     ) -> tuple[str, int, str] | None:
         design, moves, tables = self._model.design, [], []
         if direction != "forward":
-            terms = [
-                term for term in droppable(self._model)
-                if {design.variables[v].name for v in term.variables} not in formula_terms(lower, term.part).values()
-            ]  # fmt: skip
+            kept = [set(formula_terms(lower, part).values()) for part in range(design.parts)]
+            terms = [t for t in droppable(self._model) if self._members(t) not in kept[t.part]]
             moves += [("-", t.part, t.label.removeprefix(self._label(t.part, ""))) for t in terms]
             tables.append(self._dropped(terms, None, k, None))
             # As in R, a term that is wholly aliased goes first.

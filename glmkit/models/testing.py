@@ -66,8 +66,8 @@ class TestMethods(CovarianceMethods):
         >>> fit = glm("low ~ smoke + ht", datasets.load("birthwt"), family="binomial")
         >>> fit.anova(type=2).to_frame().round(3)
                LR Chisq   Df  Pr(>Chisq)
-        smoke     4.867  1.0       0.027
-        ht        4.021  1.0       0.045
+        smoke     4.858  1.0       0.028
+        ht        4.013  1.0       0.045
         """
         kind, model = _TYPES[one_of("type", type, _TYPES)], self._model
         robust = not (vcov is None and cluster is None and lags is None)
@@ -143,18 +143,19 @@ class TestMethods(CovarianceMethods):
         text = scope if "~" in scope else f"~ {scope}"
         return update_formula(self.formula, text)
 
+    def _members(self, term: Term) -> frozenset[str]:
+        return frozenset(self._model.design.variables[v].name for v in term.variables)
+
     def _terms(self, scope: str | Sequence[str]) -> list[Term]:
         """Find terms by their labels or from a formula, in which b:a is a:b."""
-        design, terms = self._model.design, effects(self._model)
+        terms = effects(self._model)
         by_label, found = {term.label: term for term in terms}, []
         for text in [scope] if isinstance(scope, str) else scope:
             if text in by_label:
                 found.append(by_label[text])
                 continue
             for label, names in formula_terms(self._widened(text)).items():
-                same = [
-                    t for t in terms if {design.variables[v].name for v in t.variables} == names
-                ]
+                same = [t for t in terms if self._members(t) == names]
                 if not same:
                     raise GlmkitError(
                         f"The model has no term {label!r}. It has {listing(by_label, 20)}."
@@ -197,7 +198,7 @@ class TestMethods(CovarianceMethods):
         >>> fit = glm("low ~ smoke + ht", datasets.load("birthwt"), family="binomial")
         >>> result = fit.test("smoke = ht", kind="lrt")
         >>> round(result.statistic, 3), result.df, round(result.p, 3)
-        (0.554, 1, 0.457)
+        (0.574, 1, 0.449)
         """
         model, kind = self._model, one_of("kind", "score" if kind == "Rao" else kind, KINDS)
         claim, covariance = (

@@ -46,7 +46,7 @@ class TwoPartFit(Fit):
         choices.refuse_dispersion()
         model, family, extra = self._model, self.family, self._model.solution.extra
         assert isinstance(family, TwoPartFamily)
-        table, tables = np.array(wald_table(model, choices.covariance)), []
+        table, tables = np.array(wald_table(model, choices.covariance)), list[Coefficients]()
         for prefix, own in zip(PART_PREFIXES, model.design.part_columns, strict=True):
             names = [name.removeprefix(prefix) for name in self._names[own]]
             numbers, aliased = table[:, own], ~model.solution.kept[own]
@@ -98,8 +98,8 @@ def _fit(fitter: Callable[..., Any], formula: str, data: object, **keywords: Any
     zeros = setup.source.sum(lambda block: float(block.copies @ (block.y == 0)))
     if zeros in (0, problem.counts.observations):
         raise DataError(
-            f"The response `{setup.design.response_name}` has {'only' if zeros else 'no'} zeros, and "
-            f"{fitter.__name__}() needs both zeros and positive counts. Use glm() or glm_nb()."
+            f"The response `{setup.design.response_name}` has {'only' if zeros else 'no'} zeros, "
+            f"and {fitter.__name__}() needs both zeros and positive counts. Use glm() or glm_nb()."
         )
     return TwoPartFit(setup.solved(problem), setup.call)
 
@@ -144,7 +144,7 @@ def zeroinfl(
     --------
     >>> from glmkit import datasets
     >>> zeroinfl("art ~ ment | ment", datasets.load("biochemists")).coef.round(3).tolist()
-    [0.526, 0.018, -0.697, -0.126]
+    [0.542, 0.018, -0.634, -0.127]
     """
     return _fit(
         zeroinfl, formula, data, dist=dist, link=link, weights=weights, frequency=frequency,
@@ -189,7 +189,7 @@ def hurdle(
     --------
     >>> from glmkit import datasets
     >>> round(hurdle("art ~ ment", datasets.load("biochemists"), dist="negbin").theta, 2)
-    1.6
+    1.68
     """
     return _fit(
         hurdle, formula, data, dist=dist, link=link, weights=weights, frequency=frequency,

@@ -59,7 +59,7 @@ def cloud(ax: Axes, x: Floats, y: Floats) -> None:
         low, width = values.min(), (np.ptp(values) or 1.0) / (bins - 1)
         edges.append(low + width * (np.arange(bins + 1) - 0.5))
         codes = codes * bins + np.rint((values - low) / width).astype(np.intp)
-    counts = np.ma.masked_equal(np.bincount(codes, minlength=7000).reshape(70, 100), 0)  # type: ignore[no-untyped-call]
+    counts = np.ma.masked_equal(np.bincount(codes, minlength=7000).reshape(70, 100), 0)
     mesh = ax.pcolormesh(edges[1], edges[0], counts, norm=LogNorm(), cmap=_DENSITY, rasterized=True)
     mesh.sticky_edges.x.clear()
     mesh.sticky_edges.y.clear()
@@ -91,7 +91,8 @@ def name_points(ax: Axes, x: Floats, y: Floats, labels: Sequence[object]) -> Non
         side = -1 if across > 0.5 else 1
         ax.annotate(
             visible(str(labels[i]))[:24], (x[i], y[i]), (across + 0.015 * side, max(height, 0.02)),
-            textcoords="axes fraction", ha="right" if side < 0 else "left", va="center", fontsize=8, **_AS_TEXT,
+            textcoords="axes fraction", ha="right" if side < 0 else "left", va="center",
+            fontsize=8, **_AS_TEXT,
         )  # fmt: skip
 
 
@@ -102,9 +103,8 @@ def cook_contours(ax: Axes, rank: int) -> None:
     for distance, style in ((0.5, ":"), (1.0, "--")):
         reach = np.sqrt(distance * rank * (1 - hat) / hat)
         if reach[-1] < max(np.abs(limits)):
-            ax.plot(hat, reach, hat, -reach, **_GUIDE | {"linestyle": style})[0].set_label(
-                f"Cook's {distance:g}"
-            )
+            lines = ax.plot(hat, reach, hat, -reach, color="0.5", linewidth=0.8, linestyle=style)
+            lines[0].set_label(f"Cook's {distance:g}")
             ax.legend(fontsize=8, frameon=False, loc="lower left")
     ax.set(xlim=(0, right), ylim=limits)
 

@@ -8,18 +8,23 @@ from typing import Any
 import numpy as np
 
 from glmkit.arrays import Floats
-from glmkit.report.numbers import format_fixed, format_numbers
+from glmkit.report.numbers import format_fixed, format_numbers, signif, zap_small
 from glmkit.report.results import Estimates, four_decimals
 
 
-def _decimals(spread: Floats) -> int:
-    """Give the decimals that show a typical error with three digits."""
-    known = spread[np.isfinite(spread) & (spread > 0)]
-    return int(np.clip(2 - np.floor(np.log10(known.min())), 0, 15)) if known.size else 3
+def _digits(estimate: Floats, se: Floats) -> int:
+    """Give the significant digits that show each estimate's range of error with about two."""
+    known = np.isfinite(estimate + se) & (se > 0)
+    shares = 2 * se[known] / (np.abs(estimate[known]) + se[known])
+    return int(np.clip(np.round(1.51 - np.log10(shares.min())), 3, 12)) if shares.size else 4
 
 
-def _degrees(values: Floats) -> list[str]:
-    return format_numbers(values, 7)
+def _errors(values: Floats) -> list[str]:
+    return format_numbers([signif(value, 3) for value in values])
+
+
+def _rounded(values: Floats, digits: int) -> list[str]:
+    return format_numbers(zap_small(values), digits)
 
 
 def fields(
@@ -32,12 +37,9 @@ def fields(
 ) -> dict[str, Any]:
     """Give the fields of an `Estimates` table. The `by` keys title its sections."""
     count, asymptotic = len(numbers["se"]), np.isinf(df)
-    decimals = _decimals(numbers["se"])
-    formats: dict[str, Callable[[Floats], list[str]]] = {
-        name: partial(format_fixed, decimals=max(decimals - 1, 0))
-        for name in ("estimate", "lower", "upper")
-    }
-    formats |= {"se": partial(format_fixed, decimals=decimals), "df": _degrees}
+    rounded = partial(_rounded, digits=_digits(numbers["estimate"], numbers["se"]))
+    formats: dict[str, Callable[[Floats], list[str]]] = {"se": _errors, "df": format_numbers}
+    formats |= dict.fromkeys(("estimate", "lower", "upper"), rounded)
     formats |= {"statistic": partial(format_fixed, decimals=3), "p": four_decimals}
     estimate, se, *rest = numbers
     # A column of the data may itself be called "se" or "p".

@@ -122,5 +122,7 @@ class Estimates(Table):
         columns = {
             name: np.array(v) for name, v in self.columns.items() if name not in self.decoration
         }
-        index = pd.MultiIndex.from_arrays(list(self.keys.values()), names=list(self.keys))
+        index = pd.MultiIndex.from_arrays(
+            [list(v) for v in self.keys.values()], names=list(self.keys)
+        )
         return pd.DataFrame(columns, index if index.nlevels > 1 else index.get_level_values(0))

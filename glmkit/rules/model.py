@@ -1,5 +1,6 @@
 """`LinearModel`, which combines an intercept with the effects of its predictors."""
 
+import math
 from collections.abc import Callable
 from copy import copy
 from enum import Enum, auto
@@ -9,10 +10,13 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
-from glmkit.errors import DataError, FormulaError
+from glmkit.errors import DataError, FormulaError, GlmkitError
+from glmkit.families import as_link
+from glmkit.models.fit import Fit
 from glmkit.rules.effects import Rules
 from glmkit.rules.population import Population
 from glmkit.rules.predictor import Predictor, as_number
+from glmkit.rules.translating import translate
 
 _LARGEST_TABLE = 2**13  # Stays in cache, and is indexed by 16 bits.
 
@@ -34,6 +38,13 @@ class LinearModelType(Enum):
     LOGISTIC = auto()
     MULTIPLICATIVE = auto()
     CUSTOM = auto()
+
+
+_TYPES = {
+    as_link("identity"): LinearModelType.ADDITIVE,
+    as_link("log"): LinearModelType.MULTIPLICATIVE,
+    as_link("logit"): LinearModelType.LOGISTIC,
+}
 
 
 class LinearModel:
@@ -106,6 +117,36 @@ class LinearModel:
         [4.0]
         """
         return _CustomModel(predict_function, attributes)
+
+    @staticmethod
+    def from_fit(fit: Fit) -> "LinearModel":
+        """Turn a fit with the identity, log or logit link into rules that predict the same.
+
+        A row with a missing value or an unseen level predicts NaN.
+
+        Raises
+        ------
+        GlmkitError
+            Naming any term that rules cannot express, such as a spline.
+
+        Examples
+        --------
+        >>> from glmkit import datasets, glm
+        >>> fit = glm("number ~ treat", datasets.load("polyps"), family="poisson")
+        >>> LinearModel.from_fit(fit).predict(pd.DataFrame({"treat": ["drug"]})).round(2).tolist()
+        [9.89]
+        """
+        if not isinstance(fit, Fit):
+            raise GlmkitError(f"from_fit() needs a fitted model, not {type(fit).__name__}.")
+        kind = _TYPES.get(fit.family.link) if fit._model.design.parts == 1 else None
+        if kind is None:
+            raise GlmkitError(
+                "Rules can express one-part models with the identity, log or logit link, not a "
+                f"{fit.family.name} model with the {fit.family.link.name} link. Use its predict()."
+            )
+        multiplies = kind is not LinearModelType.ADDITIVE
+        intercept, predictors = translate(fit._model, multiplies)
+        return LinearModel(kind, math.exp(intercept) if multiplies else intercept, *predictors)
 
     @property
     def lm_type(self) -> LinearModelType:

@@ -1,0 +1,177 @@
+"""Dask frames give what the same rows give in memory, on the local scheduler and on a cluster."""
+
+import os
+import pickle
+import signal
+
+import dask
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster, wait
+from made import DATA, KINDS, fit_of
+from numpy.testing import assert_allclose
+
+from glmkit import DataError, GlmkitError, anova, glm, lm, load
+from glmkit.fitting import partitioned, stream
+
+# Sorted, so that each level of g is missing from most partitions.
+ROWS = DATA.sort_values("g").reset_index(drop=True)
+PIECES = [
+    ROWS.iloc[:0],
+    ROWS.iloc[:7],
+    ROWS.iloc[7:30],
+    ROWS.iloc[:0],
+    ROWS.iloc[30:31],
+    ROWS.iloc[31:],
+]
+
+
+def in_pieces(pieces=PIECES):
+    return dd.from_delayed([dask.delayed(piece) for piece in pieces], meta=pieces[0].iloc[:0])
+
+
+def assert_same_fit(found, expected):
+    assert list(found.coef.index) == list(expected.coef.index)
+    assert_allclose([*found.coef, *found.se], [*expected.coef, *expected.se], rtol=1e-9)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_fitter(kind):
+    assert_same_fit(fit_of(kind, dd.from_pandas(ROWS, 2)), fit_of(kind, ROWS))
+
+
+@pytest.mark.parametrize("kind", ["lm", "glm", "separated"])
+def test_what_follows_a_fit(kind, tmp_path):
+    data = in_pieces()
+    found, expected = fit_of(kind, data, frequency="w"), fit_of(kind, ROWS, frequency="w")
+    assert str(found.summary()).split("\n")[3:] == str(expected.summary()).split("\n")[3:]
+    for call in (
+        lambda m: m.anova().to_frame(),
+        lambda m: m.drop1("h", test="Rao").to_frame(),
+        lambda m: anova(m.update(". ~ . - h"), m).to_frame(),
+        lambda m: m.confint(parm="hyes"),
+        lambda m: m.vcov("HC3"),
+        lambda m: m.vcov(cluster=["site", "status"]),
+        lambda m: m.vcov(lags=9),
+        lambda m: m.goodness_of_fit().to_frame(),
+        lambda m: m.emmeans("g", by="h").to_frame(),
+        lambda m: m.marginal_effects(["z", "g"]).to_frame(),
+    ):
+        pd.testing.assert_frame_equal(call(found), call(expected), rtol=1e-7, atol=1e-9)
+    lazy = [found.fitted, found.residuals(), found.predict(data), found.influence()["hat"]]
+    assert all(isinstance(each, dd.Series) for each in lazy)
+    eager = [
+        expected.fitted,
+        expected.residuals(),
+        expected.predict(ROWS),
+        expected.influence()["hat"],
+    ]
+    for one, other in zip(dask.compute(*lazy), eager, strict=True):
+        pd.testing.assert_series_equal(one, other, check_index_type=False, atol=1e-9)
+    found.save(tmp_path / "model.json")
+    assert load(tmp_path / "model.json").summary() == pickle.loads(pickle.dumps(found)).summary()
+
+
+def test_what_a_formula_learns_is_learnt_over_all_partitions():
+    formula = "y ~ bs(x, 5) + scale(t) + poly(z, 2) + cut(m, 3) + factor(w) + I(k - median(k)) + g"
+    for data in (in_pieces(), in_pieces().astype({"g": "category"})):  # of unknown categories
+        assert_same_fit(lm(formula, data, subset="site > 1"), lm(formula, ROWS, subset="site > 1"))
+
+
+def test_only_the_columns_used_are_read(tmp_path, monkeypatch):
+    in_pieces().to_parquet(tmp_path)
+    seen, read = set(), stream._read
+    monkeypatch.setattr(
+        stream, "_read", lambda make, frame: seen.update(frame) or read(make, frame)
+    )
+    assert_same_fit(lm("y ~ ns(x, 2) + g", dd.read_parquet(tmp_path)), lm("y ~ ns(x, 2) + g", ROWS))
+    assert seen == {"y", "x", "g"}
+
+
+@pytest.mark.parametrize(
+    "change", [lambda d: d.assign(x=-d.x), lambda d: d.assign(y=d.y.to_numpy()[::-1])]
+)
+def test_data_that_changes_is_an_error(change, monkeypatch):
+    monkeypatch.setattr(partitioned, "HELD_BYTES", 0)
+    reads, stable = [], [99]
+
+    def read(piece):
+        reads.append(piece)
+        return piece if len(reads) <= stable[0] else change(piece)
+
+    data = dd.from_map(read, [ROWS], meta=ROWS.iloc[:0])
+    fit = glm("y ~ x", data, family="Gamma")
+    for stable[0] in (1, 3):
+        reads.clear()
+        with pytest.raises(DataError, match="changed between two passes"):
+            glm("y ~ x", data, family="Gamma")
+    for call in (fit.drop1, fit.fitted.compute, lambda: fit.vcov(cluster="site")):
+        with pytest.raises(DataError, match="changed between two passes"):
+            call()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda d: glm("I(count - 2) ~ x", d, family="poisson"), "no negative values"),
+        (lambda d: lm("y ~ log(x)", d), "not a number"),
+        (lambda d: lm("y ~ sight", d), "no column 'sight'"),
+        (lambda d: lm("y ~ n", d.assign(n=d.x.astype(str))), "numbers"),
+        (lambda d: lm("y ~ f(x)", d, functions={"f": np.cumsum}), r"f\(\) is your own"),
+        (lambda d: lm("y ~ x", d, weights=np.ones(80)), "weights= must name"),
+        (lambda d: lm("y ~ x", d, subset="x > 99"), "No rows"),
+        (lambda d: lm("y ~ x", d).vcov(cluster="cut(z, 3)"), "no column"),
+        (lambda d: lm("y ~ x", d).vcov(cluster=np.ones(80)), "must name"),
+        (lambda d: lm("y ~ x", d).simulate(), "simulate"),
+        (lambda d: lm("y ~ x", d).plot(), "plot"),
+    ],
+)
+def test_bad_data_and_what_cannot_be_done_are_named(call, message):
+    with pytest.raises(GlmkitError, match=message):
+        call(in_pieces())
+
+
+@pytest.fixture(scope="module")
+def client():
+    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "scheduler_port": 0}
+    with (
+        LocalCluster(**settings, dashboard_address=None, silence_logs=50) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize("kind", ["glm", "separated", "glm_betabin"])
+def test_on_a_cluster(client, kind):
+    found, expected = fit_of(kind, dd.from_pandas(ROWS, 3)), fit_of(kind, ROWS)
+    assert_same_fit(found, expected)
+    assert any(key.startswith("_read") for key in client.who_has())  # blocks stay on the workers
+    assert_allclose(found.vcov(cluster="site"), expected.vcov(cluster="site"), rtol=1e-7)
+    assert_allclose(found.fitted.compute(), expected.fitted, rtol=1e-9)
+
+
+def test_a_function_travels_without_the_data_that_it_can_reach():
+    fit = lm("y ~ x", dd.from_pandas(ROWS.assign(note="private"), 2))
+    assert b"private" in pickle.dumps(fit)
+    assert b"private" not in pickle.dumps(stream._Shipped(lambda: fit))
+
+
+def test_a_worker_may_die_in_the_middle_of_a_fit(client, monkeypatch):
+    gather, killed = stream.Stream.gather, []
+
+    def gather_then_kill(self, reads, function, merge):
+        result = gather(self, reads, function, merge)
+        holders = [
+            who for key, each in client.who_has().items() for who in each if key.startswith("_read")
+        ]
+        if holders and not killed and function is not stream._itself:
+            wait(reads)
+            killed.append(client.run(os.getpid)[holders[0]])
+            os.kill(killed[0], signal.SIGKILL)
+        return result
+
+    monkeypatch.setattr(stream.Stream, "gather", gather_then_kill)
+    assert_same_fit(fit_of("glm", dd.from_pandas(ROWS, 6)), fit_of("glm", ROWS))
+    assert killed
