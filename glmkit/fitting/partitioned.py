@@ -16,7 +16,7 @@ from glmkit.design import Design, Table, as_table
 from glmkit.design.block import Block
 from glmkit.design.layout import Layout
 from glmkit.fitting.source import Change, MemorySource, Source, add
-from glmkit.fitting.stream import Read, Stream, Task, changed, ship
+from glmkit.fitting.stream import Digest, Read, Stream, Task, changed, ship
 from glmkit.formula.sample import Part, Sample
 from glmkit.formula.values import Vector
 
@@ -132,14 +132,14 @@ class DaskSource(Source):
         stream, encoder = self.held.stream, self.held.encoder
         names = tuple(name for name in stream.empty.names if name in encoder.design.columns)
 
-        def of(read: Read[MemorySource], checksum: int) -> Any:
-            if read.digest.checksum != checksum:
+        def of(read: Read[MemorySource], digest: Digest) -> Any:
+            if read.digest != digest:
                 raise changed("The data")
             return function(self._local(read.value))
 
-        shipped, pairs = ship(of), zip(self.held.tasks(), stream.checksums[names], strict=True)
+        shipped, pairs = ship(of), zip(self.held.tasks(), stream.digests[names], strict=True)
         meta = function(self._local(encoder.blocks(stream.empty.base)))
-        tasks = [delayed(_call)(shipped, task, checksum) for task, checksum in pairs]
+        tasks = [delayed(_call)(shipped, task, digest) for task, digest in pairs]
         return dd.from_delayed(tasks, meta=meta, verify_meta=False)
 
     def quantiles(self, function: Callable[[Block], Floats], shares: Floats) -> Floats:

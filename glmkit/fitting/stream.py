@@ -4,10 +4,9 @@ import io
 import pickle
 import sys
 import uuid
-import zlib
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import cloudpickle
@@ -20,19 +19,28 @@ from glmkit.design.table import is_partitioned
 from glmkit.errors import DataError
 from glmkit.fitting.progress import count_pass
 from glmkit.fitting.threads import quietly
-from glmkit.formula.values import Factor, Value, Vector
+from glmkit.formula.values import Factor, Value, numbers
 
 T = TypeVar("T")
 Task = Any  # a Dask Delayed
 
 _FAN_IN = 4
+_PLACES = np.arange(2**16, dtype=np.uint64)
 
 
 class Digest(NamedTuple):
-    """What one partition held when it was read."""
+    """What some rows held. Those of consecutive runs join into the same, however they were cut."""
 
-    checksum: int  # of all its columns, in order
-    totals: dict[str, int]  # for each column; these add up however the rows are partitioned
+    rows: int
+    sums: dict[str, tuple[int, int]]  # for each column: of its bits, and of those times position
+
+    def joined(self, later: "Digest") -> "Digest":
+        sums = {
+            name: ((plain + more) % 2**64, (placed + rest + self.rows * more) % 2**64)
+            for name, (plain, placed) in self.sums.items()
+            for more, rest in [later.sums[name]]
+        }
+        return Digest(self.rows + later.rows, sums)
 
 
 @dataclass(frozen=True)
@@ -76,24 +84,28 @@ class Noting(Table):
         return self.values[name]
 
     def digest(self) -> Digest:
-        checksum, totals = 0, {}
-        for name in self.names:
-            value = self.column(name)
-            if isinstance(value, Factor):
-                hashes = pd.util.hash_array(np.array([*value.levels, ""], object))
-                hashes[-1] = 0
-                checksum = zlib.crc32(
-                    np.ascontiguousarray(value.codes).data, zlib.crc32(hashes.data, checksum)
-                )
-                totals[name] = int(hashes.take(value.codes).sum())
-            else:
-                assert isinstance(value, Vector)
-                values = np.ascontiguousarray(value.values)
-                if value.gaps is not None:
-                    values = np.where(value.gaps, np.nan, values)
-                checksum = zlib.crc32(values.data, checksum)
-                totals[name] = int(values.astype(float, copy=False).view(np.uint64).sum())
-        return Digest(checksum, totals)
+        return Digest(self.size, {name: _sums(self.column(name)) for name in self.names})
+
+
+def _sums(value: Value) -> tuple[int, int]:
+    if isinstance(value, Factor):
+        hashes = np.append(pd.util.hash_array(np.array(value.levels, object)), np.uint64(1))
+    else:
+        values = numbers(value, "")
+    plain = placed = 0
+    for start in range(0, len(value), len(_PLACES)):
+        rows = slice(start, start + len(_PLACES))
+        if isinstance(value, Factor):
+            bits = hashes.take(value.codes[rows])
+        else:
+            bits = values[rows].view(np.uint64) >> np.uint64(29)  # or signs would overflow in pairs
+            bits ^= values[rows].view(np.uint64)
+        total = int(bits.sum())
+        plain, placed = (
+            plain + total,
+            placed + start * total + int(np.dot(bits, _PLACES[: len(bits)])),
+        )
+    return plain % 2**64, placed % 2**64
 
 
 class Stream:
@@ -102,8 +114,8 @@ class Stream:
     def __init__(self, frame: Any) -> None:
         self.frame = frame.copy()  # assigning a column changes a Dask frame in place
         self.empty = Noting(self.frame._meta)
-        self.checksums: dict[tuple[str, ...], list[int]] = {}
-        self.totals: dict[str, int] = {}
+        self.digests: dict[tuple[str, ...], list[Digest]] = {}  # of the partitions, by columns read
+        self.seen: dict[str, object] = {}  # what each whole column held when it was first read
 
     def read(self, columns: Collection[str], make: Callable[[Table], Any]) -> list[Task]:
         """Give the tasks that read each partition and make something of it."""
@@ -131,13 +143,11 @@ class Stream:
         return result
 
     def _check(self, digests: list[Digest]) -> None:
-        names, checksums = tuple(digests[0].totals), [digest.checksum for digest in digests]
-        for name in names:
-            total = sum(digest.totals[name] for digest in digests) % 2**64
-            if self.totals.setdefault(name, total) != total:
+        whole = reduce(Digest.joined, digests)
+        for name, sums in whole.sums.items():
+            if self.seen.setdefault(name, (whole.rows, sums)) != (whole.rows, sums):
                 raise changed(f"The column {name!r}")
-        if self.checksums.setdefault(names, checksums) != checksums:
-            raise changed("The data")
+        self.digests[tuple(whole.sums)] = digests
 
 
 def changed(what: str) -> DataError:

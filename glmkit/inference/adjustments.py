@@ -69,16 +69,14 @@ def range_tail(q: float, means: int, df: float) -> float:
     if math.isfinite(df):
         # The log of the estimated scale, around where it contributes most.
         peak, width = -math.log1p(q * q / (2 * df)) / 2, 1 / math.sqrt(2 * df)
-        low, high = (
-            peak - 8 * width - 25 / df,
-            peak + 8 * width + math.log(means) / 2 * min(1, 8 * width),
-        )
-        logs = (low + high) / 2 + (high - low) / 2 * nodes
+        step = min(width / 2, 0.06)
+        logs = np.arange(peak - 8 * width - 25 / df, 8 * width if df > 20 else 3.0, step)
+        logs = logs[logs < peak + 8 * width + math.log(means)]
         scales = np.exp(logs)
         density = (
             df / 2 * math.log(df / 2) - special.gammaln(df / 2) + df * logs - df * scales**2 / 2
         )
-        mass = (high - low) * weights * np.exp(density)
+        mass = 2 * step * np.exp(density)
     ranges = q * scales[:, None]
     largest = ranges / 2 + 8 * nodes
     below = special.ndtr(largest)

@@ -106,6 +106,14 @@ class Model:
         value: T = self.known[name]
         return value
 
+    def remember(self) -> None:
+        """Compute all the statistics that are kept in `known`."""
+        for name, attribute in vars(Model).items():
+            if isinstance(attribute, _remembered) and (
+                name != "largest_response" or self.design.parts > 1
+            ):
+                getattr(self, name)
+
     @_remembered
     def null_deviance(self) -> float:
         return float(self.problem.null_deviance(self.solution, self.design.intercept))

@@ -73,7 +73,9 @@ def several_fits(given: Sequence[object], test: object) -> Report:
     largest = min(models, key=lambda model: (model.df_residual, -model.parameters))
     if isinstance(largest.rows, FirthProblem):  # only one penalty makes the likelihoods compare
         parts = Submodels(largest)
-        models = [replace(m, solution=parts.fit(_columns_within(m, largest))) for m in models]
+        models = [
+            replace(m, solution=parts.fit(_columns_within(m, largest)), known={}) for m in models
+        ]
     tables = Tables.of(largest, all(fit._LEAST_SQUARES for fit in fits), test)
     statistic = np.full(len(models) - 1, np.nan)
     if tables.test in ("Rao", "Wald"):

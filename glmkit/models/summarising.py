@@ -120,19 +120,8 @@ class SummaryMethods(CovarianceMethods):
 
     def _remember(self) -> None:
         """Compute every statistic of the rows that a model without them may be asked for."""
-        model = self._model
         self.summary(show_residuals=True)
-        for name in (
-            "null_deviance",
-            "loglik",
-            "pearson",
-            "is_binary",
-            "column_means",
-            "weighting",
-        ):
-            getattr(model, name)
-        if model.design.parts > 1:
-            _ = model.largest_response
+        self._model.remember()
 
     def _residual_summary(self, kind: str, listed: bool = True) -> Residuals:
         """Give the quartiles or, as R does with up to five degrees of freedom, every residual."""

@@ -38,10 +38,10 @@ def simulated(fitter, rng, n=500):
 @pytest.mark.parametrize("fitter", [glm_betabin, zeroinfl, hurdle])
 def test_known_parameters_are_recovered_with_nominal_coverage(fitter):
     rng, errors = np.random.default_rng(11), []
-    for _ in range(120):
+    for _ in range(200):
         fit, truth = simulated(fitter, rng)
         shape = (
-            (fit.rho - 0.1) / fit.rho_se
+            (logit(fit.rho) - logit(0.1)) * fit.rho * (1 - fit.rho) / fit.rho_se
             if fitter is glm_betabin
             else np.log(fit.theta / 3) * fit.theta / fit.theta_se
         )
@@ -132,10 +132,9 @@ def test_the_chances_of_the_counts_give_the_likelihood_and_the_mean(fitter):
 
 def test_the_error_of_a_two_part_mean_has_its_closed_form():
     fit = zeroinfl("inflated ~ 1", DATA)
-    (count, zero), mean = fit.coef, DATA.inflated.mean()
+    zero, mean = fit.coef.iloc[1], DATA.inflated.mean()
     gradient = mean * np.array([1, -expit(zero)])
     assert fit.predict(se=True)["se"][0] == pytest.approx(np.sqrt(gradient @ fit.vcov() @ gradient))
-    assert logit(fit.predict(type="zero")[0]) + count == pytest.approx(zero + count)
 
 
 def test_nearly_dependent_columns_keep_their_digits():

@@ -112,7 +112,8 @@ def test_bad_requests_leave_no_figure_open():
 
 
 def test_slow_libraries_are_imported_on_first_use():
-    code = "import sys, glmkit; print(*{'matplotlib', 'dask', 'tqdm', 'scipy.stats'} & set(sys.modules))"
+    slow = {"matplotlib", "dask", "tqdm", "scipy.stats"}
+    code = f"import sys, glmkit; print(*{slow} & set(sys.modules))"
     assert not subprocess.run(
         [sys.executable, "-c", code], capture_output=True, check=True
     ).stdout.strip()

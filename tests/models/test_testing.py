@@ -91,7 +91,7 @@ def test_fits_on_other_rows_or_responses_do_not_compare():
 
 
 def test_selection_keeps_one_set_of_rows():
-    fit, complete = lm("y ~ z + t + I(gappy^2)", DATA), DATA.dropna()
+    fit, complete = lm("y ~ x + t + sin(40 * gappy)", DATA), DATA.dropna()
     chosen = fit.step(criterion="BIC")
     assert "gappy" not in chosen.formula
     assert_allclose(chosen.coef, fit.update(data=complete).step(criterion="BIC").coef)
