@@ -221,7 +221,12 @@ class Counts(Distribution):
         beyond = np.floor(np.maximum(y, 0)) + 1
         if math.isinf(self.theta):
             return np.where(y < 0, 0.0, special.gammaincc(beyond, mu))
-        return np.where(y < 0, 0.0, special.betaincc(beyond, self.theta, mu / (mu + self.theta)))
+        # SciPy's betaincc takes twenty times as long as either of these.
+        if self.theta < 1e4:
+            return np.where(
+                y < 0, 0.0, special.betainc(self.theta, beyond, 1 / (1 + mu / self.theta))
+            )
+        return np.where(y < 0, 0.0, 1 - special.betainc(beyond, self.theta, mu / (mu + self.theta)))
 
     def draw(
         self, rng: np.random.Generator, mu: Floats, weights: Floats, dispersion: float

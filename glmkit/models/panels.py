@@ -178,7 +178,7 @@ class Panels:
         counts = np.rint(self._y * trials)
         low, high = np.quantile(counts, [0.001, 0.999], method="nearest")
         low = 0 if low < high / 4 else low
-        width = np.ceil((high - low + 1) / 40)
+        width = np.ceil((high - low + 1) / np.clip(len(counts) // 3, 12, 40))
         edges = np.arange(low - 1, high + width, width)
         some = spread_out(self._mean * trials, 10_000)
         etas, share = [eta[some] for eta in self._etas], weights[some] / weights[some].sum()
@@ -211,7 +211,9 @@ class Panels:
         figures.titles(ax, "Binned residuals, with ±2 SE", "Fitted mean", "Mean residual")
 
     def calibration(self, ax: Axes) -> None:
-        x, y, error = self._bins(10 if len(self._rows) < 5000 else 20)
+        x, y, error = self._bins(
+            min(len(self._rows) // 5 + 1, 10) if len(self._rows) < 5000 else 20
+        )
         figures.with_bars(ax, x, y, 2 * error)
         figures.guide(ax, x.mean(), 1.0, x.mean())
         figures.titles(ax, "Calibration, with ±2 SE", "Fitted mean", "Observed mean")

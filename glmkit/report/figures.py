@@ -81,12 +81,13 @@ def guide(ax: Axes, level: float = 0.0, slope: float = 0.0, through: float = 0.0
 def name_points(ax: Axes, x: Floats, y: Floats, labels: Sequence[object]) -> None:
     """Write labels beside points, towards the middle and clear of each other."""
     (left, right), (low, high) = ax.get_xlim(), ax.get_ylim()
+    width = 0.03 + 0.045 * max(len(str(label)) for label in labels)
     taken: list[tuple[float, float]] = []
     for i in np.argsort(-y):
         across, up = (x[i] - left) / (right - left), (y[i] - low) / (high - low)
         height = up
         for other, level in taken:
-            height = min(height, level - 0.05) if abs(across - other) < 0.15 else height
+            height = min(height, level - 0.05) if abs(across - other) < width else height
         taken.append((across, height))
         side = -1 if across > 0.5 else 1
         ax.annotate(
@@ -105,7 +106,7 @@ def cook_contours(ax: Axes, rank: int) -> None:
         if reach[-1] < max(np.abs(limits)):
             lines = ax.plot(hat, reach, hat, -reach, color="0.5", linewidth=0.8, linestyle=style)
             lines[0].set_label(f"Cook's {distance:g}")
-            ax.legend(fontsize=8, frameon=False, loc="lower left")
+            ax.legend(fontsize=8, frameon=False)
     ax.set(xlim=(0, right), ylim=limits)
 
 
@@ -213,7 +214,9 @@ def _forest(ax: Axes, table: pd.DataFrame) -> None:
     ax.set(xscale="log", xlim=(left, right), ylim=(len(table) - 0.4, -0.6))
     span = right / left
     ax.xaxis.set_major_locator(
-        MaxNLocator(6) if span < 8 else LogLocator(subs=(1, 2, 5) if span < 500 else (1,))
+        MaxNLocator(7, steps=[1, 2, 5, 10])
+        if span < 8
+        else LogLocator(subs=(1, 2, 5) if span < 500 else (1,))
     )
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
     ax.xaxis.set_minor_formatter(NullFormatter())
