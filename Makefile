@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: lecture test lint docs
+.PHONY: lecture test lint docs notebooks
 
 lecture: $(VENV)/.has-core
 	@$(BIN)/python examples/lecture.py
@@ -19,6 +19,9 @@ lint: $(VENV)/.has-dev
 
 docs: $(VENV)/.has-dev
 	$(BIN)/mkdocs build --strict
+
+notebooks: $(VENV)/.has-test
+	$(BIN)/python notebooks/refresh.py
 
 # The stamp is written last, so an interrupted setup starts again.
 $(VENV)/.created:

@@ -220,6 +220,11 @@ def _likelihood_ratios(models: list[Model]) -> Report:
     )
 
 
+def _title(model: Model) -> str:
+    negbin = model.design.parts > 1 and model.solution.extra is not None
+    return model.family.name.partition("(")[0] + " negbin" * negbin
+
+
 def compare(*fits: Any, **named: Any) -> Report:
     """Set the estimates and fit statistics of any fits side by side.
 
@@ -244,7 +249,7 @@ def compare(*fits: Any, **named: Any) -> Report:
     [441.2, 172.8]
     """
     every = _fits("compare", [*fits, *named.values()])
-    titles = [fit.family.name.partition("(")[0] for fit in every[: len(fits)]]
+    titles = [_title(fit._model) for fit in every[: len(fits)]]
     if len({*titles, *named}) < len(every):
         titles = [f"({number})" for number in numbered(fits)]
     found = {
