@@ -6,12 +6,14 @@ Its best time counts. Memory is the rise in the process's peak during the first 
 
 import json
 import math
+import multiprocessing
 import os
 import re
 import shutil
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,6 +64,23 @@ def measure(run):
         if len(times) == 1:
             peak = megabytes("VmHWM") - before
     return Timing(min(times), peak, answer)
+
+
+def in_new_process(function, *arguments):
+    """Call a function where no earlier work has raised the peak memory or left threads."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def agrees(ours, theirs):
+    """Within a hundredth of a standard error; peers' errors use other information matrices."""
+    (estimate, se), (other, other_se) = ours.answer, theirs.answer
+    return abs(other - estimate) < 0.01 * se and abs(other_se / se - 1) < 0.05
+
+
+def milliseconds(timing):
+    value = timing.seconds * 1e3
+    return f"{value:,.0f} ms" if value >= 10 else f"{value:.2g} ms"
 
 
 def run_r(code, *arguments):

@@ -9,16 +9,23 @@ used if Rscript is on the PATH or named by $RSCRIPT. Peak memory is read from Li
 import argparse
 import importlib.util
 import math
-import multiprocessing
 import statistics
 import sys
 import tempfile
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pandas as pd
-from common import RSCRIPT, Timing, export_for_r, measure, measure_in_r
+from common import (
+    RSCRIPT,
+    Timing,
+    agrees,
+    export_for_r,
+    in_new_process,
+    measure,
+    measure_in_r,
+    milliseconds,
+)
 from fitters import PYTHON, r_fitters
 from tabulate import tabulate
 from workloads import LARGE, WORKLOADS
@@ -37,18 +44,11 @@ def timings(work, seed, peers) -> dict[str, Timing]:
         data.to_pickle(path)
         for name in PYTHON:
             if (name == "glmkit" or not peers or name in peers) and importlib.util.find_spec(name):
-                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                    found[name] = pool.submit(in_this_process, name, work, path).result()
+                found[name] = in_new_process(in_this_process, name, work, path)
         calls = {name: call for name, call in r_fitters(work).items() if not peers or name in peers}
         if RSCRIPT and calls:
             found |= measure_in_r(export_for_r(data, folder), calls)
     return {name: timing for name, timing in found.items() if timing}
-
-
-def agrees(ours, theirs):
-    """Within a hundredth of a standard error; peers' errors use other information matrices."""
-    (estimate, se), (other, other_se) = ours.answer, theirs.answer
-    return abs(other - estimate) < 0.01 * se and abs(other_se / se - 1) < 0.05
 
 
 def chart(ratios, path):
@@ -86,7 +86,7 @@ def main():
         if found:
             name, best = min(found.items(), key=lambda item: item[1].seconds)
             ratios[work.title] = best.seconds / ours.seconds
-            times = [f"{timing.seconds * 1e3:,.3g} ms" for timing in (ours, best)]
+            times = [milliseconds(timing) for timing in (ours, best)]
             memory = f"{ours.megabytes:,.0f} / {best.megabytes:,.0f}"
             rows.append(
                 [work.title, times[0], name, times[1], f"{ratios[work.title]:.1f}×", memory]

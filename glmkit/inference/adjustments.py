@@ -12,13 +12,18 @@ from glmkit.inference.tails import critical, two_sided
 METHODS = ("tukey", "holm", "bonferroni", "sidak", "fdr", "none")
 
 
-def adjusted(statistic: Floats, df: float, method: str, means: int) -> Floats:
+def _means(tests: int) -> float:
+    """Give the number of means that have this many pairs, leaving out those not estimated."""
+    return (1 + math.sqrt(1 + 8 * tests)) / 2
+
+
+def adjusted(statistic: Floats, df: float, method: str) -> Floats:
     """Give the adjusted p-values of one family's t statistics. NaN does not count as a test."""
     p = two_sided(statistic, df)
     known = np.flatnonzero(~np.isnan(p))
     count, order = len(known), known[np.argsort(p[known])]
-    if method == "tukey" and means > 2:
-        p[known] = [range_tail(math.sqrt(2) * abs(t), means, df) for t in statistic[known]]
+    if method == "tukey" and count > 1:
+        p[known] = [range_tail(math.sqrt(2) * abs(t), _means(count), df) for t in statistic[known]]
     elif method == "bonferroni":
         p *= count
     elif method == "sidak":
@@ -30,23 +35,21 @@ def adjusted(statistic: Floats, df: float, method: str, means: int) -> Floats:
     return np.minimum(p, 1)
 
 
-def multiplier(level: float, df: float, method: str, means: int, tests: int) -> float:
+def multiplier(level: float, df: float, method: str, tests: int) -> float:
     """Give the multiplier of simultaneous intervals. Stepwise methods take Bonferroni's."""
     single = critical(level, df)
     if method == "none" or tests < 2 or math.isnan(single):
         return single
     if method == "sidak":
         return critical(level ** (1 / tests), df)
-    widest = critical(
-        1 - (1 - level) / max(tests, means * (means - 1) // 2 * (method == "tukey")), df
-    )
+    widest = critical(1 - (1 - level) / tests, df)
     if method != "tukey":
         return widest
     from scipy import optimize
 
     return float(
         optimize.brentq(
-            lambda t: range_tail(math.sqrt(2) * t, means, df) - 1 + level, single, widest
+            lambda t: range_tail(math.sqrt(2) * t, _means(tests), df) - 1 + level, single, widest
         )
     )
 
@@ -57,7 +60,7 @@ def _nodes() -> tuple[Floats, Floats]:
     return nodes, weights
 
 
-def range_tail(q: float, means: int, df: float) -> float:
+def range_tail(q: float, means: float, df: float) -> float:
     """Give the upper tail of the studentised range, as a tail.
 
     SciPy's is 1 - cdf, which loses small p-values, and takes a hundred times as long.

@@ -8,13 +8,11 @@ import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.design.block import Block
-from glmkit.design.layout import Combination
 from glmkit.errors import GlmkitError
 from glmkit.families.distributions import Counts
 from glmkit.fitting.firth import FirthProblem
 from glmkit.fitting.glm import extended
 from glmkit.fitting.solution import Restriction
-from glmkit.inference.covariance import Covariance
 from glmkit.inference.model import Model
 
 
@@ -32,7 +30,11 @@ def sparse_share(model: Model) -> float:
 
 
 def cameron_trivedi(model: Model, power: int | None) -> tuple[float, float]:
-    """Regress the excess variance of counts on mu ** power. Gives the slope and its z value."""
+    """Regress the excess variance of counts on mu ** power. Gives the slope and its z value.
+
+    As in AER, prior weights take no part.
+    """
+    model.refuse_rates("dispersion_test()")
     source = model.problem.source
     means = model.means(source.layout)
 
@@ -40,7 +42,7 @@ def cameron_trivedi(model: Model, power: int | None) -> tuple[float, float]:
         mu = np.where(block.copies > 0, means(block), 0.0)
         excess = np.divide((block.y - mu) ** 2 - block.y, mu, np.zeros(len(mu)), where=mu > 0)
         x = mu if power == 2 else np.ones(len(mu))
-        weights = block.prior * block.copies
+        weights = block.copies
         return np.array(
             [weights.sum(), weights @ (x * x), weights @ (x * excess), weights @ excess**2]
         )
@@ -66,23 +68,39 @@ def zeros(model: Model) -> Zeros:
             "zero_test() is for counts: a Poisson, grouped binomial or negative binomial fit, not "
             f"{'0/1 data' if model.is_binary else f'the {family.name} family'}."
         )
-    predictor, step = problem.predictor(solution), 1e-6
+    model.refuse_rates("zero_test()")
+    predictor, working, step = problem.predictor(solution), problem.working(solution), 1e-6
     theta, error = solution.extra or (math.inf, 0.0)
-    wider = None if math.isinf(theta) else Counts(theta * (1 + step))
+    wider = law if math.isinf(theta) else Counts(theta * (1 + step))
+    layout = problem.source.layout
 
-    def of(block: Block) -> tuple[Floats, Combination]:
-        means, none, sizes = family.link.means(predictor(block)), np.zeros(len(block)), block.sizes
-        rows = block.repeats if family.takes_proportions else block.prior * block.copies
-        chance = law.cdf(none, means.mu, sizes, 1.0)
-        slope = (chance - law.cdf(none, means.mu * (1 - step), sizes, 1.0)) / (step * means.mu)
-        by_theta = 0.0 if wider is None else rows @ (wider.cdf(none, means.mu, sizes, 1.0) - chance)
-        sums = [rows @ (block.y == 0), rows @ chance, rows @ (chance * (1 - chance)), by_theta]
-        return np.array(sums), block.transposed(rows * slope * means.slope)
+    def chances(block: Block) -> tuple[Floats, Floats, Floats]:
+        """Give the chance of a zero, and its slopes in the predictor and in log theta."""
+        means, none = family.link.means(predictor(block)), np.zeros(len(block))
+        chance, lower, other = (
+            each.cdf(none, means.mu * scale, block.sizes, 1.0)
+            for each, scale in ((law, 1), (law, 1 - step), (wider, 1))
+        )
+        return chance, (chance - lower) * means.slope / (step * means.mu), (other - chance) / step
 
-    (observed, expected, variance, by_theta), pull = problem.source.sum(of)
-    variance -= Covariance.of(model, 1.0).variances(problem.source.layout.contract(pull)[None])[0]
-    if wider is not None:
-        variance -= (by_theta * error / (step * theta)) ** 2
+    pull = problem.source.sum(lambda block: block.transposed(block.copies * chances(block)[1]))
+    shift = layout.expand(solution.inverse.solve(layout.contract(pull)))
+
+    def of(block: Block) -> Floats:
+        """A row's zero also moves the estimates, and so the expected total, by its weight."""
+        (chance, slope, by_theta), copies, move = chances(block), block.copies, block.times(shift)
+        weights = block.repeats if family.takes_proportions else block.prior * copies
+        own = weights / block.occurrences
+        variance = copies @ (chance * (1 - chance)) - 2 * weights @ (slope * move)
+        variance += (own * working(block).weight) @ move**2
+        totals = [copies @ (block.y == 0), copies @ chance, variance]
+        return np.array(
+            [*totals, copies @ by_theta, weights @ by_theta, weights @ own, weights.sum()]
+        )
+
+    observed, expected, variance, plain, weighted, squares, weight = problem.source.sum(of)
+    if math.isfinite(theta):
+        variance += (error / theta) ** 2 * plain * (plain * squares / weight - 2 * weighted)
     statistic = (observed - expected) / math.sqrt(variance) if variance > 0 else math.nan
     return Zeros(float(observed), float(expected), float(statistic))
 

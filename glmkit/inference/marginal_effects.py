@@ -15,6 +15,7 @@ from glmkit.design.tiles import cut, spans
 from glmkit.errors import DataError
 from glmkit.fitting.source import MemorySource, add
 from glmkit.fitting.threads import in_order, single_threaded_blas
+from glmkit.formula.nodes import quote_name
 from glmkit.inference.grid import keyword_values, offset_nodes, predictor_columns
 from glmkit.inference.model import Model
 from glmkit.inference.survey import Survey, labels, row_columns, survey
@@ -97,7 +98,12 @@ def average_effects(
         else:
             readers = [(i, v) for i, v in enumerate(design.variables) if name in v.reads]
             if any(variable.levels is None for _, variable in readers):
-                slope = averaged(_slope(design, name, found))
+                slope = averaged(_slope(design, name, found, _STEP))
+                if any(v.levels is None and v.name != quote_name(name) for _, v in readers):
+                    # A root at 0, or a function with steps, has no slope that settles.
+                    wider = averaged(_slope(design, name, found, 10 * _STEP))
+                    if not np.abs(wider - slope).max() < 0.01 * np.abs(slope).max():
+                        slope = slope * np.nan
                 yield Effect(name, "dY/dX", float(slope[0]), slope[1:])
             for i, variable in readers:  # such as cut(age, 3), which has steps and no slope
                 if variable.levels is not None:
@@ -128,12 +134,12 @@ def _at_codes(variable: int, levels: int) -> Callable[[_Rows], Floats]:
     return totals
 
 
-def _slope(design: Design, name: str, found: Survey) -> Callable[[_Rows], Floats]:
+def _slope(design: Design, name: str, found: Survey, share: float) -> Callable[[_Rows], Floats]:
     def totals(rows: _Rows) -> Floats:
         x, still = numbers(as_table(rows.columns).column(name), name), rows.encode()
-        step = np.full(len(x), _STEP * (found.high - found.low))
+        step = np.full(len(x), share * (found.high - found.low))
         if found.low > 0:  # a log or a root must stay defined
-            step = np.minimum(step, 10 * _STEP * x)
+            step = np.minimum(step, 10 * share * x)
         # At the ends of the range the step goes inwards only, for the same reason.
         high, low = np.minimum(x + step, found.high), np.maximum(x - step, found.low)
         sums = []

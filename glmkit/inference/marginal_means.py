@@ -10,7 +10,7 @@ from glmkit.arrays import Floats, Integers
 from glmkit.errors import LimitError
 from glmkit.families import Link, as_link
 from glmkit.families.mixtures import TwoPartFamily
-from glmkit.formula.nodes import Call
+from glmkit.formula.nodes import Call, Chain, Number
 from glmkit.inference import adjustments
 from glmkit.inference.covariance import Covariance
 from glmkit.inference.grid import Grid
@@ -83,11 +83,11 @@ class Means:
         identity, df = sparse.csr_array(sparse.eye_array(size * families)), self.covariance.df
         estimate, se = self._linear(identity[first] - identity[second])
         statistic = estimate / se
-        p = [
-            adjustments.adjusted(each, df, method, size)
-            for each in statistic.reshape(families, tests)
-        ]
-        multiplier = adjustments.multiplier(level, df, method, size, tests)
+        runs = statistic.reshape(families, tests)
+        p = [adjustments.adjusted(run, df, method) for run in runs]
+        counts = np.count_nonzero(~np.isnan(runs), axis=1)
+        reach = {count: adjustments.multiplier(level, df, method, count) for count in set(counts)}
+        multiplier = np.repeat([reach[count] for count in counts], tests)
         link = as_link("log" if ratios else "identity")
         found = on_response_scale(link, (-math.inf, math.inf), estimate, se, multiplier)
         return (
@@ -97,16 +97,39 @@ class Means:
         )
 
 
+_UNDO = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10), "sqrt": 0.0}
+
+
+@dataclass(frozen=True)
+class _Undo:
+    """The inverse of a log to some base, or of a root, of the response plus a shift."""
+
+    rate: float  # the log of the base; 0 for the root
+    shift: float
+
+    def inverse(self, eta: Floats) -> Floats:
+        return (np.exp(self.rate * eta) if self.rate else np.maximum(eta, 0) ** 2) - self.shift
+
+    def derivative(self, eta: Floats) -> Floats:
+        return self.rate * np.exp(self.rate * eta) if self.rate else 2 * np.maximum(eta, 0)
+
+    def link(self, mu: Floats) -> Floats:
+        return np.log(mu + self.shift) / self.rate if self.rate else np.sqrt(mu + self.shift)
+
+
 def _scale(model: Model) -> Link:
     """Give the link or, as emmeans does, the log or root in which the response is written."""
-    response = model.design.parsed.response
-    if (
-        model.family.link.name == "identity"
-        and isinstance(response, Call)
-        and (
-            response.function in ("log", "sqrt", "np.log", "np.sqrt")
-            and len(response.arguments) == 1
-        )
-    ):
-        return as_link(response.function.removeprefix("np."))
-    return model.family.link
+    match model.design.parsed.response:
+        case Call(function, (inner,)) if model.family.link.name == "identity":
+            name = function.removeprefix("np.")
+        case _:
+            return model.family.link
+    if name not in _UNDO:
+        return model.family.link
+    shift = float(name == "log1p")
+    match inner:
+        case Chain((_, Number(value)) | (Number(value), _), ("+",)):
+            shift += value
+    undo = _Undo(_UNDO[name], shift)
+    label = f"{name.removesuffix('1p')}(mu + {shift:g})" if shift else name
+    return Link(label, undo.link, undo.inverse, undo.derivative)

@@ -14,7 +14,9 @@ from glmkit.design.block import Block
 from glmkit.design.layout import Combination, Layout
 from glmkit.errors import GlmkitError
 from glmkit.families import Family
+from glmkit.families.distributions import Counts, is_whole
 from glmkit.families.mixtures import Mixture
+from glmkit.families.variances import PowerVariance
 from glmkit.fitting.glm import GlmProblem
 from glmkit.fitting.predictors import Predictors
 from glmkit.fitting.problem import Problem
@@ -148,6 +150,23 @@ class Model:
             return several or bool(block.y.dot(1 - block.y))
 
         return self.family.takes_proportions and not self.problem.source.sum(grouped)
+
+    @_remembered
+    def is_rate(self) -> bool:
+        """Whether counts were divided by their exposures, which were then given as weights."""
+        counts = isinstance(
+            self.family.distribution, Counts
+        ) or self.family.variance == PowerVariance(1)
+        weighted = counts and self.weighting is not None
+        return weighted and bool(self.problem.source.sum(lambda block: not is_whole(block.y)))
+
+    def refuse_rates(self, purpose: str) -> None:
+        """For work that needs the counts themselves."""
+        if self.is_rate:
+            raise GlmkitError(
+                f"{purpose} needs counts, and `{self.design.response_name}` holds weighted rates. "
+                "Fit the counts with exposure=, which gives the same estimates."
+            )
 
     @_remembered
     def has_varying_weights(self) -> bool:

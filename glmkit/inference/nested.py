@@ -83,7 +83,7 @@ class Submodels:
 
     def _wald(self, covariance: Covariance, free: Mask) -> float:
         solution = self.model.solution
-        held = np.flatnonzero(solution.kept & ~free)
+        held = np.flatnonzero(solution.regular & ~free)  # an infinite estimate has no information
         return covariance.wald(selection(held, len(free)), solution.estimates[held])
 
     def step(self, smaller: Mask, larger: Mask) -> Step:
@@ -94,6 +94,9 @@ class Submodels:
         if self.test == "Wald":
             covariance = self.covariance or Covariance.of(self.model)
             statistic = self._wald(covariance, smaller) - self._wald(covariance, larger)
+            solution = self.model.solution
+            if (solution.kept & ~solution.regular & larger & ~smaller).any():
+                statistic = math.nan
         elif self.test == "Rao" and self.model.family.is_linear:
             statistic = step.change
         elif self.test == "Rao":

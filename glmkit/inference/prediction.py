@@ -26,12 +26,14 @@ _NODE_WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
 
 
 def on_response_scale(
-    link: Link, bounds: tuple[float, float], eta: Floats, se: Floats, multiplier: float
+    link: Link, bounds: tuple[float, float], eta: Floats, se: Floats, multiplier: float | Floats
 ) -> dict[str, Floats]:
     """Carry estimates, errors and intervals through the inverse link."""
     with np.errstate(all="ignore"):
         inside = (bounds[0] < eta) & (eta < bounds[1])
-        ends = [eta + sign * multiplier * se for sign in (-1, 1)]
+        # Past its bounds a link can jump or turn back, unless it is the identity.
+        reach = np.where(inside | (link.exponent == 1), multiplier * se, np.nan)
+        ends = [eta - reach, eta + reach]
         one, other = (link.inverse(np.where(inside, end.clip(*bounds), end)) for end in ends)
         return {
             "fit": link.inverse(eta),
@@ -136,6 +138,7 @@ class Predictions:
         assert covariance is not None
         if isinstance(family, TwoPartFamily):
             raise GlmkitError('For the spread of a two-part model\'s counts, use type="prob".')
+        self.model.refuse_rates("A prediction interval")
         law, means, linear = family.law, self.response(), self.link()
         multiplier, tail = critical(self.level, covariance.df), (1 - self.level) / 2
         # Widening the estimate and the noise alike allows for an estimated dispersion.
@@ -227,6 +230,7 @@ def draws(
     model: Model, source: MemorySource, rng: np.random.Generator, count: int
 ) -> tuple[Integers, Floats]:
     """Give the position of each observation's row, and count x observations of new responses."""
+    model.refuse_rates("simulate()")
     family, etas_of = model.family, model.etas(source.layout)
     places = np.repeat(
         np.arange(len(source.index)), source.values(lambda b: b.occurrences).astype(int)

@@ -1,10 +1,9 @@
 """`mle`: maximum likelihood for a log-likelihood of the user's own."""
 
-import inspect
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial, wraps
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,11 +13,11 @@ from glmkit.arrays import Floats, Mask
 from glmkit.errors import ConvergenceError, GlmkitError, one_of
 from glmkit.fitting.inverse import Inverse
 from glmkit.fitting.newton import Ascent, exact_inverse
-from glmkit.formula.labels import listing
 from glmkit.inference.hypotheses import read_hypothesis
 from glmkit.inference.profile import limits
 from glmkit.inference.tails import chi2_tail, critical, two_sided
-from glmkit.likelihood.surface import Function, Surface
+from glmkit.likelihood.calling import Function, UserFunction, read_start
+from glmkit.likelihood.surface import Surface
 from glmkit.models.intervals import limit_headings
 from glmkit.models.testing import KINDS
 from glmkit.report import Coefficients, LikelihoodSummary, LikelihoodText, Report
@@ -195,7 +194,7 @@ class MleFit:
         return float(score @ inverse.solve(score))
 
     def _fields(self) -> dict[str, Any]:
-        name = getattr(self._surface.loglik, "__name__", "loglik")
+        name = self._surface.loglik.name
         start = dict(zip(self._surface.names, self._ascent.path[0][0].tolist(), strict=True))
         return {"call": f"mle({name}, {start})", "loglik": self.loglik, "df": len(start)}
 
@@ -242,8 +241,9 @@ def mle(
     Parameters
     ----------
     loglik : callable
-        It takes the parameters by name, or else as one Series, and returns the log-likelihood or
-        each observation's part of it. Outside their range it may return NaN or ``-inf``.
+        It takes the parameters by name, or else as one array, which names index too. It returns
+        the log-likelihood or each observation's part of it. Outside their range it may
+        return NaN or ``-inf``.
     start : dict
         The parameters' names and first values. Plain numbers take the function's own names.
     score : callable, optional
@@ -269,9 +269,10 @@ def mle(
     """
     if not all(callable(f) for f in (loglik, score or loglik, information or loglik)):
         raise GlmkitError("loglik, score and information must be functions of the parameters.")
-    names, first = _read_start(loglik, start)
-    derivatives = (None if f is None else _on_vectors(f, names) for f in (score, information))
-    surface = Surface(names, _on_vectors(loglik, names), *derivatives)
+    names, first = read_start(loglik, start)
+    as_vector = not isinstance(start, Mapping | pd.Series) and np.ndim(start) == 1
+    given = [f and UserFunction(f, names, first, as_vector) for f in (score, information)]
+    surface = Surface(names, UserFunction(loglik, names, first, as_vector), *given)
     if not math.isfinite(value := surface.value(first)):
         raise GlmkitError(
             f"The log-likelihood is {value} at the start. Give start= values that are in range."
@@ -309,56 +310,3 @@ def _is_peak(surface: Surface, ascent: Ascent, inverse: Inverse) -> bool:
             ):
                 return False
     return True
-
-
-def _arguments(function: Function) -> list[inspect.Parameter]:
-    try:
-        return list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
-        return []
-
-
-def _read_start(loglik: Function, start: Any) -> tuple[tuple[str, ...], Floats]:
-    named = isinstance(start, Mapping | pd.Series)
-    try:
-        values = np.atleast_1d(np.array([v for _, v in start.items()] if named else start, float))
-    except (TypeError, ValueError):
-        values = np.zeros(0)
-    if values.ndim != 1 or not values.size or not np.isfinite(values).all():
-        raise GlmkitError(
-            f'start needs one finite number for each parameter, as in {{"rate": 1.0}}; got '
-            f"{start!r}."
-        )
-    own = [each.name for each in _arguments(loglik) if each.default is each.empty]
-    names = (
-        start.keys()
-        if named
-        else own
-        if len(own) == len(values)
-        else (f"theta{i}" for i in range(len(values)))
-    )
-    return tuple(map(str, names)), values
-
-
-def _on_vectors(function: Function, names: tuple[str, ...]) -> Function:
-    """Pass the parameters by name if the function can take them, and otherwise as one Series."""
-    arguments, index = _arguments(function), pd.Index(names)
-    needed = [a.name for a in arguments if a.default is a.empty and a.kind is not a.VAR_KEYWORD]
-    takes_all = set(names) <= {a.name for a in arguments} or any(
-        a.kind is a.VAR_KEYWORD for a in arguments
-    )
-    by_name = takes_all and set(needed) <= set(names)
-    if not by_name and (len(needed) > 1 or (needed and needed[0] in names)):
-        raise GlmkitError(
-            f"The function takes {listing(needed)}, but start names {listing(names)}."
-        )
-
-    @wraps(function)
-    def call(values: Floats) -> Any:
-        return (
-            function(**dict(zip(names, values, strict=True)))
-            if by_name
-            else function(pd.Series(values, index))
-        )
-
-    return call

@@ -1,18 +1,16 @@
 """A user's log-likelihood, with numerical derivatives where none were given."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from glmkit.arrays import Floats, Mask
-from glmkit.errors import GlmkitError
 from glmkit.fitting.inverse import Inverse
 from glmkit.fitting.newton import Ascent, Point, maximise, uphill_inverse
-
-Function = Callable[..., Any]
+from glmkit.likelihood.calling import UserFunction
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,38 +18,14 @@ class Surface:
     """Its functions take the parameters as one vector."""
 
     names: tuple[str, ...]
-    loglik: Function
-    score: Function | None
-    information: Function | None
-
-    def _result(self, function: Function, at: Floats, shape: tuple[int, ...] | None) -> Floats:
-        """Call a function. Leaving the parameters' range gives NaN, which halves the step."""
-        try:
-            with np.errstate(all="ignore"):
-                result = function(at.copy())
-        except (OverflowError, ZeroDivisionError, np.linalg.LinAlgError):
-            return np.full(shape or (), np.nan)
-        except ValueError as error:
-            if not str(error).startswith(("math domain", "expected a")):  # as math.log(-1) raises
-                raise
-            return np.full(shape or (), np.nan)
-        if isinstance(result, Mapping):
-            result = [result.get(name) for name in self.names]
-        values = np.asarray(np.nan if result is None else result)
-        if (
-            values.dtype.kind not in "iuf"
-            or result is None
-            or (shape and values.size != math.prod(shape))
-        ):
-            wanted = "a number" if shape is None else f"numbers of shape {shape}"
-            name = getattr(function, "__name__", "A function")
-            raise GlmkitError(f"{name}() must return {wanted}; it returned {result!r}.")
-        return values.astype(float).reshape(shape or values.shape)
+    loglik: UserFunction
+    score: UserFunction | None
+    information: UserFunction | None
 
     def value(self, at: Floats) -> float:
         """Give the log-likelihood. The function may return one value for each observation."""
         with np.errstate(all="ignore"):
-            return float(self._result(self.loglik, at, None).sum())
+            return float(self.loglik(at).sum())
 
     def _steps(self, at: Floats, value: float) -> Floats:
         """Find steps of about a hundredth of each standard error, given the other parameters."""
@@ -87,11 +61,11 @@ class Surface:
             return np.asarray((8 * np.array(near) - far).T / (6 * moves.diagonal()))  # Richardson's
 
         def score(centre: Floats) -> Floats:
-            return self._result(given, centre, (size,)) if given else slopes(self.value, centre)
+            return given(centre, (size,)) if given else slopes(self.value, centre)
 
         def information() -> Floats:
             if self.information is not None:
-                return self._result(self.information, at, (size, size))
+                return self.information(at, (size, size))
             hessian = slopes(score, at) if given else self._second_differences(at, moves)
             return -(hessian + hessian.T) / 2
 

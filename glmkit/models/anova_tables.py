@@ -202,7 +202,7 @@ class Tables:
         self, labels: Sequence[str], steps: list[Step], adding: bool, penalty: float
     ) -> AnovaTable:
         """Give the table of drop1() or add1()."""
-        model, (df, change, _statistic) = self.model, _numbers(steps)
+        model, (df, change, _) = self.model, _numbers(steps)
         fits = [model.solution, *(step.larger if adding else step.smaller for step in steps)]
         deviance, ranks = (
             np.array([fit.deviance for fit in fits]),
@@ -218,9 +218,13 @@ class Tables:
                 columns |= {"Sum of Sq": _blank_first(change), "RSS": deviance, "AIC": criterion}
             else:
                 columns |= {} if self.by_likelihood else {"Deviance": deviance}
-                if not math.isnan(own := model.criterion(penalty)):
+                # Firth's sub-models share one penalty, and so have no AIC of their own.
+                own = math.nan if isinstance(model.rows, FirthProblem) else model.criterion(penalty)
+                if not math.isnan(own):
                     columns["AIC"] = criterion - criterion[0] + own
-            tested = self._single_tests(steps, np.abs(misfit[1:] - misfit[0]))
+            gaussian = model.family.name == "gaussian"
+            ratios = np.abs(misfit[1:] - misfit[0]) if gaussian else change / model.dispersion
+            tested = self._single_tests(steps, ratios)
         columns |= {name: _blank_first(values) for name, values in tested.items()}
         heading = [
             f"Single term {'additions' if adding else 'deletions'}\n",

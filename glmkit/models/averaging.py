@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -24,14 +25,10 @@ from glmkit.inference.marginal_means import Means
 from glmkit.inference.survey import labels
 from glmkit.inference.tails import critical, two_sided
 from glmkit.models.covariances import CovarianceMethods
-from glmkit.models.intervals import Names, covariance_note
+from glmkit.models.intervals import Names, as_names, covariance_note
 from glmkit.report import Table
 from glmkit.report import means as layout
 from glmkit.report.results import Estimates, p_values
-
-
-def as_names(names: Names) -> list[str]:
-    return [] if names is None else [names] if isinstance(names, str) else list(names)
 
 
 class AverageMethods(CovarianceMethods):
@@ -67,8 +64,8 @@ class AverageMethods(CovarianceMethods):
         type : {"response", "link"}, default "response"
         level : float, default 0.95
         offset, exposure : float, optional
-            The value for the fit's keyword of that name: ``exposure=1`` gives rates. The default
-            is the mean offset.
+            These replace the whole offset: ``exposure=1`` or ``offset=0`` gives rates. As in R, the
+            default is the mean of a keyword's offset, and an ``offset()`` at its columns' means.
         vcov, cluster, lags : optional
             Another covariance, as in `vcov`.
 
@@ -101,6 +98,10 @@ class AverageMethods(CovarianceMethods):
             grid.averaged
         )
         notes += covariance_note(covariance)
+        if np.isnan(table["estimate"]).any():
+            notes.append(
+                "NA: the mean takes in a cell that has no data. Choose cells with by= or at=."
+            )
         scale = [f"Intervals are back-transformed from the {link.name} scale"] * (
             link.name != "identity"
         )
@@ -140,21 +141,20 @@ class AverageMethods(CovarianceMethods):
         offset: float | None = None,
         exposure: float | None = None,
     ) -> Grid:
-        design, given = self._model.design, {"offset": offset, "exposure": exposure}
         if not isinstance(at, Mapping | None):
             raise GlmkitError('at= takes a dict, such as {"age": [40, 60]}.')
-        for name, value in given.items():
-            if value is not None and (
-                name not in design.keywords or not np.isscalar(value) or isinstance(value, str)
-            ):
-                raise GlmkitError(
-                    f"{name}= takes one number, for a model that was fitted with {name}=. For an "
-                    "offset() in the formula, set its column with at=."
-                )
-        fixed = keyword_means(self._model, self._arrays()) | {
-            k: v for k, v in given.items() if v is not None
-        }
-        return reference_grid(self._model, names, at or {}, fixed)
+        grid = reference_grid(
+            self._model, names, at or {}, keyword_means(self._model, self._arrays())
+        )
+        if offset is None and exposure is None:
+            return grid
+        if exposure is not None:
+            self.family.check_exposure()
+        offset, exposure = 0.0 if offset is None else offset, 1.0 if exposure is None else exposure
+        if not (isinstance(offset, Real) and isinstance(exposure, Real) and exposure > 0):
+            raise GlmkitError("offset= takes one number, and exposure= one positive number.")
+        total = np.full(len(grid.cells), offset + math.log(exposure))
+        return replace(grid, offsets=[total, *grid.offsets[1:]])
 
     def _arrays(self) -> dict[str, object]:
         """Give the offset and exposure, if they were arrays."""

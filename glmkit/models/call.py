@@ -24,6 +24,7 @@ class Call:
     data_name: str | None  # None if the variables all came from the caller
     keywords: Mapping[str, Any]  # those that were given
     scope: Mapping[str, object]  # the caller's variables that were used
+    for_new_data: Mapping[str, Any] = field(default_factory=dict)  # in place of some keywords
 
     def __str__(self) -> str:
         arguments = [quoted(self.formula), *([self.data_name] if self.data_name else [])]
@@ -41,7 +42,9 @@ class Call:
     def again(self, formula: str, data: object = None, **changes: object) -> Any:
         """Fit another formula, to the same data unless other data is given."""
         kept = Kept(self.data, self.data_name, self.scope)
-        return self.fitter(formula, kept if data is None else data, **{**self.keywords, **changes})
+        if data is not None:
+            return self.fitter(formula, data, **{**self.keywords, **self.for_new_data, **changes})
+        return self.fitter(formula, kept, **{**self.keywords, **changes})
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,7 @@
 """Confidence intervals for the coefficients, and the ratios that they stand for."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -72,7 +72,7 @@ class IntervalMethods(CovarianceMethods):
     def _chosen(self, parm: Names) -> list[int]:
         if parm is None:
             return list(range(len(self._names)))
-        return [self._position(name) for name in ([parm] if isinstance(parm, str) else parm)]
+        return [self._position(name) for name in as_names(parm)]
 
     def _method(self, method: str | None, covariance: Covariance) -> str:
         robust = covariance.label is not None
@@ -179,6 +179,12 @@ class IntervalMethods(CovarianceMethods):
         if isinstance(family, TwoPartFamily):
             return "Rate ratios (count) and hazard ratios (zero)"
         return ratio_name(family).capitalize() + "s"
+
+
+def as_names(names: Names) -> list[str]:
+    """Read one name or several."""
+    several = isinstance(names, Iterable) and not isinstance(names, str)
+    return [] if names is None else list(names) if several else [str(names)]
 
 
 def ratio_name(family: Family) -> str:

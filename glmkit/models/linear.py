@@ -6,11 +6,15 @@ import numpy as np
 
 from glmkit.families import as_family
 from glmkit.fitting.glm import GlmProblem
+from glmkit.inference.covariance import Covariance, selection
+from glmkit.inference.nested import effects
 from glmkit.inference.tails import f_tail
 from glmkit.models.fit import Fit
 from glmkit.models.preparing import Contrasts, Functions, PerRow, set_up
 from glmkit.models.summarising import SummaryChoices
 from glmkit.report import FitText, FTest, LmSummary, Report
+
+_MOST_TESTED = 1000  # coefficients in a summary's robust F test, which needs their dense square
 
 
 class LinearFit(Fit):
@@ -46,12 +50,22 @@ class LinearFit(Fit):
             return 0.0
         return 1 - (1 - self.r_squared) * self.df_null / (self.df_residual or math.nan)
 
-    def _f_test(self) -> FTest | None:
-        df = self.df_null - self.df_residual
+    def _f_test(self, covariance: Covariance | None = None) -> FTest | None:
+        df, model = self.df_null - self.df_residual, self._model
         if df <= 0:
             return None
         with np.errstate(all="ignore"):
             statistic = np.maximum(self.null_deviance - self.deviance, 0) / df / self.dispersion
+        if covariance is not None and covariance.label is not None:
+            held, statistic = (
+                np.flatnonzero(model.solution.kept & model.columns_of(*effects(model))),
+                math.nan,
+            )
+            if df <= _MOST_TESTED:
+                statistic = (
+                    covariance.wald(selection(held, len(self._names)), model.solution.coef[held])
+                    / df
+                )
         return FTest(
             statistic, df, self.df_residual, float(f_tail(statistic, df, self.df_residual))
         )
@@ -76,7 +90,7 @@ class LinearFit(Fit):
             df_residual=self.df_residual,
             r_squared=self.r_squared,
             adj_r_squared=self.adj_r_squared,
-            f_test=self._f_test(),
+            f_test=self._f_test(choices.covariance),
         )
 
     def _text(self) -> Report:

@@ -152,6 +152,7 @@ class Panels:
 
     def quantile(self, ax: Axes) -> None:
         """Dunn and Smyth's residuals, which are normal under the model even for small counts."""
+        self.model.refuse_rates("This plot")
         family, dispersion, y, sizes = (
             self.model.family,
             self.model.dispersion,
@@ -171,6 +172,7 @@ class Panels:
 
     def rootogram(self, ax: Axes) -> None:
         family = self.model.family
+        self.model.refuse_rates("A rootogram")
         if not family.law.discrete:
             raise GlmkitError(f"A rootogram is for counts, not the {family.name} family.")
         trials = self._sizes if family.takes_proportions else np.ones(len(self._y))

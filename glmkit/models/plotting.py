@@ -15,7 +15,8 @@ from glmkit.inference.grid import check_columns, predictor_columns
 from glmkit.inference.marginal_means import Means
 from glmkit.inference.smoothing import binned
 from glmkit.inference.survey import labels, survey
-from glmkit.models.averaging import AverageMethods, as_names
+from glmkit.models.averaging import AverageMethods
+from glmkit.models.intervals import as_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -205,7 +205,7 @@ class SelectionMethods(TestMethods):
         bounds = scope if isinstance(scope, Mapping) else {"upper": scope}
         for name in bounds:
             one_of("scope", name, ("lower", "upper"))
-        if not math.isfinite(self.aic) or isinstance(self._model.rows, FirthProblem):
+        if isinstance(self._model.problem, FirthProblem) or not math.isfinite(self.aic):
             raise GlmkitError(
                 "step() needs a finite AIC that compares between models, which quasi, Firth and "
                 "exact fits lack. Use drop1() with a test."
@@ -224,7 +224,10 @@ class SelectionMethods(TestMethods):
                     break
                 fit = moved
                 bar.advance()
-        return fit
+        assert isinstance(fit._call, Call)
+        # The rows that were held fixed belong to this data alone.
+        own = {"subset": self._call.keywords.get("subset")}
+        return replace(fit, _call=replace(fit._call, for_new_data=own))
 
     def _complete_for(self, upper: str) -> Self:
         """Fit again to the rows in which no variable of a larger formula is missing."""

@@ -96,6 +96,11 @@ class SummaryMethods(CovarianceMethods):
         model, covariance = self._model, choices.covariance
         test = "z" if math.isinf(covariance.df) else "t"
         table = wald_table(model, covariance)
+        if covariance.label is not None and (covariance.diagonal() < 0).any():
+            notes = (
+                "Note: NaN marks a negative variance, which too few clusters can give.",
+                *notes,
+            )
         return {
             "call": str(self._call),
             "coefficients": Coefficients(model.design.names, *table, test, ~model.solution.kept),

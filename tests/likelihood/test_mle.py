@@ -1,6 +1,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from made import DATA
 from numpy.testing import assert_allclose
@@ -94,3 +95,29 @@ def test_there_may_be_no_maximum(function, start):
 def test_bad_input(call, message):
     with pytest.raises(GlmkitError, match=message):
         call()
+
+
+WAITS = pd.Series([1, 3, 2, 2])
+
+
+@pytest.mark.parametrize(
+    ("function", "start"),
+    [
+        (lambda rate: np.sum(np.log(rate) - rate * WAITS), 9),  # pandas sums past a NaN
+        (lambda p: 4 * np.log(p[0]) - 8 * p[0], [9]),
+        (lambda p: 4 * np.log(p["a"]) - 8 * p.a - p[1] ** 2, {"a": 9, "b": 1}),
+        (lambda *p: 4 * math.log(p[0]) - 8 * p[0] - p[1] ** 2, [9, 1]),
+        (lambda v: stats.multivariate_normal.logpdf([0.5**0.5], cov=v), 9),
+    ],
+)
+def test_the_ways_in_which_people_write_a_likelihood(function, start):
+    assert mle(function, start).coef.iloc[0] == pytest.approx(0.5)
+
+
+def test_a_labelled_score_is_read_by_its_labels():
+    def score(a, b):
+        return pd.Series({"b": -20 * (b - 2), "a": -2 * (a - 1)})
+
+    assert_allclose(
+        mle(lambda a, b: -((a - 1) ** 2) - 10 * (b - 2) ** 2, [0, 0], score).coef, [1, 2]
+    )

@@ -41,11 +41,14 @@ def test_the_zero_test_is_van_den_broeks_without_covariates():
     )
 
 
-def test_the_zero_test_is_standard_normal_under_the_model():
+@pytest.mark.parametrize("weights", [None, "100 * exp(x)"])
+def test_the_zero_test_is_standard_normal_under_the_model(weights):
     rng = np.random.default_rng(5)
     x = rng.normal(size=300)
     draws = (rng.negative_binomial(1.5, 1.5 / (1.5 + np.exp(1 + x / 2))) for _ in range(150))
-    statistics = [glm_nb("y ~ x", {"x": x, "y": y}).zero_test().statistic for y in draws]
+    statistics = [
+        glm_nb("y ~ x", {"x": x, "y": y}, weights=weights).zero_test().statistic for y in draws
+    ]
     assert abs(np.mean(statistics)) < 0.25
     assert np.std(statistics) == pytest.approx(1, abs=0.15)
 
@@ -76,3 +79,15 @@ def test_checks_count_frequencies():
     )
     assert_allclose(fit.vif(), repeated.vif())
     assert fit.simulate(rng=1).equals(repeated.simulate(rng=1))
+
+
+def test_weighted_rates_are_not_taken_for_counts():
+    fit = glm("I(count / t) ~ x", DATA, family=poisson, weights="t")
+    for call in (
+        fit.dispersion_test,
+        fit.zero_test,
+        fit.simulate,
+        lambda: fit.predict(interval="prediction"),
+    ):
+        with pytest.raises(GlmkitError, match="exposure="):
+            call()

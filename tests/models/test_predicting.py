@@ -147,3 +147,40 @@ def test_odds_and_logits_keep_labels_and_refuse_nonsense():
     for call in (lambda: odds(20), lambda: probability([-1]), lambda: logit("a")):
         with pytest.raises(GlmkitError):
             call()
+
+
+@pytest.mark.parametrize(
+    ("response", "undo"),
+    [
+        ("log(count + 1)", np.expm1),
+        ("log1p(count)", np.expm1),
+        ("log10(amount)", lambda eta: 10**eta),
+        ("sqrt(0.5 + count)", lambda eta: eta**2 - 0.5),
+    ],
+)
+def test_emmeans_undoes_a_transformed_response(response, undo):
+    fit, ends = lm(f"{response} ~ g", DATA), ["estimate", "lower", "upper"]
+    assert_allclose(
+        fit.emmeans("g").to_frame()[ends], undo(fit.emmeans("g", type="link").to_frame()[ends])
+    )
+
+
+def test_tukeys_method_counts_only_the_means_that_exist():
+    pairs = lm("y ~ g * h", DATA.query("g != 'a' or h != 'no'")).emmeans("g", by="h").pairs()
+    row = pairs.to_frame().loc[("b - c", "no")]
+    assert row["p"] == pytest.approx(
+        stats.studentized_range.sf(abs(row["statistic"]) * 2**0.5, 3, row["df"])
+    )
+
+
+def test_there_are_no_limits_or_slopes_where_they_have_no_meaning():
+    assert glm("amount ~ x", DATA, family=Gamma).predict({"x": [50]}, se=True)["lower"].isna().all()
+    effects = lm("y ~ sqrt(some) + floor(z) + ns(x, 3)", DATA).marginal_effects().to_frame()
+    assert effects["estimate"].isna().tolist() == [True, True, False]
+
+
+def test_emmeans_gives_rates_whichever_way_the_offset_came():
+    written = glm("count ~ gappy + g + offset(log(t))", DATA, family=poisson)
+    assert_allclose(
+        written.emmeans("g", offset=0).to_frame(), RATES.emmeans("g", exposure=1).to_frame()
+    )

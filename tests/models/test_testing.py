@@ -157,3 +157,25 @@ def test_slow_work_shows_a_bar_unless_it_is_silenced(monkeypatch, capsys):
     assert not capsys.readouterr().err
     FIT.confint()
     assert "confint" in capsys.readouterr().err
+
+
+def test_firths_add1_does_not_depend_on_units():
+    fit = glm("rare ~ x + g", DATA, family="binomial", method="firth")
+    expected = fit.update(". ~ . + z").drop1("z", test="LRT").to_frame()["LRT"].iloc[1]
+    assert_allclose(
+        fit.add1("z + I(1000 * z)", test="LRT").to_frame()["LRT"].iloc[1:], expected, 1e-6
+    )
+
+
+def test_a_stepwise_fit_can_be_refitted_to_other_data():
+    assert lm("y ~ x + sin(40 * gappy)", DATA).step(k=8).update(data=DATA.head(30)).nobs == 30
+
+
+def test_wald_tests_of_finite_terms_survive_separation():
+    table = glm("rare ~ x + g", DATA, family="binomial").anova(test="Wald").to_frame()
+    assert table["Wald"].isna().tolist() == [True, False, True]
+
+
+def test_a_robust_summary_has_a_robust_f_test():
+    fit = lm("y ~ x + z", DATA)
+    assert fit.summary(vcov="HC3").f_test.p == pytest.approx(fit.test("x = 0, z = 0", vcov="HC3").p)
