@@ -171,7 +171,8 @@ def cases(data):
             fresh(lambda m: m.influence()),
             {"statsmodels": lambda: sm_fit.get_influence().cooks_distance},
             {
-                "glm": "i <- influence(m, do.coef = FALSE); list(cooks.distance(m, i), rstandard(m, i), rstudent(m, i))"
+                "glm": "i <- influence(m, do.coef = FALSE); "
+                "list(cooks.distance(m, i), rstandard(m, i), rstudent(m, i))"
             },
         ),
         "`emmeans`": (

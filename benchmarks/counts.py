@@ -69,7 +69,8 @@ def two_part(fitter, dist):
     return (
         lambda data: fitter(formula, data, dist=dist, progress=False),
         {
-            "pscl": f"summary(pscl::{name}({formula}, d, dist = '{dist}'))$coefficients$count['x0', 1:2]"
+            "pscl": f"summary(pscl::{name}({formula}, d, dist = '{dist}'))"
+            "$coefficients$count['x0', 1:2]"
         },
         by_statsmodels(make, "bfgs"),
     )
@@ -84,7 +85,8 @@ MODELS = {
     "`glm_betabin`": (
         lambda data: glmkit.glm_betabin(BETABIN, data, progress=False),
         {
-            "aod": f"m <- aod::betabin({BETABIN}, ~ 1, d); unname(c(m@param[2], sqrt(m@varparam[2, 2])))"
+            "aod": f"m <- aod::betabin({BETABIN}, ~ 1, d); "
+            "unname(c(m@param[2], sqrt(m@varparam[2, 2])))"
         },
         None,
     ),

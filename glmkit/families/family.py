@@ -51,8 +51,9 @@ class Family:
         """The distribution, for work that cannot do without one."""
         if self.distribution is None:
             raise GlmkitError(
-                f"This needs the response's distribution, and the {self.name} family gives only "
-                "a mean and a variance. For overdispersed data, fit glm_nb() or glm_betabin()."
+                f"This needs the response's distribution, and the {self.name} family gives only a "
+                "mean and a variance. Fit one with a likelihood, such as Gamma, glm_nb() or "
+                "glm_betabin()."
             )
         return self.distribution
 

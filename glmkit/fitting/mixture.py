@@ -57,7 +57,9 @@ class MixtureProblem(Problem):
             climbs: list[Climb] = []
             for coef, guess in self._starts(restriction, likelihood.free, start, shape):
                 climbs.append(self._climb(likelihood, coef, guess))
-                if climbs[-1][1].converged and not (thorough and shape is None):
+                if climbs[-1][1].converged and not (
+                    thorough and (shape is None or self.has_several_maxima)
+                ):
                     break
             likelihood, ascent = max(climbs, key=lambda climb: _merit(climb[1]))
             if likelihood.has_shape and (thorough or ascent.parameters[-1] > math.log(1e3)):
@@ -71,6 +73,10 @@ class MixtureProblem(Problem):
                     "link, or start=."
                 )
             return self._solution(likelihood, ascent, ranks, restriction)
+
+    @property
+    def has_several_maxima(self) -> bool:
+        return isinstance(self.family, TwoPartFamily) and not self.family.hurdle
 
     def _ranks(self, free: Mask) -> list[Rank]:
         whole = Likelihood(self.source, self.family, self.parts, free)

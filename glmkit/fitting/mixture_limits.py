@@ -117,13 +117,22 @@ class _Search:
         return None
 
     def _sides(self, part: int, rows: Rows, nearness: float) -> Callable[[Block], Floats]:
-        family, etas = self.likelihood.family, self.likelihood.etas(self.parameters)
+        family, etas = (
+            self.likelihood.family_at(self.parameters),
+            self.likelihood.etas(self.parameters),
+        )
         link = family.zero_link if isinstance(family, TwoPartFamily) and part else family.link
+        # As a truncated count's theta vanishes its mean does too, and only their ratio matters.
+        unit = (
+            min(family.shape, 1)
+            if isinstance(family, TwoPartFamily) and family.hurdle and not part
+            else 1
+        )
         low, high = np.isinf(link.link(np.array([0.0, 1.0])))
 
         def of(block: Block) -> Floats:
             means = link.means(etas(block)[part])
-            up, down = high & (means.rest < nearness), low & (means.mu < nearness)
+            up, down = high & (means.rest < nearness), low & (means.mu < nearness * unit)
             return np.asarray((up * 1.0 - down) * rows(block))
 
         return of

@@ -57,6 +57,11 @@ class Problem(ABC):
     def scores(self, solution: Solution) -> Callable[[Block], Sequence[Floats]]:
         """Make the function that gives each row's score in each of the model's `Predictors`."""
 
+    @property
+    def has_several_maxima(self) -> bool:
+        """Whether a sub-model's best maximum often lies far from its parent's."""
+        return False
+
     def information(self, solution: Solution) -> Inverse:
         """Give the inverse of the unpenalised information, for hat values and sandwiches."""
         return solution.inverse

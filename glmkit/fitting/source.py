@@ -58,7 +58,7 @@ class Source(ABC):
 
     @abstractmethod
     def quantiles(self, function: Callable[[Block], Floats], shares: Floats) -> Floats:
-        """Give R's default quantiles of one value for each row, with frequencies counted."""
+        """Give R's default quantiles of one value for each row, counting frequencies and no NaN."""
 
     @abstractmethod
     def portions(
@@ -162,10 +162,12 @@ class MemorySource(Source):
 
     def quantiles(self, function: Callable[[Block], Floats], shares: Floats) -> Floats:
         values = self.values(function)
-        if self.blocks[0].frequency is None:
+        if self.blocks[0].frequency is None and not np.isnan(values).any():
             return np.asarray(np.quantile(values, shares, overwrite_input=True))
-        order = np.argsort(values)
-        ends = np.concatenate(self.each(lambda block: block.frequency))[order].cumsum()
+        order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+        if not order.size:
+            return shares * np.nan
+        ends = self.values(lambda block: block.occurrences)[order].cumsum()
         place = (ends[-1] - 1) * shares
         ranks = np.searchsorted(ends, [np.floor(place), np.ceil(place)], side="right")
         low, high = values[order[ranks]]

@@ -241,7 +241,7 @@ def draws(
         raise DataError("Simulating binomial data needs whole numbers of trials as the weights.")
     known = np.flatnonzero((sizes > 0) & np.isfinite(family.mean(etas)))
     result, batch = np.full((count, len(places)), np.nan), max(2**17 // len(places), 1)
-    for first in range(0, count, batch):
+    for first in range(0, count if known.size else 0, batch):
         rows = np.tile(known, min(batch, count - first))
         drawn = family.draw(rng, [eta[rows] for eta in etas], sizes[rows], model.dispersion)
         result[first : first + batch, known] = drawn.reshape(-1, len(known))

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
 from glmkit.errors import ConvergenceError
 from glmkit.fitting.rescue import NoValidMeans
-from glmkit.fitting.solution import Restriction
+from glmkit.fitting.solution import Restriction, Solution
 from glmkit.inference.model import Model
 
 Drop = Callable[[float], float]  # twice the fall of the log-likelihood at a parameter's value
@@ -26,11 +27,19 @@ def profile_limits(model: Model, column: int, cutoff: float) -> tuple[float, flo
     problem, own = model.problem.for_profile(solution), np.arange(len(solution.coef)) == column
     best = solution.objective if problem is model.problem else solution.deviance
 
+    inside: list[Solution] = []
+
     def drop(value: float) -> float:
+        restriction = Restriction(solution.kept & ~own, own * value)
         try:
-            held = problem.refit(solution, Restriction(solution.kept & ~own, own * value))
+            held = problem.refit(solution, restriction)
         except NoValidMeans:
             return math.inf
+        if held.objective - best < cutoff**2 * dispersion:
+            inside.append(held)
+        elif inside and problem.has_several_maxima:  # follow the one that was last found inside
+            with suppress(ConvergenceError):
+                held = min(held, problem.solve(restriction, inside[-1].coef), key=lambda fit: fit.objective)
         return (held.objective - best) / dispersion
 
     if math.isfinite(estimate) and not solution.on_boundary:
@@ -49,20 +58,33 @@ def limits(drop: Drop, estimate: float, scale: float, cutoff: float) -> tuple[fl
         fall = drop(value)
         return math.inf if math.isnan(fall) else math.sqrt(max(fall, 0)) - cutoff
 
+    def root(start: float, height: float, step: float, patience: float) -> float:
+        try:
+            return _root(excess, start, height, step, patience)
+        except ConvergenceError:  # one lost limit is no reason to lose the others
+            return math.nan
+
     if math.isfinite(estimate):
-        lower, upper = (_root(excess, estimate, -cutoff, s * cutoff * scale) for s in (-1, 1))
-        return lower, upper
-    inside, step = 0.0, math.copysign(scale, estimate)
-    for _ in range(60):
-        if (height := excess(inside)) < 0:
-            bound = _root(excess, inside, height, -step)
-            return min(bound, estimate), max(bound, estimate)
-        inside, step = inside + step, 2 * step
-    raise ConvergenceError("The profile likelihood never came close to its supremum.")
+        return root(estimate, -cutoff, -cutoff * scale, 10), root(
+            estimate, -cutoff, cutoff * scale, 10
+        )
+    inside, step, bound = 0.0, math.copysign(scale, estimate), math.nan
+    with suppress(ConvergenceError):
+        for _ in range(60):
+            if (height := excess(inside)) < 0:
+                bound = root(inside, height, -step, 1e9)
+                break
+            inside, step = inside + step, 2 * step
+    return (bound, estimate) if estimate > 0 else (estimate, bound)
 
 
-def _root(excess: Callable[[float], float], start: float, height: float, step: float) -> float:
-    """Go from a point inside to the limit. The root deviance is nearly linear, so secants suit."""
+def _root(
+    excess: Callable[[float], float], start: float, height: float, step: float, patience: float
+) -> float:
+    """Go from a point inside to the limit. The root deviance is nearly linear, so secants suit.
+
+    A profile that has levelled off after `patience` steps is taken never to reach the limit.
+    """
     inside, outside = 0.0, math.inf  # as multiples of the step
     last, trial = (0.0, height), 1.0
     for attempt in range(200):
@@ -79,7 +101,7 @@ def _root(excess: Callable[[float], float], start: float, height: float, step: f
             break
         last = trial, now
         if math.isinf(outside):
-            if trial > 1e4 and not slope * trial > 1e-3:  # the likelihood has levelled off
+            if trial > patience and not slope * trial > 1e-3:
                 return math.copysign(math.inf, step)
             trial = min(guess, 4 * trial) if guess > trial else 4 * trial
         elif inside < guess < outside and (attempt < 8 or attempt % 2):

@@ -70,9 +70,7 @@ class UserFunction:
     `math.log` raises, and pandas would leave the NaN out of a sum.
     """
 
-    def __init__(
-        self, function: Function, names: tuple[str, ...], start: Floats, as_vector: bool
-    ) -> None:
+    def __init__(self, function: Function, names: tuple[str, ...], start: Floats) -> None:
         self.function, self.names = function, names
         self.name = getattr(function, "__name__", "loglik")
         arguments, needed = _arguments(function), _needed(function)
@@ -80,7 +78,7 @@ class UserFunction:
         takes_all = (
             set(names) <= {a.name for a in arguments} or inspect.Parameter.VAR_KEYWORD in kinds
         )
-        if takes_all and set(needed) <= set(names) and not (as_vector and len(needed) == 1):
+        if takes_all and set(needed) <= set(names):
             self.way = "names"
         elif inspect.Parameter.VAR_POSITIONAL in kinds and not needed:
             self.way = "positions"
@@ -90,7 +88,13 @@ class UserFunction:
             )
         else:
             self.way = "vector"
-        self.invalid_is_normal = self._call(start)[1]
+        try:
+            self.invalid_is_normal = self._call(start)[1]
+        except (IndexError, TypeError):
+            if len(names) > 1 or self.way != "names":
+                raise
+            self.way = "vector"  # a single parameter that is read as p[0]
+            self.invalid_is_normal = self._call(start)[1]
 
     def _call(self, at: Floats) -> tuple[Any, bool]:
         invalid: list[object] = []

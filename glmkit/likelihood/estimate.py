@@ -270,9 +270,8 @@ def mle(
     if not all(callable(f) for f in (loglik, score or loglik, information or loglik)):
         raise GlmkitError("loglik, score and information must be functions of the parameters.")
     names, first = read_start(loglik, start)
-    as_vector = not isinstance(start, Mapping | pd.Series) and np.ndim(start) == 1
-    given = [f and UserFunction(f, names, first, as_vector) for f in (score, information)]
-    surface = Surface(names, UserFunction(loglik, names, first, as_vector), *given)
+    given = [f and UserFunction(f, names, first) for f in (score, information)]
+    surface = Surface(names, UserFunction(loglik, names, first), *given)
     if not math.isfinite(value := surface.value(first)):
         raise GlmkitError(
             f"The log-likelihood is {value} at the start. Give start= values that are in range."
@@ -290,7 +289,25 @@ def mle(
             f"ended at {at}. The log-likelihood may keep rising, be flat in some direction, or be "
             "highest at the edge of its range. Check it and any score, or try another start."
         )
+    if information is None and not _is_smooth(surface, ascent, inverse):
+        raise ConvergenceError(
+            "The log-likelihood has a corner at its maximum, so its curvature gives no standard "
+            "errors. Give the expected information as information=."
+        )
     return MleFit(surface, ascent, matrix, inverse)
+
+
+def _is_smooth(surface: Surface, ascent: Ascent, inverse: Inverse) -> bool:
+    """On a parabola a step four times as long falls sixteen times as far; at a corner, four."""
+    at, top = ascent.parameters, ascent.point.value
+    for move in inverse.root.T:
+        near, far = (
+            2 * top - surface.value(at + k * move) - surface.value(at - k * move)
+            for k in (0.0125, 0.05)
+        )
+        if far < 8 * near - 1e-13 * abs(top):
+            return False
+    return True
 
 
 def _is_peak(surface: Surface, ascent: Ascent, inverse: Inverse) -> bool:

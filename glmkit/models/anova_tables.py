@@ -262,10 +262,15 @@ def _numbers(steps: list[Step]) -> Floats:
     )
 
 
+def family_title(model: Model) -> str:
+    negbin = model.design.parts > 1 and model.solution.extra is not None
+    return model.family.name.partition("(")[0] + " negbin" * negbin
+
+
 def model_lines(models: Sequence[Model], named: bool = False) -> list[str]:
     width = len(str(len(models)))
     return [
-        f"Model {i:{width}}: {wrapped(model.design.formula)}" + f" ({model.family.name})" * named
+        f"Model {i:{width}}: {wrapped(model.design.formula)}" + f" ({family_title(model)})" * named
         for i, model in enumerate(models, 1)
     ]
 

@@ -19,7 +19,7 @@ from glmkit.fitting.source import MemorySource
 from glmkit.inference.model import Model
 from glmkit.inference.nested import Submodels
 from glmkit.inference.tails import chi2_tail
-from glmkit.models.anova_tables import Tables, model_lines, numbered
+from glmkit.models.anova_tables import Tables, family_title, model_lines, numbered
 from glmkit.models.values import FitValues
 from glmkit.report import AnovaTable, Report
 from glmkit.report.comparisons import NegativeBinomialTests, SideBySide
@@ -208,21 +208,15 @@ def _likelihood_ratios(models: list[Model]) -> Report:
             size,
             p,
         )
-    named = len({model.family.name for model in models}) > 1 and shapes.any()
     return AnovaTable(
         heading=[
             f"{'Penalised l' if penalised else 'L'}ikelihood ratio test\n",
-            *model_lines(models, bool(named)),
+            *model_lines(models, bool(shapes.any())),
         ],
         rows=numbered(models),
         columns={"#Df": counts, "LogLik": loglik, "Df": df, "Chisq": size, "Pr(>Chisq)": p},
         notes=notes,
     )
-
-
-def _title(model: Model) -> str:
-    negbin = model.design.parts > 1 and model.solution.extra is not None
-    return model.family.name.partition("(")[0] + " negbin" * negbin
 
 
 def compare(*fits: Any, **named: Any) -> Report:
@@ -249,7 +243,7 @@ def compare(*fits: Any, **named: Any) -> Report:
     [441.2, 172.8]
     """
     every = _fits("compare", [*fits, *named.values()])
-    titles = [_title(fit._model) for fit in every[: len(fits)]]
+    titles = [family_title(fit._model) for fit in every[: len(fits)]]
     if len({*titles, *named}) < len(every):
         titles = [f"({number})" for number in numbered(fits)]
     found = {

@@ -60,7 +60,7 @@ class DiagnosticMethods(FitValues):
         if not self.family.fixed_dispersion:
             return "the dispersion is estimated from these same residuals."
         if isinstance(self.family, Mixture) or model.solution.extra is not None:
-            return "the model estimates its own overdispersion, which then absorbs any misfit."
+            return "the model's own theta, rho or zero part absorbs the misfit that they measure."
         if model.is_binary:
             return "with 0/1 data these statistics say nothing of the fit. Try link_test()."
         if (share := checks.sparse_share(model)) > 0.5:

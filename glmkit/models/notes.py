@@ -1,11 +1,12 @@
 """The notes that follow R's text when a fit needs a word of explanation."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from glmkit.families.distributions import Binomial
-from glmkit.families.mixtures import Mixture
+from glmkit.families.mixtures import Mixture, TwoPartFamily
 from glmkit.inference.model import Model
 from glmkit.inference.tails import chi2_tail
 
@@ -21,8 +22,8 @@ def fit_notes(model: Model) -> Iterator[str]:
         named = ", ".join([term for term in terms if not term.endswith("(Intercept)")] or terms)
     if solution.limit is not None and model.design.parts > 1:
         yield (
-            f"Note: the likelihood is highest as the estimates for {named} go to infinity, where a "
-            f"chance is 0 or 1 in {solution.limit.rows:.0f} of {model.nobs} observations."
+            f"Note: the likelihood is highest at infinity in {named}, where a chance is 0 or 1 "
+            f"in {solution.limit.rows:.0f} of {model.nobs} observations. NaN: it can go either way."
         )
         yield "      Likelihood-ratio tests and profile intervals still hold."
     elif solution.limit is not None:
@@ -34,6 +35,11 @@ def fit_notes(model: Model) -> Iterator[str]:
         yield (
             "      Likelihood-ratio tests and profile intervals still hold. "
             'For finite estimates use method="firth" in a binomial or Poisson glm().'
+        )
+    if isinstance(family, TwoPartFamily) and family.hurdle and math.isnan(model.pearson):
+        yield (
+            "Note: some rows are unlike any with a positive count, as in a level that has only "
+            "zeros, so their means and residuals are NaN."
         )
     if solution.pearson == 0 and model.df_residual > 0 and solution.limit is None:
         yield "Note: the fit is exact, so there is no error against which to test."

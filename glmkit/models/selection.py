@@ -211,7 +211,7 @@ class SelectionMethods(TestMethods):
                 "exact fits lack. Use drop1() with a test."
             )
         lower, upper = (
-            self._widened(bounds.get("lower") or "~ 1"),
+            self._widened(bounds.get("lower") or "~ " + " | ".join("1" * self._model.design.parts)),
             self._widened(bounds.get("upper") or "~ ."),
         )
         fit = start = self._complete_for(upper) if direction != "backward" else self

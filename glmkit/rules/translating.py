@@ -186,6 +186,8 @@ class _Writer:
                 return self._number(operand)
             case Unary("-" | "+" | "!" as sign, operand):
                 return f"({sign.replace('!', '~')}{self._number(operand)})"
+            case Chain((left, Call("c", choices)), ("%in%",)):
+                return f"({self._number(left)} in [{', '.join(map(self._fixed, choices))}])"
             case Chain((first, *_), operators) if set(operators) <= _OPERATORS.keys():
                 text = self._number(first)
                 for operator, operand in node.steps:

@@ -69,6 +69,7 @@ def test_units_do_not_matter(scale):
         (lambda a: -np.exp(a), 0),
         (lambda a: a**2, 0),
         (lambda a: a**3, -1),
+        (lambda m, s: stats.laplace.logpdf([1, 2, 3, 5, 8, 13, 14], m, s), [4, 3]),
         (lambda a, b: -((a + b - 1) ** 2), [0, 0]),
         (lambda a, b: -(a**2), [1, 1]),
         (lambda p: stats.binom.logpmf(0, 10, p), 0.5),
@@ -106,6 +107,7 @@ WAITS = pd.Series([1, 3, 2, 2])
         (lambda rate: np.sum(np.log(rate) - rate * WAITS), 9),  # pandas sums past a NaN
         (lambda p: 4 * np.log(p[0]) - 8 * p[0], [9]),
         (lambda p: 4 * np.log(p["a"]) - 8 * p.a - p[1] ** 2, {"a": 9, "b": 1}),
+        (lambda b: 4 * math.log(b) - 8 * b, [9]),
         (lambda *p: 4 * math.log(p[0]) - 8 * p[0] - p[1] ** 2, [9, 1]),
         (lambda v: stats.multivariate_normal.logpdf([0.5**0.5], cov=v), 9),
     ],

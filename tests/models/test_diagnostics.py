@@ -41,7 +41,7 @@ def test_the_zero_test_is_van_den_broeks_without_covariates():
     )
 
 
-@pytest.mark.parametrize("weights", [None, "100 * exp(x)"])
+@pytest.mark.parametrize("weights", [None, "100 + 900 * (sin(40 * x) > 0)"])
 def test_the_zero_test_is_standard_normal_under_the_model(weights):
     rng = np.random.default_rng(5)
     x = rng.normal(size=300)

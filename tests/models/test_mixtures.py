@@ -181,3 +181,19 @@ def test_rows_with_no_trials_are_ignored():
     data = pd.concat([DATA, DATA.iloc[:3].assign(mixed=0, m=0)])
     fit, plain = (glm_betabin("cbind(mixed, m - mixed) ~ x", each) for each in (data, DATA))
     assert_allclose([*fit.se, fit.bic], [*plain.se, plain.bic])
+
+
+def test_a_profile_that_levels_off_has_an_infinite_limit():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    y = rng.negative_binomial(0.6, 0.6 / (0.6 + np.exp(0.5 + 0.4 * x)))
+    limits = hurdle("y ~ x", {"x": x, "y": y}, dist="negbin").confint().to_numpy().ravel()
+    assert limits[0] == -np.inf
+    assert np.isfinite(limits[1:]).all()
+
+
+def test_a_hurdle_cannot_give_the_counts_of_a_level_that_has_none():
+    fit = hurdle("I(inflated * (g != 'd')) ~ g | z", DATA)
+    assert fit.fitted.isna().equals(DATA.g == "d")
+    assert "only zeros" in str(fit.summary())
+    assert np.isfinite(fit.summary().residuals.values).all()

@@ -111,7 +111,7 @@ def test_step_respects_its_bounds_and_can_trace(capsys):
     assert lm("y ~ 1", DATA).step("~ x + m", direction="forward", k=8).formula == "y ~ x"
     two = zeroinfl("inflated ~ x + z", DATA, exposure="t").step(k=0.01)
     assert two.formula == "inflated ~ x + z"
-    assert zeroinfl("inflated ~ x + m", DATA).step(k=1000).formula == "inflated ~ 1 | 1"
+    assert zeroinfl("inflated ~ x | m", DATA).step(k=1000).formula == "inflated ~ 1 | 1"
 
 
 def test_update_uses_the_data_as_it_was():

@@ -24,6 +24,7 @@ PEOPLE = DATA.assign(flag=DATA.index % 3 == 0, **{"body mass": DATA.t, "class": 
     [
         "1",
         "0 + g",
+        "I(g %in% c('a', 'd')) + I(w %in% c(1, 3))",
         "gappy * g + h",
         "g * flag + h * flag",
         "factor(w) + ordered(g) + relevel(factor(h), 'yes'):x",
