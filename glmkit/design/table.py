@@ -316,8 +316,8 @@ class _Extended(Table):
 
 
 def is_partitioned(data: object) -> bool:
-    """Tell whether the data is a Dask frame, without importing Dask."""
-    return hasattr(data, "__dask_graph__") and hasattr(data, "columns")
+    """Tell whether the data is a Dask frame, or a fit's stream of one, without importing Dask."""
+    return hasattr(type(data), "npartitions") and hasattr(type(data), "columns")
 
 
 def as_table(data: object) -> Table:
@@ -332,6 +332,8 @@ def as_table(data: object) -> Table:
         return _Dict({name: data[name] for name in data.dtype.names})
     if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
         return _Pandas(pd.DataFrame(data))
+    if is_partitioned(data):
+        raise DataError("This needs its data in memory, not in a Dask frame. Compute it first.")
     import narwhals as nw
 
     try:

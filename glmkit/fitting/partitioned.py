@@ -100,14 +100,18 @@ class DaskSource(Source):
         def of(rows: MemorySource) -> list[T]:
             return [self._local(rows).sum(function, merge)] if len(rows.blocks[0]) else []
 
-        return self.held.stream.gather(self.held.tasks(), of, _skipping_empty(merge))[0]
+        total: T = self.held.stream.gather(
+            self.held.tasks(), of, _skipping_empty(merge), lambda found: found[0]
+        )
+        return total
 
     def portions(
         self,
         function: Callable[[MemorySource], T],
         merge: Callable[[T, T], T] = add,
         columns: Collection[str] = (),
-    ) -> T:
+        finish: Callable[[T], Any] = lambda merged: merged,
+    ) -> Any:
         stream, encoder = self.held.stream, self.held.encoder
         for name in columns:
             if name not in stream.empty:
@@ -117,7 +121,7 @@ class DaskSource(Source):
             return [function(self._local(rows))] if len(rows.blocks[0]) else []
 
         reads = stream.read([*encoder.design.columns, *columns], encoder.with_table)
-        return stream.gather(reads, of, _skipping_empty(merge))[0]
+        return stream.gather(reads, of, _skipping_empty(merge), lambda found: finish(found[0]))
 
     def map(self, change: Change, layout: Layout | None = None, keep: bool = False) -> Source:
         return replace(self, layout=layout or self.layout, changes=(*self.changes, change))
@@ -130,7 +134,7 @@ class DaskSource(Source):
 
     def _lazily(self, function: Callable[[MemorySource], Any]) -> Any:
         stream, encoder = self.held.stream, self.held.encoder
-        names = tuple(name for name in stream.empty.names if name in encoder.design.columns)
+        names = encoder.design.columns
 
         def of(read: Read[MemorySource], digest: Digest) -> Any:
             if read.digest != digest:
@@ -140,7 +144,9 @@ class DaskSource(Source):
         shipped, pairs = ship(of), zip(self.held.tasks(), stream.digests[names], strict=True)
         meta = function(self._local(encoder.blocks(stream.empty.base)))
         tasks = [delayed(_call)(shipped, task, digest) for task, digest in pairs]
-        return dd.from_delayed(tasks, meta=meta, verify_meta=False)
+        chosen = stream.selected(names).optimize()
+        known = chosen.known_divisions and chosen.npartitions == len(tasks)
+        return dd.from_delayed(tasks, meta, chosen.divisions if known else None, verify_meta=False)
 
     def quantiles(self, function: Callable[[Block], Floats], shares: Floats) -> Floats:
         def reduce(summarise: Callable[[Part], T], merge: Callable[[T, T], T]) -> T:

@@ -66,10 +66,12 @@ class Source(ABC):
         function: Callable[["MemorySource"], T],
         merge: Callable[[T, T], T] = add,
         columns: Collection[str] = (),
-    ) -> T:
+        finish: Callable[[T], Any] = lambda merged: merged,
+    ) -> Any:
         """Merge the function's value on each run of rows that is in memory with its table.
 
-        The tables hold the model's own columns, and these `columns` too.
+        The tables hold the model's own columns, and these `columns` too. `finish` makes a large
+        result small before it is brought back.
         """
 
     def working(self) -> AbstractContextManager[None]:
@@ -141,8 +143,9 @@ class MemorySource(Source):
         function: Callable[["MemorySource"], T],
         merge: Callable[[T, T], T] = add,
         columns: Collection[str] = (),
-    ) -> T:
-        return function(self)
+        finish: Callable[[T], Any] = lambda merged: merged,
+    ) -> Any:
+        return finish(function(self))
 
     def each(self, function: Callable[[Block], T]) -> list[T]:
         """Give the function's value on each block."""

@@ -4,15 +4,18 @@ import io
 import pickle
 import sys
 import uuid
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial, reduce
-from typing import Any, Generic, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 import cloudpickle
 import numpy as np
 import pandas as pd
+from dask.dataframe.utils import has_known_categories
 from dask.delayed import delayed
+from numpy.typing import NDArray
 
 from glmkit.design import Table, as_table
 from glmkit.design.table import is_partitioned
@@ -25,22 +28,13 @@ T = TypeVar("T")
 Task = Any  # a Dask Delayed
 
 _FAN_IN = 4
-_PLACES = np.arange(2**16, dtype=np.uint64)
+_CHUNK = 2**15  # rows
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Digest(NamedTuple):
-    """What some rows held. Those of consecutive runs join into the same, however they were cut."""
-
-    rows: int
-    sums: dict[str, tuple[int, int]]  # for each column: of its bits, and of those times position
-
-    def joined(self, later: "Digest") -> "Digest":
-        sums = {
-            name: ((plain + more) % 2**64, (placed + rest + self.rows * more) % 2**64)
-            for name, (plain, placed) in self.sums.items()
-            for more, rest in [later.sums[name]]
-        }
-        return Digest(self.rows + later.rows, sums)
+# What some rows held: sums of their bits, for each column and for each leading run of columns.
+# They add up over partitions, and ignore the order of the rows, which a shuffle does not keep.
+Digest = dict[tuple[str, ...], int]
 
 
 @dataclass(frozen=True)
@@ -49,6 +43,7 @@ class Read(Generic[T]):
 
     value: T
     digest: Digest
+    place: str  # which partition it is, for messages
 
     def __sizeof__(self) -> int:
         return sys.getsizeof(self.value)  # Dask decides by this when to spill to disk
@@ -84,70 +79,93 @@ class Noting(Table):
         return self.values[name]
 
     def digest(self) -> Digest:
-        return Digest(self.size, {name: _sums(self.column(name)) for name in self.names})
+        names = tuple(self.names)
+        columns, sums = [_bits(self.column(name)) for name in names], dict[tuple[str, ...], int]()
+        for start in range(0, max(self.size, 1), _CHUNK):
+            row = np.ones(min(_CHUNK, self.size - start), np.uint64)
+            for count, column in enumerate(columns, 1):
+                bits = column(slice(start, start + _CHUNK))
+                row += bits
+                row ^= row >> np.uint64(31)
+                row *= _ODD
+                for key, values in ((names[count - 1 : count], bits), (("", *names[:count]), row)):
+                    sums[key] = (sums.get(key, 0) + int(values.sum())) % 2**64
+        return sums
 
 
-def _sums(value: Value) -> tuple[int, int]:
+def _bits(value: Value) -> Callable[[slice], NDArray[np.uint64]]:
     if isinstance(value, Factor):
         hashes = np.append(pd.util.hash_array(np.array(value.levels, object)), np.uint64(1))
-    else:
-        values = numbers(value, "")
-    plain = placed = 0
-    for start in range(0, len(value), len(_PLACES)):
-        rows = slice(start, start + len(_PLACES))
-        if isinstance(value, Factor):
-            bits = hashes.take(value.codes[rows])
-        else:
-            bits = values[rows].view(np.uint64) >> np.uint64(29)  # or signs would overflow in pairs
-            bits ^= values[rows].view(np.uint64)
-        total = int(bits.sum())
-        plain, placed = (
-            plain + total,
-            placed + start * total + int(np.dot(bits, _PLACES[: len(bits)])),
-        )
-    return plain % 2**64, placed % 2**64
+        return lambda rows: hashes.take(value.codes[rows])
+    bits = numbers(value, "").view(np.uint64)
+    return lambda rows: bits[rows]
 
 
 class Stream:
     """A Dask frame, of which only the columns in use are read."""
 
-    def __init__(self, frame: Any) -> None:
-        self.frame = frame.copy()  # assigning a column changes a Dask frame in place
-        self.empty = Noting(self.frame._meta)
+    def __init__(self, data: Any) -> None:
+        """Take a frame, or an earlier fit's stream, whose columns must then be as they were."""
+        earlier = data if isinstance(data, Stream) else None
+        # Assigning a column changes a Dask frame in place.
+        self.frame: Any = earlier.frame if earlier else data.copy()
+        self.seen: Digest = earlier.seen if earlier else {}
         self.digests: dict[tuple[str, ...], list[Digest]] = {}  # of the partitions, by columns read
-        self.seen: dict[str, object] = {}  # what each whole column held when it was first read
+        self.empty = Noting(self.frame._meta)
+
+    @property
+    def npartitions(self) -> int:
+        return int(self.frame.npartitions)
+
+    @property
+    def columns(self) -> Any:
+        return self.frame.columns
+
+    def selected(self, columns: Collection[str]) -> Any:
+        """Give the frame of some columns, in that order."""
+        labels = {str(label): label for label in self.frame.columns}
+        return self.frame[[labels[name] for name in dict.fromkeys(columns)]]
 
     def read(self, columns: Collection[str], make: Callable[[Table], Any]) -> list[Task]:
         """Give the tasks that read each partition and make something of it."""
-        chosen = [label for label in self.frame.columns if str(label) in columns]
-        shipped = ship(make)
-        return [delayed(_read)(shipped, part) for part in self.frame[chosen].to_delayed()]
+        chosen = self.selected(columns)
+        unknown = [
+            label
+            for label, column in chosen._meta.items()
+            if column.dtype == "category" and not has_known_categories(column)
+        ]
+        shipped, parts = ship(partial(_tidied, make, unknown)), chosen.to_delayed()
+        return [
+            delayed(_read)(shipped, part, f"{i + 1} of {len(parts)}")
+            for i, part in enumerate(parts)
+        ]
 
     def reduce(self, summarise: Callable[[Table], T], merge: Callable[[T, T], T]) -> T:
         """Summarise the columns that the formula has asked for so far."""
-        return self.gather(self.read(self.empty.values, summarise), _itself, merge)
+        result: T = self.gather(self.read(self.empty.values, summarise), _itself, merge, _itself)
+        return result
 
     def gather(
-        self, reads: list[Task], function: Callable[[Any], T], merge: Callable[[T, T], T]
-    ) -> T:
-        """Apply a function to each read, and merge the results in a fixed tree."""
+        self,
+        reads: list[Task],
+        function: Callable[[Any], T],
+        merge: Callable[[T, T], T],
+        finish: Callable[[T], Any],
+    ) -> Any:
+        """Apply a function to each read, merge the results in a fixed tree, and finish there."""
         count_pass()
         shipped, merging = ship(function), ship(merge)
         level = [delayed(_apply)(shipped, read) for read in reads]
         while len(level) > 1:
             starts = range(0, len(level), _FAN_IN)
             level = [delayed(_merge)(merging, *level[i : i + _FAN_IN]) for i in starts]
-        result: T
-        result, digests = level[0].compute(optimize_graph=False)
-        self._check(digests)
+        result, digests = delayed(_finish)(ship(finish), level[0]).compute(optimize_graph=False)
+        for key in digests[0]:
+            total = sum(digest[key] for digest in digests) % 2**64
+            if self.seen.setdefault(key, total) != total:
+                raise changed(f"The column {key[-1]!r}")
+        self.digests[max(digests[0], key=len, default=())[1:]] = digests
         return result
-
-    def _check(self, digests: list[Digest]) -> None:
-        whole = reduce(Digest.joined, digests)
-        for name, sums in whole.sums.items():
-            if self.seen.setdefault(name, (whole.rows, sums)) != (whole.rows, sums):
-                raise changed(f"The column {name!r}")
-        self.digests[tuple(whole.sums)] = digests
 
 
 def changed(what: str) -> DataError:
@@ -161,13 +179,42 @@ def _itself(value: T) -> T:
     return value
 
 
-def _read(make: Callable[[Table], T], frame: pd.DataFrame) -> Read[T]:
+def _tidied(
+    make: Callable[[Table], T], unknown: list[Any], frame: pd.DataFrame
+) -> tuple[T, Digest]:
+    for label in unknown:
+        # Parquet keeps the order of text categories, but numbers come in the order they are met.
+        if (categories := frame[label].cat.categories).dtype.kind in "iuf":
+            frame = frame.copy(deep=False)
+            frame[label] = frame[label].cat.reorder_categories(categories.sort_values())
     table = Noting(frame)
-    return Read(make(table), table.digest())
+    return make(table), table.digest()
+
+
+@contextmanager
+def _placed(place: str) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(
+            f"{error} (This is in partition {place}, and counts only its rows.)"
+        ) from None
+
+
+def _read(
+    make: Callable[[pd.DataFrame], tuple[T, Digest]], frame: pd.DataFrame, place: str
+) -> Read[T]:
+    with _placed(place):
+        return Read(*make(frame), place)
 
 
 def _apply(function: Callable[[Any], T], read: Read[Any]) -> tuple[T, list[Digest]]:
-    return function(read.value), [read.digest]
+    with _placed(read.place):
+        return function(read.value), [read.digest]
+
+
+def _finish(finish: Callable[[T], Any], merged: tuple[T, list[Digest]]) -> tuple[Any, list[Digest]]:
+    return quietly(finish, merged[0]), merged[1]
 
 
 def _merge(merge: Callable[..., T], *parts: tuple[T, list[Digest]]) -> tuple[T, list[Digest]]:
@@ -203,6 +250,6 @@ def _arrived(pickled: bytes) -> _Shipped:
 
 class _WithoutData(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: object) -> Any:
-        if isinstance(value, Stream) or (not isinstance(value, type) and is_partitioned(value)):
+        if not isinstance(value, type) and is_partitioned(value):
             return type(None), ()
         return super().reducer_override(value)

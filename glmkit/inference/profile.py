@@ -39,7 +39,9 @@ def profile_limits(model: Model, column: int, cutoff: float) -> tuple[float, flo
             inside.append(held)
         elif inside and problem.has_several_maxima:  # follow the one that was last found inside
             with suppress(ConvergenceError):
-                held = min(held, problem.solve(restriction, inside[-1].coef), key=lambda fit: fit.objective)
+                held = min(
+                    held, problem.solve(restriction, inside[-1].coef), key=lambda fit: fit.objective
+                )
         return (held.objective - best) / dispersion
 
     if math.isfinite(estimate) and not solution.on_boundary:

@@ -162,19 +162,24 @@ def clustered(
 
         return rows.sum(of, merge)
 
-    ways = model.problem.source.portions(of_portion, merge, columns)
-    counts = [len(way.keys) for way in ways]
-    if min(counts) < 2:
-        raise DataError("cluster= puts every row in one cluster. It needs at least two.")
+    def finish(ways: list[_Totals]) -> tuple[Covariance, list[int]]:
+        counts = [len(way.keys) for way in ways]
+        if min(counts) < 2:
+            raise DataError("cluster= puts every row in one cluster. It needs at least two.")
+        core, cross, corner = np.zeros((scores.rank, scores.rank)), 0.0, []
+        for way, count, sign in zip(ways, counts, (1, 1, -1), strict=False):
+            weight = sign * scale * count / (count - 1)
+            core += weight * np.dot(way.dense.T, way.dense)
+            if way.cells is not None:
+                corner.append((weight, sparse.csr_array(way.cells @ scores.levels)))
+                cross += weight * (corner[-1][1].T @ way.dense)
+        return scores.covariance(core, cross, tuple(corner)), counts[:2]
+
     scale = _small_sample(model, 1) if kind == "HC1" else 1.0
-    core, cross, corner = np.zeros((scores.rank, scores.rank)), 0.0, []
-    for way, count, sign in zip(ways, counts, (1, 1, -1), strict=False):
-        weight = sign * scale * count / (count - 1)
-        core += weight * np.dot(way.dense.T, way.dense)
-        if way.cells is not None:
-            corner.append((weight, sparse.csr_array(way.cells @ scores.levels)))
-            cross += weight * (corner[-1][1].T @ way.dense)
-    return scores.covariance(core, cross, tuple(corner)), counts[:2]
+    found: tuple[Covariance, list[int]] = model.problem.source.portions(
+        of_portion, merge, columns, finish
+    )
+    return found
 
 
 def _totals(scores: _Scores, block: Block, each: list[Floats], keys: Keys) -> _Totals:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from glmkit.fitting.source import MemorySource
 from glmkit.formula.labels import collation_key
 from glmkit.formula.nodes import Call, Node, variable_name, variable_names
 from glmkit.formula.summaries import SUMMARIES
-from glmkit.formula.values import Factor, labels_of
+from glmkit.formula.values import Factor, Vector, labels_of
 from glmkit.inference.model import Model
 
 _MAKE_FACTORS = ("factor", "as.factor", "ordered", "as.ordered", "C", "interaction", "addNA")
@@ -30,6 +30,7 @@ class Survey:
     low: float = math.nan
     high: float = math.nan
     most: float = math.inf  # levels
+    dates: bool = False
 
     @property
     def mean(self) -> float:
@@ -46,6 +47,7 @@ class Survey:
             min(self.low, other.low),
             max(self.high, other.high),
             self.most,
+            self.dates,
         )
 
 
@@ -95,7 +97,15 @@ def _survey(column: "pd.Series[Any]", copies: Any, declared: bool) -> Survey:
     if ((values == low) | (values == high)).all():
         ends = [int(values.argmin()), int(values.argmax())] if len(values) else []
         levels = column.iloc[ends].drop_duplicates().reset_index(drop=True)
-    return Survey(levels, float(values @ copies), float(copies.sum()), low, high, 2)
+    return Survey(
+        levels,
+        float(values @ copies),
+        float(copies.sum()),
+        low,
+        high,
+        2,
+        isinstance(value, Vector) and value.dates,
+    )
 
 
 def _in_order(design: Design, name: str, found: Survey) -> Survey:
@@ -112,4 +122,4 @@ def _in_order(design: Design, name: str, found: Survey) -> Survey:
     rank = {label: i for i, label in enumerate(order)}
     places = np.argsort([rank.get(label, len(rank)) for label in written], kind="stable")
     levels = found.levels.iloc[places].reset_index(drop=True)
-    return Survey(levels, found.total, found.rows, found.low, found.high)
+    return replace(found, levels=levels)

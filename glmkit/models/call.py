@@ -20,7 +20,7 @@ class Call:
 
     fitter: Callable[..., Any]
     formula: str
-    data: Any  # a Table or a Dask frame
+    data: Any  # a Table, or the Stream of a Dask frame
     data_name: str | None  # None if the variables all came from the caller
     keywords: Mapping[str, Any]  # those that were given
     scope: Mapping[str, object]  # the caller's variables that were used

@@ -168,6 +168,8 @@ class PlotMethods(AverageMethods):
         }
         with figures.panels(ax, 1, (6.0, 4.2)) as (ax,):
             figures.effects(ax, curves, None if numeric else labels(cells[name]), by or "")
+            if numeric and found[name].dates:
+                figures.dated(ax)
             figures.titles(ax, "", name, self._response_label(means))
         return ax
 

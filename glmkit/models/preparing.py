@@ -84,7 +84,7 @@ def set_up(
         design, rows, missing = learn_partitions(
             formula, stream, scope=scope, parts=parts, **choices
         )
-        source, data = DaskSource.of(design, stream, rows, *plan(design, rows)), stream.frame
+        source, data = DaskSource.of(design, stream, rows, *plan(design, rows)), stream
     else:
         design, frame = learn(formula, data, scope=scope, parts=parts, **choices)
         layout, reader = plan(design, frame.kept)

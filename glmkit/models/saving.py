@@ -58,7 +58,9 @@ class SaveMethods(SummaryMethods):
 def as_path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise GlmkitError(f"Give the file's path, as text or a Path, not {type(path).__name__}.")
-    return Path(path).expanduser()
+    if "\0" in os.fspath(path):
+        raise GlmkitError(f"{path!r} is no file's name: it holds a null character.")
+    return Path(os.path.expanduser(path))
 
 
 def _write(path: Path, text: str) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from glmkit.arrays import Floats
@@ -176,7 +177,7 @@ def effects(ax: Axes, groups: Mapping[str, Effect], levels: Sequence[str] | None
             handles += ax.plot(x + shift, estimate, "o", color=colour, markersize=7)
         ax.scatter(data_x, data_y, s=14, color=colour, alpha=0.45, linewidths=0)
     if levels is not None:
-        crowded = sum(map(len, levels)) > 50
+        crowded = len(levels) * (1 + max(map(len, levels))) > 11 * ax.bbox.width / ax.figure.dpi
         step = -(-len(levels) // 40)
         shown = [visible(level) for level in levels[::step]]
         ax.set_xticks(range(0, len(levels), step), shown, rotation=90 * crowded, **_AS_TEXT)
@@ -186,6 +187,12 @@ def effects(ax: Axes, groups: Mapping[str, Effect], levels: Sequence[str] | None
             [legend.get_title(), *legend.get_texts()], [by, *groups], strict=True
         ):
             text.set(text=visible(label), **_AS_TEXT)  # set afterwards, as "_a" would be left out
+
+
+def dated(ax: Axes) -> None:
+    """Write days since 1970 as dates."""
+    ticks = AutoDateLocator()
+    ax.xaxis.set(major_locator=ticks, major_formatter=ConciseDateFormatter(ticks))
 
 
 def forest(table: pd.DataFrame, title: str, given: Axes | None) -> Axes:

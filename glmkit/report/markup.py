@@ -75,7 +75,10 @@ def to_html(blocks: Iterable[Block]) -> str:
 
 def preformatted(text: str) -> str:
     """HTML that keeps the look of plain text, and scrolls rather than wraps."""
-    style = "white-space: pre; overflow-x: auto; color: inherit; background: none"
+    style = (
+        "font: 13px/1.35 var(--jp-code-font-family, monospace); white-space: pre; "
+        "overflow-x: auto; color: inherit; background: none"
+    )
     body = html.escape(text.strip("\n"))
     return f'<pre class="glmkit {_NO_MATH}" style="{style}">{body}</pre>'
 

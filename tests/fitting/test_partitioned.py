@@ -84,7 +84,7 @@ def test_only_the_columns_used_are_read(tmp_path, monkeypatch):
     in_pieces().to_parquet(tmp_path)
     seen, read = set(), stream._read
     monkeypatch.setattr(
-        stream, "_read", lambda make, frame: seen.update(frame) or read(make, frame)
+        stream, "_read", lambda make, frame, place: seen.update(frame) or read(make, frame, place)
     )
     assert_same_fit(lm("y ~ ns(x, 2) + g", dd.read_parquet(tmp_path)), lm("y ~ ns(x, 2) + g", ROWS))
     assert seen == {"y", "x", "g"}
@@ -107,7 +107,12 @@ def test_data_that_changes_is_an_error(change, monkeypatch):
         reads.clear()
         with pytest.raises(DataError, match="changed between two passes"):
             glm("y ~ x", data, family="Gamma")
-    for call in (fit.drop1, fit.fitted.compute, lambda: fit.vcov(cluster="site")):
+    for call in (
+        fit.drop1,
+        lambda: fit.add1("z"),
+        fit.fitted.compute,
+        lambda: fit.vcov(cluster="site"),
+    ):
         with pytest.raises(DataError, match="changed between two passes"):
             call()
 
@@ -116,7 +121,7 @@ def test_data_that_changes_is_an_error(change, monkeypatch):
     ("call", "message"),
     [
         (lambda d: glm("I(count - 2) ~ x", d, family="poisson"), "no negative values"),
-        (lambda d: lm("y ~ log(x)", d), "not a number"),
+        (lambda d: lm("y ~ log(x)", d), "not a number.*partition . of 6"),
         (lambda d: lm("y ~ sight", d), "no column 'sight'"),
         (lambda d: lm("y ~ n", d.assign(n=d.x.astype(str))), "numbers"),
         (lambda d: lm("y ~ f(x)", d, functions={"f": np.cumsum}), r"f\(\) is your own"),
@@ -131,6 +136,37 @@ def test_data_that_changes_is_an_error(change, monkeypatch):
 def test_bad_data_and_what_cannot_be_done_are_named(call, message):
     with pytest.raises(GlmkitError, match=message):
         call(in_pieces())
+
+
+def test_rows_may_come_in_another_order_in_each_pass(monkeypatch):
+    monkeypatch.setattr(partitioned, "HELD_BYTES", 0)
+    data = dd.from_pandas(ROWS, 3).map_partitions(lambda piece: piece.sample(frac=1))
+    assert_same_fit(fit_of("glm", data), fit_of("glm", ROWS))
+
+
+def test_lazy_results_line_up_with_their_frame():
+    data = dd.from_pandas(ROWS, 3)
+    fit = lm("y ~ x", data)
+    assert_allclose((data.y - fit.fitted).compute(), fit.residuals().compute())
+
+
+def test_numbered_categories_keep_their_order_through_parquet(tmp_path):
+    rows = ROWS.astype({"w": "category"})
+    dd.from_pandas(rows, 3).to_parquet(tmp_path)
+    assert_same_fit(lm("y ~ w", dd.read_parquet(tmp_path)), lm("y ~ w", rows))
+
+
+def test_clustered_errors_bring_back_only_small_sums(monkeypatch):
+    sizes, gather = [], stream.Stream.gather
+
+    def noting(*arguments):
+        sizes.append(len(pickle.dumps(result := gather(*arguments))))
+        return result
+
+    rows = pd.concat([ROWS] * 100, ignore_index=True).rename_axis("id").reset_index()
+    monkeypatch.setattr(stream.Stream, "gather", noting)
+    lm("y ~ x", dd.from_pandas(rows, 3)).vcov(cluster=["id", "site"])
+    assert max(sizes) < 2000
 
 
 @pytest.fixture(scope="module")
@@ -161,8 +197,8 @@ def test_a_function_travels_without_the_data_that_it_can_reach():
 def test_a_worker_may_die_in_the_middle_of_a_fit(client, monkeypatch):
     gather, killed = stream.Stream.gather, []
 
-    def gather_then_kill(self, reads, function, merge):
-        result = gather(self, reads, function, merge)
+    def gather_then_kill(self, reads, function, *rest):
+        result = gather(self, reads, function, *rest)
         holders = [
             who for key, each in client.who_has().items() for who in each if key.startswith("_read")
         ]

@@ -78,6 +78,12 @@ def test_names_stay_text():
         assert not any(text.get_parse_math() for text in named)
 
 
+def test_a_date_is_written_as_one():
+    data = DATA.assign(day=np.datetime64("2020-01-01") + DATA.index.to_numpy() * 30)
+    labels = lm("y ~ day", data).plot_effects("day").get_xticklabels()
+    assert "2022" in [label.get_text() for label in labels]
+
+
 def test_a_forest_plot_shows_infinite_limits():
     ax = fit_of("separated").ratios().plot()
     render(ax.figure)
