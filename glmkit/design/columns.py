@@ -40,7 +40,7 @@ def to_value(column: object, name: str) -> Value:
 
     series = nw.from_native(column, series_only=True, pass_through=True)
     if isinstance(series, nw.Series):
-        return _from_narwhals(series, name)
+        return from_narwhals(series, name)
     if hasattr(column, "__array__") and not hasattr(column, "dask"):
         return _from_numpy(np.asarray(column), name)
     raise DataError(f"{name} is a {type(column).__name__}, not a column. Give a list or an array.")
@@ -97,7 +97,7 @@ def _from_extension(array: Any, name: str) -> Value:
         return labelled(array.codes, labels, ordered=bool(dtype.ordered))
     if isinstance(dtype, pd.StringDtype) or dtype.kind == "U":
         codes, distinct = array.factorize()
-        return _text(codes, distinct.tolist(), name)
+        return _text(codes, _items(distinct), name)
     if isinstance(dtype, pd.SparseDtype | pd.PeriodDtype):
         dense = array.to_dense() if isinstance(dtype, pd.SparseDtype) else array.to_timestamp()
         return to_value(dense, name)
@@ -114,8 +114,18 @@ def _from_extension(array: Any, name: str) -> Value:
     return _from_objects(np.asarray(array, dtype=object), name)
 
 
+def _items(array: Any) -> list[Any]:
+    """pandas' own tolist() takes Arrow-backed text one item at a time."""
+    arrow = getattr(array, "__arrow_array__", None)
+    return list(
+        arrow().to_pylist()
+        if isinstance(array, pd.arrays.ArrowExtensionArray) and arrow
+        else array.tolist()
+    )
+
+
 def _category_labels(categories: Any, name: str) -> list[str]:
-    items = categories.tolist()
+    items = _items(categories.array) if categories.dtype.kind in "OU" else categories.tolist()
     if all(type(item) is str for item in items):
         return list(items)
     if categories.dtype.kind in "fiubM":
@@ -172,11 +182,13 @@ def _unusable(name: str, item: object) -> DataError:
     )
 
 
-def _from_narwhals(series: Any, name: str) -> Value:
+def from_narwhals(series: Any, name: str) -> Value:
     """A polars or Arrow column."""
     import narwhals as nw
 
     dtype = series.dtype
+    if dtype.is_float():
+        return _from_numpy(series.to_numpy(), name)
     if dtype in (nw.String, nw.Categorical, nw.Enum):
         return _from_strings(series, name)
     if dtype == nw.Boolean or (dtype.is_integer() and dtype != nw.Int128):
@@ -185,9 +197,7 @@ def _from_narwhals(series: Any, name: str) -> Value:
         filled = series.fill_null(False if dtype == nw.Boolean else 0)
         return Vector(filled.to_numpy(), series.is_null().to_numpy())
     if dtype.is_numeric():
-        return _from_numpy(
-            (series if dtype.is_float() else series.cast(nw.Float64)).to_numpy(), name
-        )
+        return _from_numpy(series.cast(nw.Float64).to_numpy(), name)
     if dtype in (nw.Date, nw.Datetime, nw.Duration):
         return _from_numpy(series.to_numpy(), name)
     return _from_objects(np.fromiter(series.to_list(), object, len(series)), name)
@@ -202,14 +212,30 @@ def _from_strings(series: Any, name: str) -> Value:
             return to_value(native.to_pandas(), name)
         encoded = native.dictionary_encode().combine_chunks()
         return _text(encoded.indices.fill_null(-1).to_numpy(), encoded.dictionary.to_pylist(), name)
-    if series.dtype == nw.Enum:
-        levels = list(series.dtype.categories)
-    else:
-        levels = series.unique().drop_nulls().to_list()
-    native = series.cast(nw.String).cast(nw.Enum(levels)) if series.dtype != nw.Enum else series
-    codes = nw.from_native(native.to_native().to_physical(), series_only=True)
-    codes = codes.cast(nw.Int32).fill_null(-1).to_numpy()
-    if series.dtype == nw.String:
-        return _text(codes, levels, name)
+    native, dtype = series.to_native(), series.dtype
+    if dtype == nw.Enum:
+        levels = list(dtype.categories)
+        return Factor(native.to_physical().cast(int).fill_null(-1).to_numpy(), tuple(levels))
+    if len(native) < 1000:  # each polars call costs as much as a few hundred Python strings
+        codes, distinct = pd.factorize(np.array(native.to_list(), object))
+        levels = distinct.tolist()
+    elif dtype == nw.String:
+        levels = native.unique().drop_nulls().to_list()
+        codes = (
+            series.cast(nw.Enum(levels))
+            .to_native()
+            .to_physical()
+            .cast(int)
+            .fill_null(-1)
+            .to_numpy()
+        )
+    else:  # a Categorical's own codes may be shared with other columns
+        used = native.unique().drop_nulls()
+        own, physical = used.to_physical().to_numpy(), native.to_physical()
+        lookup = np.full(int(own.max(initial=0)) + 2, -1, np.min_scalar_type(-len(own) - 1))
+        lookup[own], levels = np.arange(len(own)), used.to_list()
+        codes = lookup.take(physical.fill_null(len(lookup) - 1).to_numpy())
     # A polars Categorical has no order of its own, so its levels are sorted like text.
-    return Factor(codes, tuple(levels), "given" if series.dtype == nw.Enum else "text")
+    return (
+        _text(codes, levels, name) if dtype == nw.String else Factor(codes, tuple(levels), "text")
+    )

@@ -18,7 +18,8 @@ from glmkit.design.design import Design, Term
 
 Coding: TypeAlias = Any  # a dense array when it is small, or else a sparse.csr_array
 
-SMALL_MATRIX = 20_000  # entries; below this, one dense tile is quicker than codes
+SMALL_MATRIX = 20_000  # entries; below this, a pass is all overhead
+DENSE_MATRIX = 100_000  # entries; below this, one dense tile is quicker than codes
 ABSORB_LEVELS = 200  # from here up, the largest factor is eliminated from X'WX
 _TABLE_CELLS = 100_000  # a cross-table should be no larger than the tile that fills it
 _DENSE_CODING = 100_000  # entries
@@ -119,7 +120,7 @@ INTERCEPT_ONLY = Layout(1, 1, (), np.zeros(1, np.intp), np.zeros(1, np.intp))
 
 def plan_layout(design: Design, rows: int, absorb: bool = True) -> Layout:
     """Choose the storage for a design that has about this many rows."""
-    coded = [] if rows * len(design.names) <= SMALL_MATRIX else _worth_coding(design)
+    coded = [] if rows * len(design.names) <= DENSE_MATRIX else _worth_coding(design)
     first_rows: dict[object, int] = {((), ()): 0}  # a term in both parts is stored once
     dense, height = [], 1
     number_rows: list[int] = []

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Integers
-from glmkit.design.columns import is_single, to_value
+from glmkit.design.columns import from_narwhals, is_single, to_value
 from glmkit.errors import DataError, FormulaError, GlmkitError
 from glmkit.formula.labels import collation_key, folded, listing
 from glmkit.formula.nodes import quote_name
@@ -279,6 +279,11 @@ class _Native(Table):
 
     def raw(self, name: str) -> Any:
         return self.frame.get_column(name).to_native()
+
+    def column(self, name: str) -> Value:
+        if name not in self:
+            raise self.absent(name)
+        return from_narwhals(self.frame.get_column(name), name)
 
     def snapshot(self, columns: Collection[str]) -> Table:
         return _Native(self.frame.clone())

@@ -257,7 +257,7 @@ _NEED_A_PARAMETER = {
 def as_family(family: object) -> Family:
     """Read a family given as R allows: `binomial`, `binomial()` or "binomial"."""
     if isinstance(family, Family):
-        return family
+        return _first_made(family) if LINKS.get(family.link.name) is family.link else family
     name = family if isinstance(family, str) else getattr(family, "__name__", "")
     key = name.strip().lower().replace(".", "_")
     if key in _NEED_A_PARAMETER:
@@ -266,6 +266,12 @@ def as_family(family: object) -> Family:
         names = ", ".join([*(make.__name__ for make in _BY_NAME.values()), *_NEED_A_PARAMETER])
         raise GlmkitError(f"There is no family {family!r}. Use one of glmkit's: {names}.")
     return _default(key)
+
+
+@lru_cache
+def _first_made(family: Family) -> Family:
+    """Give the equal family that has already worked out its bounds, to spare small fits."""
+    return family
 
 
 @lru_cache

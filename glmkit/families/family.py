@@ -174,6 +174,12 @@ class Family:
             score *= ratio
         return Working(self._total(eta, half, weights), weight, score)
 
+    def weight(self, means: Means, weights: Floats | None) -> Floats:
+        """Give each row's expected information alone, which spares the deviance's logs."""
+        ratio = self._ratio(means)
+        weight = means.slope if ratio is None else means.slope * ratio
+        return weight if weights is None else weight * weights
+
     def observed(self, eta: Floats, y: Floats, weights: Floats | None) -> Working:
         """Give the same as `working`, with the observed information, which can be negative."""
         expected = self.working(eta, y, weights)

@@ -124,16 +124,19 @@ class GlmProblem(Problem):
         """
         family = solution.family
         now, before = self.predictor(solution), self.predictor(solution, behind=True)
+        stale = solution.previous is not None and not family.has_constant_weights
 
         def rule(block: Block) -> Working:
             eta = now(block)
-            deviance, weight, score = family.working(eta, block.y, block.weights)
-            if solution.previous is not None and not family.has_constant_weights:
-                stale = family.working(before(block), block.y, block.weights).weight
-                weight, score = stale, np.where(weight > 0, score * (stale / weight), 0.0)
+            means = family.link.means(eta)
+            weight = family.weight(
+                family.link.means(before(block)) if stale else means, block.weights
+            )
+            score = (block.y - means.mu) / means.slope  # the working residual
+            score *= weight
             if solution.limit is not None:
                 weight, score = (np.where(np.abs(eta) < FAR, v, 0.0) for v in (weight, score))
-            return Working(deviance, weight, score)
+            return Working(0.0, weight, score)
 
         return rule
 

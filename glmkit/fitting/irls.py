@@ -6,6 +6,7 @@ or raises the deviance; `rescue` takes over from there.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from glmkit.fitting.task import RowRule, Sums, Task, refuse_overflow, take_sums,
 
 TOLERANCE = 1e-8
 MAX_ITERATIONS = 25
+_STEADY = 4  # iterations
 
 
 class Closing(NamedTuple):
@@ -44,10 +46,16 @@ class Run:
     on_boundary: bool = False
 
 
-def irls(task: Task, start: Floats | None = None, downhill: bool = True) -> Run:
+def irls(
+    task: Task,
+    start: Floats | None = None,
+    downhill: bool = True,
+    gives_up: Callable[[Run], bool] | None = None,
+) -> Run:
     """Fit from R's starting means, or from the given coefficients.
 
-    Without `downhill` it goes on, as R does, after a step that raises the deviance.
+    Without `downhill` it goes on, as R does, after a step that raises the deviance. If the
+    gains shrink only by a steady factor, as on the way to infinity, `gives_up` is asked once.
     """
     family, source = task.family, task.source
     coef, sums, rank = begin(task, start)
@@ -55,11 +63,18 @@ def irls(task: Task, start: Floats | None = None, downhill: bool = True) -> Run:
     if family.is_linear:
         return _least_squares(task, task.held if coef is None else coef, sums, rank)
 
+    expected, steady = math.inf, 0
     for iteration in range(1, MAX_ITERATIONS + 1):
         step = inverse.solve(sums.score)
         previous, before = coef, sums.deviance
         coef = (task.held if previous is None else previous) + step
-        expected = math.inf if previous is None else float(step @ sums.score)  # fall in deviance
+        last = expected  # the fall in the deviance that a step should give
+        expected = math.inf if previous is None else float(step @ sums.score)
+        steady = steady + 1 if 0.3 * last < expected < 0.45 * last else 0
+        if gives_up is not None and steady >= _STEADY and expected < 0.1 * before:
+            if gives_up(run := Run(rank, coef, previous, inverse, iteration)):
+                return run
+            gives_up = None
         enough = TOLERANCE * (abs(before) + task.floor(abs(before)))
 
         closing = None

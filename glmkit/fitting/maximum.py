@@ -1,12 +1,14 @@
 """The maximum likelihood fit of a generalized linear model, wherever the maximum lies."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.design.block import Block
 from glmkit.errors import ConvergenceError
+from glmkit.fitting.cone import Cone
 from glmkit.fitting.irls import MAX_ITERATIONS, Run, irls
 from glmkit.fitting.rank import Rank, mixture
 from glmkit.fitting.rescue import rescue
@@ -25,41 +27,63 @@ from glmkit.fitting.task import Task
 def fit_glm(task: Task, start: Floats | None = None) -> Solution:
     """Fit; while rows turn out to be separated, set them aside and fit the others."""
     with task.source.working(), np.errstate(all="ignore"):
-        run, converged, doubtful = _attempt(task, start)
-        whole, rest, found, iterations = run.rank, task, None, run.iterations
-        while doubtful and (cone := suspect_cone(rest, run)) is not None:
-            direction = cone.interior()
-            if direction is None:
+        attempt = _attempt(task, start)
+        whole, rest, found, iterations = attempt.run.rank, task, None, attempt.run.iterations
+        while attempt.doubtful and (way := attempt.way or _way_out(rest, attempt.run)):
+            narrower = replace(task, source=without_separated(rest.source, way[1]), free=whole.kept)
+            further = _attempt(narrower, None)
+            if further.run.rank.kept.sum() >= attempt.run.rank.kept.sum():
+                # The direction moved rows by no more than rounding error.
+                attempt = _attempt(rest, None, patient=True) if attempt.way else attempt
                 break
-            source = without_separated(rest.source, direction)
-            narrower = replace(task, source=source, free=whole.kept)
-            attempt = _attempt(narrower, None)
-            if attempt[0].rank.kept.sum() >= run.rank.kept.sum():
-                break  # the direction moved rows by no more than rounding error
-            rest, found, (run, converged, doubtful) = narrower, (cone, direction), attempt
+            rest, found, attempt = narrower, way, further
+        run, converged = attempt.run, attempt.converged
         if not converged:
             raise ConvergenceError(_what_was_tried(task, run))
         limit = None if found is None else describe_limit(task, *found, run)
         return _solution(task, whole, run, limit, iterations)
 
 
-def _attempt(task: Task, start: Floats | None) -> tuple[Run, bool, bool]:
-    """Give a run, whether it converged, and whether separation has yet to be ruled out."""
-    run = irls(task, start)
+class _Attempt(NamedTuple):
+    run: Run
+    converged: bool
+    doubtful: bool  # whether separation has yet to be ruled out
+    way: tuple[Cone, Floats] | None = None  # to infinity, if the run was stopped on finding one
+
+
+def _way_out(task: Task, run: Run) -> tuple[Cone, Floats] | None:
+    cone = suspect_cone(task, run)
+    direction = None if cone is None else cone.interior()
+    return None if cone is None or direction is None else (cone, direction)
+
+
+def _attempt(task: Task, start: Floats | None, patient: bool = False) -> _Attempt:
+    way = None
+
+    def is_separated(run: Run) -> bool:
+        nonlocal way
+        way = _way_out(task, run)
+        return way is not None
+
+    # Where a link is narrower than its family, only the end of a run shows which rows escape.
+    early = not patient and task.family.mean_range == task.family.variance.mean_range
+    run = irls(task, start, gives_up=is_separated if early else None)
+    if way is not None:
+        return _Attempt(run, False, True, way)
     closing = run.closing
     search = start is None  # a sub-model or a profile follows the maximum that it starts from
     if closing is not None and run.coef is not None and not closing.creeping:
         faded = run.rank.inverse.accurate and not run.inverse.accurate
         if not (search and may_be_local(task, run.coef)):
-            return run, True, bool(closing.escaping) or faded
+            return _Attempt(run, True, bool(closing.escaping) or faded)
     rescued, converged = rescue(task, run, search)
     assert rescued.closing is not None
     best = rescued.closing.deviance * (1 + 1e-7)
     if closing is not None and (
         not converged or (not rescued.on_boundary and closing.deviance <= best)
     ):
-        return run, True, True  # R's answer was right, so keep R's digits
-    return rescued, converged, True
+        return _Attempt(run, True, True)  # R's answer was right, so keep R's digits
+    return _Attempt(rescued, converged, True)
 
 
 def _solution(task: Task, whole: Rank, run: Run, limit: Limit | None, iterations: int) -> Solution:

@@ -61,7 +61,7 @@ class _Held:
                 client is not None
                 or 8 * self.rows * (layout.height + len(layout.groups) + 2) < HELD_BYTES
             ):
-                tasks = list(persist(*tasks, optimize_graph=False))  # type: ignore[no-untyped-call]
+                tasks = list(persist(*tasks, optimize_graph=False))
             self._tasks = client, tasks
         return self._tasks[1]
 

@@ -83,7 +83,7 @@ def average_effects(
             columns = {name: source.column(name).array for name in needed}
             return totals(_Rows(light, source, columns, {name: given[name] for name in arrays}))
 
-        return portions(of) / model.nobs
+        return np.asarray(portions(of) / model.nobs)
 
     def differences(term: str, levels: Sequence[str], totals: Floats) -> Iterator[Effect]:
         for level, change in zip(levels[1:], totals[1:] - totals[0], strict=True):

@@ -15,22 +15,31 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from glmkit.arrays import Floats, Integers
+from glmkit.arrays import Floats, Integers, Mask
 from glmkit.design.block import Block
 from glmkit.design.layout import Coding, Combination
 from glmkit.errors import DataError, GlmkitError, LimitError
 from glmkit.fitting.inverse import Inverse
 from glmkit.fitting.predictors import combined
-from glmkit.fitting.source import MemorySource
+from glmkit.fitting.source import MemorySource, add
 from glmkit.inference.covariance import Corner, Covariance, diagonal_matrix
 from glmkit.inference.influence import leverage
 from glmkit.inference.model import Model
 
-Keys = NDArray[np.uint64]  # equal for the rows of one cluster
-
 MAX_SERIAL_COLUMNS = 2_000
 MAX_CLUSTER_CELLS = 200_000_000
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Clusters(NamedTuple):
+    """The cluster of each row used. Keys depend on labels alone, so partitions agree on them."""
+
+    codes: Integers
+    keys: NDArray[np.uint64]
+
+    def crossed(self, other: "Clusters") -> "Clusters":
+        codes, keys = pd.factorize((self.keys * _GOLDEN)[self.codes] + other.keys[other.codes])
+        return Clusters(codes, np.asarray(keys))
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,13 +131,15 @@ def _small_sample(model: Model, lost: int) -> float:
 
 
 class _Totals(NamedTuple):
-    """The summed scores of some clusters. A cluster may come more than once until it is pooled."""
+    """The summed scores of some clusters."""
 
-    keys: Keys
+    keys: NDArray[np.uint64]
     dense: Floats  # clusters x rank
     cells: Coding  # clusters x cells of the absorbed factor, or None
 
     def joined(self, other: "_Totals") -> "_Totals":
+        if self.keys is other.keys:
+            return _Totals(self.keys, *add(self[1:], other[1:]))
         codes, keys = pd.factorize(np.append(self.keys, other.keys))
         count = len(codes)
         pool = sparse.csc_array((np.ones(count), codes, np.arange(count + 1)), (len(keys), count))
@@ -139,7 +150,7 @@ class _Totals(NamedTuple):
 
 
 def clustered(
-    model: Model, keys_of: Callable[[MemorySource], list[Keys]], columns: list[str], kind: str
+    model: Model, keys_of: Callable[[MemorySource], list[Clusters]], columns: list[str], kind: str
 ) -> tuple[Covariance, list[int]]:
     """Give the covariance for clusters in one or two ways, and the number of clusters in each."""
     scores = _Scores.at(model)
@@ -150,17 +161,21 @@ def clustered(
     def of_portion(rows: MemorySource) -> list[_Totals]:
         ways = keys_of(rows)
         if len(ways) == 2:  # rows that share both clusters would count twice
-            ways.append(ways[0] * _GOLDEN + ways[1])
+            ways.append(ways[0].crossed(ways[1]))
 
         def of(block: Block) -> list[_Totals]:
-            span, each = slice(block.start, block.start + len(block)), scores.of(block)
-            used: Integers | slice = slice(None)
-            if block.idle is not None:
-                used = np.flatnonzero(block.copies)
-                block, each = block.take(used), [score[used] for score in each]
-            return [_totals(scores, block, each, keys[span][used]) for keys in ways]
+            each = scores.of(block)
+            return [_totals(scores, block, each, way) for way in ways]
 
-        return rows.sum(of, merge)
+        counted = (
+            rows.values(lambda block: block.copies) > 0
+            if rows.blocks[0].weights is not None
+            else None
+        )
+        return [
+            _occupied(totals, way, counted)
+            for totals, way in zip(rows.sum(of, merge), ways, strict=True)
+        ]
 
     def finish(ways: list[_Totals]) -> tuple[Covariance, list[int]]:
         counts = [len(way.keys) for way in ways]
@@ -182,8 +197,23 @@ def clustered(
     return found
 
 
-def _totals(scores: _Scores, block: Block, each: list[Floats], keys: Keys) -> _Totals:
-    codes, distinct = pd.factorize(keys)
+def _occupied(totals: _Totals, way: Clusters, counted: Mask | None) -> _Totals:
+    """Leave out the clusters that have no row of positive weight, which must not be counted."""
+    seen = np.zeros(len(way.keys), bool)
+    seen[way.codes if counted is None else way.codes[counted]] = True
+    if seen.all():
+        return totals
+    kept = np.flatnonzero(np.isin(totals.keys, way.keys[seen]))
+    return _Totals(
+        totals.keys[kept], totals.dense[kept], None if totals.cells is None else totals.cells[kept]
+    )
+
+
+def _totals(scores: _Scores, block: Block, each: list[Floats], way: Clusters) -> _Totals:
+    codes, distinct = way.codes[block.start : block.start + len(block)], way.keys
+    if len(distinct) > len(block):  # most clusters are in other tiles
+        codes, own = pd.factorize(codes)
+        distinct = distinct[own]
     groups, count = codes.astype(np.int32), len(distinct)
     if count * scores.rank > MAX_CLUSTER_CELLS:
         raise LimitError(
@@ -196,7 +226,7 @@ def _totals(scores: _Scores, block: Block, each: list[Floats], keys: Keys) -> _T
     if scores.levels is not None:
         shape = count, scores.levels.shape[0]
         cells = sparse.csr_array((each[0], (groups, block.codes[-1].astype(np.int32))), shape)
-    return _Totals(np.asarray(distinct), np.asarray(dense), cells)
+    return _Totals(distinct, np.asarray(dense), cells)
 
 
 class _Run(NamedTuple):

@@ -107,7 +107,7 @@ class CovarianceMethods(FitValues):
             raise DataError("On partitioned data, cluster= must name one or two columns.")
         scope = caller_scope() if in_memory else {}
         found, counts = sandwich.clustered(
-            self._model, lambda rows: [_keys(way, rows, scope) for way in ways], names, kind
+            self._model, lambda rows: [_clusters(way, rows, scope) for way in ways], names, kind
         )
         labels = [way if isinstance(way, str) else getattr(way, "name", None) for way in ways]
         each = (
@@ -133,8 +133,8 @@ def _ways(cluster: object, source: object) -> list[object]:
     return ways
 
 
-def _keys(way: Any, rows: MemorySource, scope: Any) -> sandwich.Keys:
-    """Give each row used a key that depends only on its cluster's label."""
+def _clusters(way: Any, rows: MemorySource, scope: Any) -> sandwich.Clusters:
+    """Find the cluster of each row used."""
     table, used = rows.table, rows.rows
     if not isinstance(way, str) and used is not None and np.shape(way) == used.shape:
         table, used = as_table(pd.DataFrame(index=rows.index)), None
@@ -152,8 +152,9 @@ def _keys(way: Any, rows: MemorySource, scope: Any) -> sandwich.Keys:
         )
     if isinstance(value, Factor) or value.values.ndim > 1:
         factor = as_factor(value)
-        return pd.util.hash_array(np.array(factor.levels, object)).take(factor.codes[chosen])
-    values = value.values[chosen]
+        hashes = pd.util.hash_array(np.array(factor.levels, object), categorize=False)
+        return sandwich.Clusters(factor.codes[chosen], hashes)
+    codes, values = pd.factorize(value.values[chosen])
     whole = values.astype(np.int64)
     # Equal numbers get one key whatever their dtype, and long IDs are not rounded.
     keys = (
@@ -161,4 +162,4 @@ def _keys(way: Any, rows: MemorySource, scope: Any) -> sandwich.Keys:
         if values.dtype.kind != "f"
         else np.where(whole == values, whole, values.astype(float).view(np.int64))
     )
-    return pd.util.hash_array(keys)
+    return sandwich.Clusters(codes, pd.util.hash_array(keys))

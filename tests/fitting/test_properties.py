@@ -23,7 +23,7 @@ def assert_same(a, b, values=("coef", "se", "deviance", "null_deviance"), rtol=1
 
 
 def small_tiles(patch, rows):
-    patch.setattr(layout, "SMALL_MATRIX", 0)
+    patch.setattr(layout, "DENSE_MATRIX", 0)
     patch.setattr(layout.Layout, "tile_rows", rows)
 
 
@@ -141,7 +141,7 @@ def test_codes_and_absorption_give_the_dense_fit(terms, fitter, monkeypatch):
         other=pd.Categorical(rng.integers(0, 25, len(data))),
         year=rng.integers(1990, 2020, len(data)),
     )
-    monkeypatch.setattr(layout, "SMALL_MATRIX", 10**9)
+    monkeypatch.setattr(layout, "DENSE_MATRIX", 10**9)
     dense = fitter(f"y ~ {terms}", data, weights="w")
     small_tiles(monkeypatch, 400)
     monkeypatch.setattr(layout, "ABSORB_LEVELS", 20)

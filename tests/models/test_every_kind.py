@@ -60,6 +60,7 @@ def test_frequencies_equal_repeated_rows(kind):
 def test_codes_tiles_and_absorbed_factors_change_nothing(kind, monkeypatch):
     dense = results(fit_of(kind))
     monkeypatch.setattr(layout, "SMALL_MATRIX", 0)
+    monkeypatch.setattr(layout, "DENSE_MATRIX", 0)
     monkeypatch.setattr(layout, "ABSORB_LEVELS", 3)
     monkeypatch.setattr(layout.Layout, "tile_rows", 23)
     # Large fits start their sub-models elsewhere, and the weights lag one step behind.
