@@ -56,7 +56,7 @@ def by_dask_glm(folder, millions, solver, persist):
 
     warnings.simplefilter("ignore")
     began = time.perf_counter()
-    data = read(folder, millions)[[*NUMBERS, "y"]].assign(one=1.0)
+    data = read(folder, millions)[[*NUMBERS, "y"]].assign(one=1.0).optimize()
     rows = data.to_dask_array(lengths=True)
     rows = rows.persist() if persist else rows
     x, y = rows[:, [9, *range(8)]], rows[:, 8]
@@ -71,8 +71,8 @@ def traffic(folder):
 
     sizes, gather = [], stream.Stream.gather
 
-    def noting(self, reads, function, merge):
-        result = gather(self, reads, function, merge)
+    def noting(self, reads, function, *rest):
+        result = gather(self, reads, function, *rest)
         sizes.append((len(pickle.dumps(stream._Shipped(function))), len(pickle.dumps(result))))
         return result
 

@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 __all__ = ["DaskSource", "Stream", "map_rows"]
 
-HELD_BYTES = 2**28  # without a cluster, blocks up to this size are kept between passes
+HELD_BYTES = 2**29  # without a cluster, blocks up to this size are kept between passes
 
 
 @dataclass(frozen=True, eq=False)
