@@ -60,7 +60,9 @@ def r_fits(formula, family="binomial()", data="d"):
 
 def cases(data):
     """Give for each call: glmkit's way, the Python peers' ways, and R's."""
-    text, table, one = data.astype({"a": str, "b": str}), polars.from_pandas(data), data.iloc[:1]
+    text = data.astype({"a": str, "b": str})
+    table = polars.from_pandas(data)
+    one = data.iloc[:1]
     columns = [*NUMBERS, "a", "b"]
     terms = {name: {"type": "linear" if name in NUMBERS else "categorical"} for name in columns}
 
@@ -87,7 +89,10 @@ def cases(data):
         fit.bse()
         return fit
 
-    fit, sm_fit, glum_fit, rusty_fit = ours(), by_statsmodels(), by_glum(), by_rustystats()
+    fit = ours()
+    sm_fit = by_statsmodels()
+    glum_fit = by_glum()
+    rusty_fit = by_rustystats()
     fixed = pyfixest.feglm(PLAIN, data, family="logit", vcov="iid")
 
     def fresh(call):

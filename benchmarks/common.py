@@ -74,7 +74,8 @@ def in_new_process(function, *arguments):
 
 def agrees(ours, theirs):
     """Within a hundredth of a standard error; peers' errors use other information matrices."""
-    (estimate, se), (other, other_se) = ours.answer, theirs.answer
+    estimate, se = ours.answer
+    other, other_se = theirs.answer
     return abs(other - estimate) < 0.01 * se and abs(other_se / se - 1) < 0.05
 
 

@@ -48,7 +48,8 @@ def by_statsmodels(make, method):
         )
         model = make(data, x)
         fit = model.fit(method=method, maxiter=500, disp=False) if method else model.fit()
-        place = max(i for i, name in enumerate(model.exog_names) if name == "x0")
+        # The count part comes after any zero part, and before any alpha.
+        place = 1 if len(fit.params) < 2 * x.shape[1] else len(fit.params) // 2 + 1
         return np.asarray(fit.params)[place], np.asarray(fit.bse)[place]
 
     return run

@@ -20,13 +20,14 @@ from glmkit.families import (
 )
 from glmkit.likelihood import BetaBinomial, GammaPoisson, mle
 from glmkit.models.beta_binomial import glm_betabin
-from glmkit.models.comparing import anova, compare
+from glmkit.models.comparing import anova
 from glmkit.models.fit import Fit
 from glmkit.models.generalized import glm
 from glmkit.models.linear import lm
 from glmkit.models.loading import load
 from glmkit.models.negative_binomial import glm_nb
 from glmkit.models.published import from_coefficients
+from glmkit.models.side_by_side import compare
 from glmkit.models.summarising import summary
 from glmkit.models.two_part import hurdle, zeroinfl
 from glmkit.odds_and_logits import expit, logit, odds, probability

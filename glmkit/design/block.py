@@ -90,7 +90,8 @@ class Block:
         """Give X b as a new array: one value for each row, or rows x k for a matrix b."""
         result: Floats
         if len(coef.numbers) == 1 and self.codes and self.slopes[0] is None:
-            result, first = (coef.cells[0] + coef.numbers[0]).take(self.codes[0], axis=0), 1
+            result = (coef.cells[0] + coef.numbers[0]).take(self.codes[0], axis=0)
+            first = 1
         else:
             result, first = np.dot(self.numbers.T, coef.numbers), 0
         for i in range(first, len(self.codes)):

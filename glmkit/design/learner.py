@@ -163,7 +163,8 @@ def keyword_numbers(name: str, value: Value, size: int) -> Floats:
 def check_keyword(name: str, values: Floats) -> None:
     """Refuse weights, frequencies or exposures that are out of range. None is missing."""
     if name == "exposure":
-        wrong, rule = values <= 0, "positive. Leave out the rows that were never at risk"
+        wrong = values <= 0
+        rule = "positive. Leave out the rows that were never at risk"
     elif name == "frequency":
         wrong = (values < 0) | (values != np.floor(values)) | np.isinf(values)
         rule = "whole numbers, 0 or more. For other weights, use weights="

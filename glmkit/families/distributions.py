@@ -165,15 +165,23 @@ class MixedBinomial(Binomial):
     def cdf(self, y: Floats, mu: Floats, weights: Floats, dispersion: float) -> Floats:
         # SciPy's betabinom.cdf loops over the rows in Python; this loops over the counts.
         events, mu = np.floor(y * weights + 1e-7), mu.clip(1e-15, 1 - 1e-15)
-        total, rows = 1.0 * (events >= weights), np.flatnonzero((events >= 0) & (events < weights))
-        a, b, n, k = mu[rows] * self.precision, (1 - mu[rows]) * self.precision, weights[rows], 0
+        total = 1.0 * (events >= weights)
+        rows = np.flatnonzero((events >= 0) & (events < weights))
+        a = mu[rows] * self.precision
+        b = (1 - mu[rows]) * self.precision
+        n = weights[rows]
+        k = 0
         log_mass = special.betaln(a, b + n) - special.betaln(a, b)
         while rows.size:
             total[rows] += np.exp(log_mass)
             log_mass += np.log((n - k) * (a + k) / ((k + 1) * (b + (n - k - 1))))
             k += 1
             if not (more := events[rows] >= k).all():
-                rows, a, b, n, log_mass = rows[more], a[more], b[more], n[more], log_mass[more]
+                rows = rows[more]
+                a = a[more]
+                b = b[more]
+                n = n[more]
+                log_mass = log_mass[more]
         return np.asarray(total)
 
     def draw(

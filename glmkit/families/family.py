@@ -85,7 +85,8 @@ class Family:
     @cached_property
     def mean_range(self) -> tuple[float, float]:
         """The means that both the link and the variance allow."""
-        (a, b), (c, d) = self.link.mean_range, self.variance.mean_range
+        a, b = self.link.mean_range
+        c, d = self.variance.mean_range
         return float(max(a, c)), float(min(b, d))
 
     @cached_property
@@ -196,7 +197,8 @@ class Family:
 
     def escape(self, y: Floats) -> Floats:
         """Give +1 or -1 for rows that fit ever better as their predictor goes that way; else 0."""
-        (low, high), (first, last) = self.mean_range, self.ends
+        low, high = self.mean_range
+        first, last = self.ends
         side = np.zeros(len(y))
         if math.isinf(first):
             side[y <= low] = math.copysign(1, first)

@@ -42,7 +42,9 @@ class _LogChance(NamedTuple):
 def _chances(link: Link, eta: Floats) -> tuple[_LogChance, _LogChance]:
     """Give the chances of an event and of none."""
     means = link.means(eta)
-    bend, up, down = link.bend(eta, means), means.slope / means.mu, -means.slope / means.rest
+    bend = link.bend(eta, means)
+    up = means.slope / means.mu
+    down = -means.slope / means.rest
     event = _LogChance(means.mu, up, up * (bend - up))
     return event, _LogChance(means.rest, down, down * (bend - down))
 
@@ -87,8 +89,10 @@ class BetaBinomialFamily(Mixture):
         return Binomial() if math.isinf(shape) else MixedBinomial(shape)
 
     def derivatives(self, etas: Sequence[Floats], y: Floats, sizes: Floats) -> Derivatives:
-        (eta,), events = etas, np.rint(y * sizes)
-        failures, (yes, no) = sizes - events, _chances(self.link, eta)
+        (eta,) = etas
+        events = np.rint(y * sizes)
+        failures = sizes - events
+        yes, no = _chances(self.link, eta)
         value = -sizes * self.variance.misfit(y, self.link.means(eta))[1]
         if not self.allows(eta):
             value -= math.inf
@@ -197,7 +201,8 @@ class TwoPartFamily(Mixture):
     def _count(self, eta: Floats, y: Floats) -> Derivatives:
         """Give the count distribution's own derivatives, in predictors 0 and 2."""
         means, theta = self.link.means(eta), self.shape
-        mu, (residual, half) = means.mu, self.variance.misfit(y, means)
+        mu = means.mu
+        residual, half = self.variance.misfit(y, means)
         if math.isinf(theta):
             return Derivatives(-half, {0: residual}, {(0, 0): -mu})
         own, mixing = _rising_counts(theta, y), Counts(theta).mixing(y, mu)
@@ -220,10 +225,14 @@ class TwoPartFamily(Mixture):
     ) -> Derivatives:
         """The Hessian is its mean over the two sources of a zero, plus the score's variance."""
         zeros = np.flatnonzero(y == 0)
-        value, extra, usual = np.log(no.chance) + count.value, np.zeros(len(y)), np.ones(len(y))
+        value = np.log(no.chance) + count.value
+        extra = np.zeros(len(y))
+        usual = np.ones(len(y))
         inflated, ordinary = yes.chance[zeros], np.exp(value[zeros])
         total = inflated + ordinary
-        value[zeros], extra[zeros], usual[zeros] = np.log(total), inflated / total, ordinary / total
+        value[zeros] = np.log(total)
+        extra[zeros] = inflated / total
+        usual[zeros] = ordinary / total
         doubt, gaps = extra * usual, {**count.first, 1: no.first - yes.first}
         first = {i: usual * score for i, score in count.first.items()}
         first[1] = extra * yes.first + usual * no.first

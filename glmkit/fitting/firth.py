@@ -93,7 +93,9 @@ class FirthProblem(GlmProblem):
         return inverse, float(penalty - sums.deviance / 2)
 
     def _evaluate(self, coef: Floats, free: Mask, directions: Floats | None) -> Point:
-        (task, rank, _), family, source = self._whole, self.family, self.source
+        task, rank, _ = self._whole
+        family = self.family
+        source = self.source
         fisher, value = self._fisher(coef)
         if fisher is None:
             return Point(value, np.zeros_like(coef), lambda: rank.inverse)

@@ -33,13 +33,16 @@ class GlmProblem(Problem):
         self, restriction: Restriction | None = None, start: Floats | None = None
     ) -> Solution:
         restriction = restriction or self.everything()
-        free, held, directions = restriction.free, restriction.values, restriction.directions
+        free = restriction.free
+        held = restriction.values
+        directions = restriction.directions
         if directions is None:
             return self.maximise(Task(self.source, self.family, free, held), start)
         count = directions.shape[1]
         combination = self.source.layout.expand(directions)
         source = extended(self.source, count, lambda block: block.times(combination).T)
-        free, held = np.append(free, np.ones(count, bool)), np.append(held, np.zeros(count))
+        free = np.append(free, np.ones(count, bool))
+        held = np.append(held, np.zeros(count))
         return self.maximise(Task(source, self.family, free, held), None).folded(directions)
 
     def maximise(self, task: Task, start: Floats | None) -> Solution:

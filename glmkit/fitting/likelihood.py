@@ -98,7 +98,9 @@ class Likelihood:
 
     def _by_tables(self) -> tuple[Callable[..., Any], Callable[[Any], Inverse]]:
         """Sum X'WX for each pair of predictors, with factors as codes."""
-        layout, masks, parts = self.predictors.layout, self.predictors.masks, len(self.parts)
+        layout = self.predictors.layout
+        masks = self.predictors.masks
+        parts = len(self.parts)
         free = np.append(self.free, True) if self.has_shape else self.free
         pairs = [(i, j) for j in range(len(masks)) for i in range(j + 1)]
 

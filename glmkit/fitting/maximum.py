@@ -28,7 +28,10 @@ def fit_glm(task: Task, start: Floats | None = None) -> Solution:
     """Fit; while rows turn out to be separated, set them aside and fit the others."""
     with task.source.working(), np.errstate(all="ignore"):
         attempt = _attempt(task, start)
-        whole, rest, found, iterations = attempt.run.rank, task, None, attempt.run.iterations
+        whole = attempt.run.rank
+        rest = task
+        found = None
+        iterations = attempt.run.iterations
         while attempt.doubtful and (way := attempt.way or _way_out(rest, attempt.run)):
             narrower = replace(task, source=without_separated(rest.source, way[1]), free=whole.kept)
             further = _attempt(narrower, None)

@@ -149,10 +149,8 @@ class MixtureProblem(Problem):
         self, likelihood: Likelihood, ascent: Ascent, ranks: list[Rank], restriction: Restriction
     ) -> Solution:
         parameters, point, kept = ascent.parameters, ascent.point, likelihood.free
-        family, limit = (
-            likelihood.family_at(parameters),
-            find_limit(likelihood, parameters, point.value),
-        )
+        family = likelihood.family_at(parameters)
+        limit = find_limit(likelihood, parameters, point.value)
         if limit is not None:
             point = likelihood.within(limit.finite).evaluate(parameters)
         inverse, extra = point.invert(), None
@@ -199,10 +197,8 @@ class MixtureProblem(Problem):
 
     def score_statistic(self, restricted: Solution, free: Mask) -> float:
         with self.source.working(), np.errstate(all="ignore"):
-            (likelihood, parameters), freed = (
-                self._at(restricted),
-                self._restricted(Restriction.to(free))[0],
-            )
+            likelihood, parameters = self._at(restricted)
+            freed = self._restricted(Restriction.to(free))[0]
             point = replace(freed, family=likelihood.family).evaluate(parameters)
             return float(point.score @ point.invert().solve(point.score))
 
@@ -214,7 +210,9 @@ class MixtureProblem(Problem):
     def residuals(self, solution: Solution, kind: str) -> Callable[[Block], Floats]:
         kind = one_of("type", kind, ("pearson", "deviance", "response"))
         likelihood, parameters = self._at(solution)
-        family, finite, layout = likelihood.family, likelihood.etas(parameters), self.source.layout
+        family = likelihood.family
+        finite = likelihood.etas(parameters)
+        layout = self.source.layout
         limits = [solution.predictor(layout, i, part) for i, part in enumerate(self.parts)]
 
         def of(block: Block) -> Floats:

@@ -86,7 +86,9 @@ class _Search:
 
     def open_rows(self, part: int) -> Rows:
         """Mark the rows that still say something about a part."""
-        family, moves, own = self.likelihood.family, self.moves(), informs(self.likelihood, part)
+        family = self.likelihood.family
+        moves = self.moves()
+        own = informs(self.likelihood, part)
         inflated = isinstance(family, TwoPartFamily) and not family.hurdle
 
         def of(block: Block) -> Mask:
@@ -117,10 +119,8 @@ class _Search:
         return None
 
     def _sides(self, part: int, rows: Rows, nearness: float) -> Callable[[Block], Floats]:
-        family, etas = (
-            self.likelihood.family_at(self.parameters),
-            self.likelihood.etas(self.parameters),
-        )
+        family = self.likelihood.family_at(self.parameters)
+        etas = self.likelihood.etas(self.parameters)
         link = family.zero_link if isinstance(family, TwoPartFamily) and part else family.link
         # As a truncated count's theta vanishes its mean does too, and only their ratio matters.
         unit = (
@@ -132,14 +132,16 @@ class _Search:
 
         def of(block: Block) -> Floats:
             means = link.means(etas(block)[part])
-            up, down = high & (means.rest < nearness), low & (means.mu < nearness * unit)
+            up = high & (means.rest < nearness)
+            down = low & (means.mu < nearness * unit)
             return np.asarray((up * 1.0 - down) * rows(block))
 
         return of
 
     def _loses_nothing(self, direction: Floats) -> bool:
         likelihood, moves = self.likelihood, self.moves(direction)
-        family, etas = likelihood.family_at(self.parameters), likelihood.etas(self.parameters)
+        family = likelihood.family_at(self.parameters)
+        etas = likelihood.etas(self.parameters)
 
         def of(block: Block) -> float:
             far = [eta + 20 * move for eta, move in zip(etas(block), moves(block), strict=True)]

@@ -141,7 +141,8 @@ class DaskSource(Source):
                 raise changed("The data")
             return function(self._local(read.value))
 
-        shipped, pairs = ship(of), zip(self.held.tasks(), stream.digests[names], strict=True)
+        shipped = ship(of)
+        pairs = zip(self.held.tasks(), stream.digests[names], strict=True)
         meta = function(self._local(encoder.blocks(stream.empty.base)))
         tasks = [delayed(_call)(shipped, task, digest) for task, digest in pairs]
         chosen = stream.selected(names).optimize()

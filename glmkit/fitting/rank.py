@@ -93,7 +93,10 @@ def _null_by_cholesky(
 def _null_by_qr(factor: Floats, squares: Floats) -> Floats:
     """Take the columns of R in order, and give a null vector for each that adds nothing."""
     count = len(squares)
-    basis, recipes, rank, null = np.zeros((count, count)), np.zeros((count, count)), 0, []
+    basis = np.zeros((count, count))
+    recipes = np.zeros((count, count))
+    rank = 0
+    null = []
     for j in range(count):
         left, recipe = factor[:, j].copy(), np.eye(1, count, j)[0]
         for _ in range(2):  # Gram-Schmidt is accurate when it is done twice

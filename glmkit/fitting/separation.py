@@ -31,7 +31,8 @@ def suspect_cone(task: Task, run: Run) -> Cone | None:
         return None
     now = task.predictor(run.coef)
     before = now if run.previous is None else task.predictor(run.previous)
-    (low, high), sides = family.mean_range, _sides(task, run.coef)
+    low, high = family.mean_range
+    sides = _sides(task, run.coef)
 
     def rule(block: Block) -> Working:
         eta, side = now(block), sides(block)

@@ -33,7 +33,9 @@ def may_be_local(task: Task, coef: Floats) -> bool:
 
 def scattered_starts(task: Task, valid: Floats) -> list[Floats]:
     """Give the most promising of many fits to random parts of the data, as robust fitters do."""
-    family, free, (low, high) = task.family, task.free, task.family.bounds
+    family = task.family
+    free = task.free
+    low, high = task.family.bounds
     columns = task.source.layout.expand(np.eye(len(free))[:, free])
     held, typical = task.predictor(task.held), task.typical.predictor
 

@@ -80,7 +80,8 @@ class Noting(Table):
 
     def digest(self) -> Digest:
         names = tuple(self.names)
-        columns, sums = [_bits(self.column(name)) for name in names], dict[tuple[str, ...], int]()
+        columns = [_bits(self.column(name)) for name in names]
+        sums = dict[tuple[str, ...], int]()
         for start in range(0, max(self.size, 1), _CHUNK):
             row = np.ones(min(_CHUNK, self.size - start), np.uint64)
             for count, column in enumerate(columns, 1):

@@ -27,7 +27,8 @@ def _check_size(columns: int, rows: int, degree: int) -> None:
 
 @builtin("scale")
 def scale(x: Argument, center: Argument | None = None, scale: Argument | None = None) -> Value:
-    values, (centre, divisor) = x.column(), scaling(x, center, scale)
+    values = x.column()
+    centre, divisor = scaling(x, center, scale)
     return Vector((values - centre) / divisor)
 
 

@@ -101,7 +101,8 @@ def atan2(y: Argument, x: Argument) -> Value:
 
 def _rounded(x: Floats, digits: float | Floats) -> Floats:
     """The nearer of the two candidates as doubles, so that 0.15 rounds down as it does in R."""
-    up, down = np.power(10.0, np.maximum(digits, 0)), np.power(10.0, np.maximum(-digits, 0))
+    up = np.power(10.0, np.maximum(digits, 0))
+    down = np.power(10.0, np.maximum(-digits, 0))
     scaled = x * up / down
     low, high = np.floor(scaled) * down / up, np.ceil(scaled) * down / up
     lower = (x - low < high - x) | ((x - low == high - x) & (np.floor(scaled) % 2 == 0))

@@ -76,7 +76,8 @@ def _variants(column: str, one: str, other: str) -> DataError:
     if one.lower().split() == other.lower().split():
         how, fix = "case or spaces", ".str.strip().str.lower()"
     else:
-        how, fix = "a final stop or the form of a character", f".replace({other!r}, {one!r})"
+        how = "a final stop or the form of a character"
+        fix = f".replace({other!r}, {one!r})"
     return DataError(
         f"Column {column!r}: {one!r} and {other!r} differ only by {how}. "
         f"Tidy the column, as with data[{column!r}]{fix}. {_if_meant(column)}"

@@ -61,7 +61,9 @@ class Zeros(NamedTuple):
 
 def zeros(model: Model) -> Zeros:
     """Compare the zeros with their expected number, allowing for what the fit has estimated."""
-    problem, solution, family = model.as_glm("zero_test()"), model.solution, model.family
+    problem = model.as_glm("zero_test()")
+    solution = model.solution
+    family = model.family
     law = family.distribution
     if law is None or not law.discrete or model.is_binary:
         raise GlmkitError(
@@ -69,7 +71,9 @@ def zeros(model: Model) -> Zeros:
             f"{'0/1 data' if model.is_binary else f'the {family.name} family'}."
         )
     model.refuse_rates("zero_test()")
-    predictor, working, step = problem.predictor(solution), problem.working(solution), 1e-6
+    predictor = problem.predictor(solution)
+    working = problem.working(solution)
+    step = 1e-6
     theta, error = solution.extra or (math.inf, 0.0)
     wider = law if math.isinf(theta) else Counts(theta * (1 + step))
     layout = problem.source.layout
@@ -88,7 +92,9 @@ def zeros(model: Model) -> Zeros:
 
     def of(block: Block) -> Floats:
         """A row's zero also moves the estimates, and so the expected total, by its weight."""
-        (chance, slope, by_theta), copies, move = chances(block), block.copies, block.times(shift)
+        chance, slope, by_theta = chances(block)
+        copies = block.copies
+        move = block.times(shift)
         weights = block.repeats if family.takes_proportions else block.prior * copies
         own = weights / block.occurrences
         variance = copies @ (chance * (1 - chance)) - 2 * weights @ (slope * move)

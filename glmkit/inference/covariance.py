@@ -61,7 +61,8 @@ class Covariance:
 
     def variances(self, rows: Coding) -> Floats:
         """Give the diagonal of L V L'. L may leave out the last parameter, and may be sparse."""
-        (root, half, corner), width = self.factors, rows.shape[1]
+        root, half, corner = self.factors
+        width = rows.shape[1]
         result: Floats = 2 * np.einsum("ij,ij->i", rows @ root[:width], rows @ half[:width])
         for weight, part in corner:
             result += weight * (sparse.csr_array(rows) @ part.T).power(2).sum(axis=1)
@@ -69,7 +70,8 @@ class Covariance:
 
     def between(self, rows: Coding) -> Floats:
         """Give L V L'."""
-        (root, half, corner), (count, width) = self.factors, rows.shape
+        root, half, corner = self.factors
+        count, width = rows.shape
         if count > MAX_SQUARE:
             raise LimitError(
                 f"This needs a covariance matrix of {count:,} rows, and the limit is "
@@ -109,7 +111,8 @@ class Covariance:
             unscaled, scale = self.inverse.quadratic(layout), self.scale
             return lambda block: scale * unscaled(block)
         width, rank = layout.width, self.half.shape[1]
-        root, half = layout.expand(self.inverse.root[:width]), layout.expand(self.half[:width])
+        root = layout.expand(self.inverse.root[:width])
+        half = layout.expand(self.half[:width])
         squares = (weight * part.power(2).sum(axis=0) for weight, part in self.corner)
         levels = layout.expand(np.sum([np.zeros(width), *squares], axis=0))
 

@@ -84,10 +84,8 @@ def keyword_means(model: Model, arrays: Mapping[str, object]) -> dict[str, float
         return {}
 
     def of(rows: MemorySource) -> Floats:
-        found, copies = (
-            keyword_values(design, rows, arrays),
-            rows.values(lambda block: block.occurrences),
-        )
+        found = keyword_values(design, rows, arrays)
+        copies = rows.values(lambda block: block.occurrences)
         return np.array(
             [
                 copies.sum(),

@@ -151,7 +151,8 @@ def _linear(node: Node, width: int) -> Floats:
 
 def statistic(model: Model, hypothesis: Hypothesis, kind: str, covariance: Covariance) -> float:
     """Give the chi-squared statistic of the Wald, score or likelihood-ratio test."""
-    solution, (matrix, values) = model.solution, hypothesis
+    solution = model.solution
+    matrix, values = hypothesis
     if aliased := [
         model.design.names[j] for j in np.flatnonzero(matrix.any(axis=0) & ~solution.kept)
     ]:

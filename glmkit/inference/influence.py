@@ -32,7 +32,9 @@ def leverage(model: Model) -> Callable[[Block], Floats]:
 
 def influence(model: Model, dfbetas: bool) -> Callable[[Block], dict[str, Floats]]:
     """Make the function that gives R's measures, with NaN for rows of leverage 1."""
-    problem, solution, names = model.as_glm("influence()"), model.solution, model.design.names
+    problem = model.as_glm("influence()")
+    solution = model.solution
+    names = model.design.names
     hats, dispersion, df = leverage(model), model.dispersion, model.df_residual
     deviances, pearsons = (problem.residuals(solution, kind) for kind in ("deviance", "pearson"))
     # R rescales the studentised residuals of every family but the binomial and the Poisson.
@@ -66,7 +68,8 @@ def _changes(model: Model) -> Callable[[Block], Floats]:
             f"dfbetas for {model.nobs:,} rows and {width:,} coefficients are past the limit of "
             f"{MAX_CELLS:,} numbers. Cook's distance gives one figure for each row."
         )
-    inverse, working = problem.information(model.solution), problem.working(model.solution)
+    inverse = problem.information(model.solution)
+    working = problem.working(model.solution)
     sizes = np.sqrt(np.where(model.solution.regular, inverse.diagonal(), np.nan))
     scaled = problem.source.layout.expand(inverse.matrix() / sizes)
     return lambda b: b.times(scaled) * np.sqrt(working(b).weight / b.occurrences)[:, None]

@@ -80,7 +80,8 @@ class Means:
             )
         within = np.tril_indices(size, -1) if reverse else np.triu_indices(size, 1)
         first, second = ((size * np.arange(families)[:, None] + each).ravel() for each in within)
-        identity, df = sparse.csr_array(sparse.eye_array(size * families)), self.covariance.df
+        identity = sparse.csr_array(sparse.eye_array(size * families))
+        df = self.covariance.df
         estimate, se = self._linear(identity[first] - identity[second])
         statistic = estimate / se
         runs = statistic.reshape(families, tests)

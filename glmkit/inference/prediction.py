@@ -109,7 +109,9 @@ class Predictions:
         self, function: Callable[[TwoPartFamily, Sequence[Floats]], Floats]
     ) -> Columns:
         """Give a positive function of both parts, with limits that are symmetric in its log."""
-        family, etas, covariance = self.model.family, self.model.etas(self.layout), self.covariance
+        family = self.model.family
+        etas = self.model.etas(self.layout)
+        covariance = self.covariance
         assert isinstance(family, TwoPartFamily)
         if covariance is None:
             return lambda block: {"fit": function(family, etas(block))}
@@ -134,7 +136,9 @@ class Predictions:
 
     def new_response(self) -> Columns:
         """Give the mean, with the interval in which one new response should fall."""
-        family, dispersion, covariance = self.model.family, self.model.dispersion, self.covariance
+        family = self.model.family
+        dispersion = self.model.dispersion
+        covariance = self.covariance
         assert covariance is not None
         if isinstance(family, TwoPartFamily):
             raise GlmkitError('For the spread of a two-part model\'s counts, use type="prob".')
@@ -203,7 +207,8 @@ def _quantiles(
     family: Family, eta: Floats, se: Floats, sizes: Floats, dispersion: float, tail: float
 ) -> list[Floats]:
     """Give the quantiles of the response, averaged over a normal error in its linear predictor."""
-    law, (low, high) = family.law, family.bounds
+    law = family.law
+    low, high = family.bounds
     trials = sizes if family.takes_proportions else np.ones(len(eta))
     if not is_whole(np.nan_to_num(trials)):
         raise DataError(

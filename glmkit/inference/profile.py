@@ -24,7 +24,8 @@ def profile_limits(model: Model, column: int, cutoff: float) -> tuple[float, flo
         return estimate, estimate
     if math.isnan(estimate):  # separation leaves even its sign open
         return -math.inf, math.inf
-    problem, own = model.problem.for_profile(solution), np.arange(len(solution.coef)) == column
+    problem = model.problem.for_profile(solution)
+    own = np.arange(len(solution.coef)) == column
     best = solution.objective if problem is model.problem else solution.deviance
 
     inside: list[Solution] = []

@@ -86,7 +86,9 @@ def heteroskedastic(model: Model, kind: str) -> Covariance:
     hat = None if power is None or scores.levels is None else leverage(model)
 
     def of(block: Block) -> tuple[Floats, Floats, Floats, int]:
-        each, core, certain = [s / np.sqrt(block.occurrences) for s in scores.of(block)], 0.0, 0
+        each = [s / np.sqrt(block.occurrences) for s in scores.of(block)]
+        core = 0.0
+        certain = 0
         own = None if weights is None else weights(block).weight / block.occurrences
         hats = None if hat is None else hat(block)
         for piece in block.pieces(scores.rank):
@@ -105,11 +107,9 @@ def heteroskedastic(model: Model, kind: str) -> Covariance:
             core += np.dot(whitened.T, whitened)
         if scores.levels is None:
             return np.asarray(core), np.zeros(0), np.zeros(0), int(certain)
-        squares, codes, cells = (
-            each[0] ** 2,
-            block.codes[-1].astype(np.int32),
-            scores.levels.shape[0],
-        )
+        squares = each[0] ** 2
+        codes = block.codes[-1].astype(np.int32)
+        cells = scores.levels.shape[0]
         cross = block.totals(squares, codes, cells, scores.roots[0])
         return np.asarray(core), cross, block.transposed(squares).cells[-1], int(certain)
 
@@ -246,7 +246,8 @@ def _run(scores: Floats, lags: int) -> _Run:
 
 def _joined(lags: int, a: _Run, b: _Run) -> _Run:
     seam = _run(np.vstack([a.tail, b.head]), lags).squares
-    head, tail = _run(np.vstack([a.head, b.head]), lags).head, np.vstack([a.tail, b.tail])
+    head = _run(np.vstack([a.head, b.head]), lags).head
+    tail = np.vstack([a.tail, b.tail])
     return _Run(a.squares + seam + b.squares, head, tail[max(len(tail) - lags, 0) :])
 
 

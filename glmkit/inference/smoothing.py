@@ -25,10 +25,8 @@ def lowess(x: Floats, y: Floats, robust: bool) -> tuple[Floats, Floats]:
     grid = np.unique(np.quantile(x, np.linspace(0, 1, 60), method="nearest"))
     gaps = x - grid[:, None]
     reach = np.sort(np.abs(gaps), axis=1)[:, max(2 * len(x) // 3, min(2, len(x))) - 1, None]
-    near, trust = (
-        np.maximum(1 - (np.abs(gaps) / (reach + 1e-300)).clip(max=1) ** 3, 0) ** 3,
-        np.ones(len(x)),
-    )
+    near = np.maximum(1 - (np.abs(gaps) / (reach + 1e-300)).clip(max=1) ** 3, 0) ** 3
+    trust = np.ones(len(x))
     for _ in range(4 if robust else 1):
         weights = near * trust + 1e-300
         weights /= weights.sum(axis=1, keepdims=True)

@@ -29,7 +29,8 @@ class Surface:
 
     def _steps(self, at: Floats, value: float) -> Floats:
         """Find steps of about a hundredth of each standard error, given the other parameters."""
-        steps, target = np.where(at != 0, 1e-3 * np.abs(at), 1e-3), max(1e-4, 1e-9 * abs(value))
+        steps = np.where(at != 0, 1e-3 * np.abs(at), 1e-3)
+        target = max(1e-4, 1e-9 * abs(value))
         for i, axis in enumerate(np.eye(len(at))):
             ceiling = math.inf
             for _ in range(60):
@@ -45,7 +46,8 @@ class Surface:
                 )
                 if 0.3 < wanted / steps[i] < 3:
                     break
-                ceiling, steps[i] = steps[i] / 3 if wanted < steps[i] else ceiling, wanted
+                ceiling = steps[i] / 3 if wanted < steps[i] else ceiling
+                steps[i] = wanted
         return steps
 
     def derivatives(self, at: Floats, value: float) -> tuple[Floats, Callable[[], Floats]]:

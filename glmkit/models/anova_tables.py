@@ -1,6 +1,5 @@
-"""The headings and columns of R's and car's tables of tests, for each kind of fit."""
+"""The headings and columns of R's anova() tables, for each kind of fit."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,7 +10,6 @@ from glmkit.errors import GlmkitError, one_of
 from glmkit.families.mixtures import Mixture
 from glmkit.fitting.firth import FirthProblem
 from glmkit.fitting.solution import Solution
-from glmkit.inference.covariance import Covariance
 from glmkit.inference.model import Model
 from glmkit.inference.nested import Step
 from glmkit.inference.tails import chi2_tail, f_tail
@@ -32,11 +30,11 @@ _TESTS = {
 }
 
 
-def _blank_first(values: Floats) -> Floats:
+def blank_first(values: Floats) -> Floats:
     return np.append(np.nan, values)
 
 
-def _blank_last(values: Floats) -> Floats:
+def blank_last(values: Floats) -> Floats:
     return np.append(values, np.nan)
 
 
@@ -86,20 +84,19 @@ class Tables:
 
     def sequential(self, labels: Sequence[str], null: Solution, steps: list[Step]) -> AnovaTable:
         """Give the table of terms added in order."""
-        model, (df, change, statistic) = self.model, _numbers(steps)
+        model = self.model
+        df, change, statistic = step_numbers(steps)
         if self.least_squares:
             used = df > 0
             tested = self._tested(df[used], change[used], statistic[used])
-            dfs, squares = (
-                np.append(df[used], model.df_residual),
-                np.append(change[used], model.solution.deviance),
-            )
+            dfs = np.append(df[used], model.df_residual)
+            squares = np.append(change[used], model.solution.deviance)
             columns = {
                 "Df": dfs,
                 "Sum Sq": squares,
                 "Mean Sq": squares / np.where(dfs > 0, dfs, np.nan),
             }
-            columns |= {"F value" if k == "F" else k: _blank_last(v) for k, v in tested.items()}
+            columns |= {"F value" if k == "F" else k: blank_last(v) for k, v in tested.items()}
             rows = [*np.array(labels, object)[used], "Residuals"]
             return AnovaTable(
                 heading=["Analysis of Variance Table", "", self.response],
@@ -108,14 +105,14 @@ class Tables:
             )
         fits = [null, *(step.larger for step in steps)]
         columns = {
-            "Df": _blank_first(df),
-            "Deviance": _blank_first(change),
+            "Df": blank_first(df),
+            "Deviance": blank_first(change),
             "Resid. Df": np.array(
                 [model.df_residual + model.solution.rank - fit.rank for fit in fits], float
             ),
             "-2 logLik" if self.by_likelihood else "Resid. Dev": self._misfits(fits),
         }
-        columns |= {k: _blank_first(v) for k, v in self._tested(df, change, statistic).items()}
+        columns |= {k: blank_first(v) for k, v in self._tested(df, change, statistic).items()}
         heading = [
             "Analysis of Deviance Table\n",
             f"Model: {model.family.name}, link: {model.family.link.name}\n",
@@ -127,64 +124,11 @@ class Tables:
     def _misfits(self, fits: Sequence[Solution]) -> Floats:
         return np.array([fit.objective if self.by_likelihood else fit.deviance for fit in fits])
 
-    def marginal(
-        self, kind: int, labels: list[str], steps: list[Step], covariance: Covariance
-    ) -> AnovaTable:
-        """Give car's table of type II or III tests."""
-        model, (df, change, statistic) = self.model, _numbers(steps)
-        title = (
-            "Anova Table"
-            if self.least_squares and self.test == "F"
-            else "Analysis of Deviance Table"
-        )
-        heading = [f"{title} (Type {'I' * kind} tests)\n", self.response]
-        residual_df = model.df_residual
-        with np.errstate(all="ignore"):
-            if self.test == "Wald" and self.least_squares and covariance.label is not None:
-                ratio, labels = statistic / df, [*labels, "Residuals"]
-                tested = {
-                    "F": _blank_last(ratio),
-                    "Pr(>F)": _blank_last(f_tail(ratio, df, residual_df)),
-                }
-                columns = {"Df": np.append(df, residual_df), **tested}
-            elif self.test == "F":
-                error = model.solution.deviance if self.least_squares else model.pearson
-                ratio, labels = (
-                    change / df / (error / np.float64(residual_df)),
-                    [*labels, "Residuals"],
-                )
-                heading += (
-                    [] if self.least_squares else ["Error estimate based on Pearson residuals \n"]
-                )
-                columns = {
-                    "Sum Sq": np.append(np.where(df > 0, change, np.nan), error),
-                    "Df": np.append(df, residual_df),
-                    "F values" if kind == 3 and not self.least_squares else "F value": _blank_last(
-                        ratio
-                    ),
-                    "Pr(>F)": _blank_last(f_tail(ratio, df, residual_df)),
-                }
-            else:
-                size = (
-                    statistic
-                    if self.test == "Wald"
-                    else (statistic if self.test == "Rao" else change) / model.dispersion
-                )
-                size = np.where(df > 0, size, np.nan)
-                columns = (
-                    {"Df": df, "Chisq": size}
-                    if self.test == "Wald"
-                    else {f"{'Rao' if self.test == 'Rao' else 'LR'} Chisq": size, "Df": df}
-                )
-                columns["Pr(>Chisq)"] = chi2_tail(size, df)
-        notes = [] if covariance.label is None else [f"Covariance: {covariance.label}."]
-        return AnovaTable(heading=heading, rows=labels, columns=columns, notes=notes)
-
     def several(self, models: Sequence[Model], statistic: Floats) -> AnovaTable:
         """Give the table of several linear or generalized linear models."""
         residual_df = np.array([model.df_residual for model in models], float)
         misfits = self._misfits([model.solution for model in models])
-        df, change = _blank_first(-np.diff(residual_df)), _blank_first(-np.diff(misfits))
+        df, change = blank_first(-np.diff(residual_df)), blank_first(-np.diff(misfits))
         names = (
             ("Res.Df", "RSS", "Df", "Sum of Sq")
             if self.least_squares
@@ -195,71 +139,14 @@ class Tables:
         return AnovaTable(
             heading=[title, *model_lines(models)],
             rows=numbered(models),
-            columns=columns | self._tested(df, change, _blank_first(statistic)),
+            columns=columns | self._tested(df, change, blank_first(statistic)),
         )
 
-    def single_terms(
-        self, labels: Sequence[str], steps: list[Step], adding: bool, penalty: float
-    ) -> AnovaTable:
-        """Give the table of drop1() or add1()."""
-        model, (df, change, _) = self.model, _numbers(steps)
-        fits = [model.solution, *(step.larger if adding else step.smaller for step in steps)]
-        deviance, ranks = (
-            np.array([fit.deviance for fit in fits]),
-            np.array([fit.rank for fit in fits]),
-        )
-        with np.errstate(all="ignore"):
-            misfit = np.array([fit.objective for fit in fits]) / model.dispersion
-            if model.family.name == "gaussian":
-                misfit = model.nobs * np.log(deviance / model.nobs)
-            criterion = misfit + penalty * ranks
-            columns = {"Df": _blank_first(df)}
-            if self.least_squares:
-                columns |= {"Sum of Sq": _blank_first(change), "RSS": deviance, "AIC": criterion}
-            else:
-                columns |= {} if self.by_likelihood else {"Deviance": deviance}
-                # Firth's sub-models share one penalty, and so have no AIC of their own.
-                own = math.nan if isinstance(model.rows, FirthProblem) else model.criterion(penalty)
-                if not math.isnan(own):
-                    columns["AIC"] = criterion - criterion[0] + own
-            gaussian = model.family.name == "gaussian"
-            ratios = np.abs(misfit[1:] - misfit[0]) if gaussian else change / model.dispersion
-            tested = self._single_tests(steps, ratios)
-        columns |= {name: _blank_first(values) for name, values in tested.items()}
-        heading = [
-            f"Single term {'additions' if adding else 'deletions'}\n",
-            "Model:",
-            wrapped(model.design.formula),
-        ]
-        return AnovaTable(heading=heading, rows=["<none>", *labels], columns=columns)
 
-    def _single_tests(self, steps: list[Step], ratio: Floats) -> Columns:
-        model, (df, change, statistic) = self.model, _numbers(steps)
-        if self.test is None:
-            return {}
-        if self.test == "F":  # R judges by the larger model's deviance here
-            left = np.array([model.nobs - step.larger.rank for step in steps], float)
-            size = (
-                np.where(df > 0, change / df, np.nan)
-                / [step.larger.deviance for step in steps]
-                * left
-            )
-            p = [f_tail(*each) for each in zip(size, df, left, strict=True)]
-            return {"F value": size, "Pr(>F)": np.array(p, float)}
-        scaled = not model.family.fixed_dispersion
-        name, size = {
-            "LRT": ("scaled dev." if scaled else "LRT", np.where(df > 0, ratio, 0.0)),
-            "Rao": ("scaled Rao sc." if scaled else "Rao score", statistic / model.dispersion),
-            "Wald": ("Wald", statistic),
-        }[self.test]
-        shown = {} if self.least_squares and self.test == "LRT" else {name: size}
-        return {**shown, "Pr(>Chi)": chi2_tail(size, df)}
-
-
-def _numbers(steps: list[Step]) -> Floats:
-    return (
-        np.array([(step.df, step.change, step.statistic) for step in steps], float).reshape(-1, 3).T
-    )
+def step_numbers(steps: list[Step]) -> Floats:
+    """Give three rows: each step's df, its change in deviance, and Rao's or Wald's statistic."""
+    rows = [(step.df, step.change, step.statistic) for step in steps]
+    return np.array(rows, float).reshape(-1, 3).T
 
 
 def family_title(model: Model) -> str:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -12,7 +12,6 @@ from glmkit.design.design import OFFSET_KEYWORDS
 from glmkit.design.rows import array_name
 from glmkit.errors import GlmkitError, one_of
 from glmkit.families import as_link
-from glmkit.inference import adjustments
 from glmkit.inference.grid import (
     Grid,
     check_columns,
@@ -26,9 +25,10 @@ from glmkit.inference.survey import labels
 from glmkit.inference.tails import critical, two_sided
 from glmkit.models.covariances import CovarianceMethods
 from glmkit.models.intervals import Names, as_names, covariance_note
+from glmkit.models.pairs import Pairs
 from glmkit.report import Table
 from glmkit.report import means as layout
-from glmkit.report.results import Estimates, p_values
+from glmkit.report.results import p_values
 
 
 class AverageMethods(CovarianceMethods):
@@ -82,7 +82,8 @@ class AverageMethods(CovarianceMethods):
         >>> fit.emmeans("treat", at={"age": 20}).to_frame()["estimate"].round(1).to_dict()
         {'drug': 10.9, 'placebo': 42.7}
         """
-        model, (names, within) = self._model, self._specs(specs, by)
+        model = self._model
+        names, within = self._specs(specs, by)
         linked = one_of("type", type, ("response", "link")) == "link"
         covariance = self._covariance(vcov, cluster, lags)
         # emmeans keeps the t distribution for these families only.
@@ -113,7 +114,7 @@ class AverageMethods(CovarianceMethods):
                 keys, written, within, table, self._mean_name(link.name), covariance.df
             ),
             notes=[*notes, f"Confidence level used: {level:g}", *scale],
-            compare=_Pairs(means, keys, written, names, within, level, linked, notes),
+            compare=Pairs(means, keys, written, names, within, level, linked, notes),
         )
 
     def _specs(self, specs: Names, by: Names) -> tuple[list[str], list[str]]:
@@ -150,7 +151,8 @@ class AverageMethods(CovarianceMethods):
             return grid
         if exposure is not None:
             self.family.check_exposure()
-        offset, exposure = 0.0 if offset is None else offset, 1.0 if exposure is None else exposure
+        offset = 0.0 if offset is None else offset
+        exposure = 1.0 if exposure is None else exposure
         if not (isinstance(offset, Real) and isinstance(exposure, Real) and exposure > 0):
             raise GlmkitError("offset= takes one number, and exposure= one positive number.")
         total = np.full(len(grid.cells), offset + math.log(exposure))
@@ -214,7 +216,8 @@ class AverageMethods(CovarianceMethods):
         age      dY/dX    -0.010  0.006
         """
         model, known = self._model, predictor_columns(self._model.design)
-        names, covariance = as_names(variables) or known, self._covariance(vcov, cluster, lags)
+        names = as_names(variables) or known
+        covariance = self._covariance(vcov, cluster, lags)
         check_columns(model.design, names, known)
         multiplier = critical(level, covariance.df)
         with (
@@ -241,63 +244,3 @@ class AverageMethods(CovarianceMethods):
             formats={"p": p_values},
             notes=[f"Confidence level used: {level:g}", *covariance_note(covariance)],
         )  # fmt: skip
-
-
-@dataclass(frozen=True, eq=False)
-class _Pairs:
-    """What `MarginalMeans.pairs` calls."""
-
-    means: Means
-    keys: dict[str, list[Any]]
-    written: dict[str, list[str]]
-    names: list[str]
-    within: list[str]
-    level: float
-    linked: bool
-    notes: list[str]
-
-    def __call__(self, adjust: str, reverse: bool) -> Estimates:
-        method, link = one_of("adjust", adjust, adjustments.METHODS), self.means.link.name
-        cells = list(zip(*(self._tagged(name) for name in self.names), strict=True))
-        size, ratios = len(set(cells)), link in ("log", "logit") and not self.linked
-        if size < 2:
-            raise GlmkitError("There is only one mean to compare. Give more values with at=.")
-        with np.errstate(all="ignore"):
-            first, second, table = self.means.pairs(size, reverse, method, self.level, ratios)
-        sign = " / " if ratios else " - "
-        contrasts = [
-            " ".join(cells[a]) + sign + " ".join(cells[b])
-            for a, b in zip(first, second, strict=True)
-        ]
-        keys, written = (
-            {
-                "contrast": contrasts,
-                **{name: [each[name][i] for i in first] for name in self.within},
-            }
-            for each in (self.keys, self.written)
-        )
-        notes = [*self.notes, f"Confidence level used: {self.level:g}"]
-        if method != "none" and size > 2:
-            scope = (
-                f"comparing a family of {size} estimates"
-                if method == "tukey"
-                else f"{size * (size - 1) // 2} tests"
-            )
-            notes.append(f"P value adjustment: {method} method for {scope}")
-        if link != "identity" and not self.linked:
-            scale = "log odds ratio" if link == "logit" else link
-            notes.append(
-                f"Tests are performed on the {scale} scale"
-                if ratios
-                else f"Contrasts are on the {scale} scale"
-            )
-        heading = "estimate" if not ratios else "odds.ratio" if link == "logit" else "ratio"
-        fields = layout.fields(keys, written, self.within, table, heading, self.means.covariance.df)
-        return Estimates(**fields, notes=notes)
-
-    def _tagged(self, name: str) -> list[str]:
-        """As in emmeans, a number is written after its column's name."""
-        numeric = isinstance(self.keys[name][0], int | float | np.number) and not isinstance(
-            self.keys[name][0], bool
-        )
-        return [name * numeric + label for label in self.written[name]]

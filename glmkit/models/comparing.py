@@ -1,4 +1,4 @@
-"""Several fits at once: tests between nested ones, and any side by side."""
+"""`anova` of several nested fits."""
 
 import itertools
 import math
@@ -19,19 +19,13 @@ from glmkit.fitting.source import MemorySource
 from glmkit.inference.model import Model
 from glmkit.inference.nested import Submodels
 from glmkit.inference.tails import chi2_tail
-from glmkit.models.anova_tables import Tables, family_title, model_lines, numbered
+from glmkit.models.anova_tables import Tables, model_lines, numbered
 from glmkit.models.values import FitValues
 from glmkit.report import AnovaTable, Report
-from glmkit.report.comparisons import NegativeBinomialTests, SideBySide
-
-_STATISTICS = {
-    "nobs": "nobs", "df_residual": "Residual df", "deviance": "Deviance",
-    "dispersion": "Dispersion", "r_squared": "R-squared", "theta": "theta", "rho": "rho",
-    "loglik": "logLik", "aic": "AIC", "bic": "BIC",
-}  # fmt: skip
+from glmkit.report.comparisons import NegativeBinomialTests
 
 
-def _fits(function: str, fits: Sequence[object]) -> list[FitValues]:
+def only_fits(function: str, fits: Sequence[object]) -> list[FitValues]:
     for fit in fits or [None]:
         if not isinstance(fit, FitValues):
             hint = ' Name the test, as in test="LRT".' if isinstance(fit, str) else ""
@@ -60,14 +54,14 @@ def anova(*fits: Any, **keywords: Any) -> Report:
     >>> anova(fit.update(". ~ . - ht"), fit).to_frame()["Pr(>Chi)"].round(3).tolist()
     [nan, 0.045]
     """
-    _fits("anova", fits)
+    only_fits("anova", fits)
     report: Report = fits[0].anova(*fits[1:], **keywords)
     return report
 
 
 def several_fits(given: Sequence[object], test: object) -> Report:
     """Compare each fit with the one before it."""
-    fits = _fits("anova", given)
+    fits = only_fits("anova", given)
     models = [fit._model for fit in fits]
     _check_comparable(models)
     largest = min(models, key=lambda model: (model.df_residual, -model.parameters))
@@ -215,50 +209,5 @@ def _likelihood_ratios(models: list[Model]) -> Report:
         ],
         rows=numbered(models),
         columns={"#Df": counts, "LogLik": loglik, "Df": df, "Chisq": size, "Pr(>Chisq)": p},
-        notes=notes,
-    )
-
-
-def compare(*fits: Any, **named: Any) -> Report:
-    """Set the estimates and fit statistics of any fits side by side.
-
-    Parameters
-    ----------
-    *fits, **named : Fit
-        A keyword names its fit's column. The others are named by their families, or numbered.
-
-    Returns
-    -------
-    Report
-        Its frame has a row for each coefficient and statistic, and for each fit the columns
-        ``estimate`` and ``se``.
-
-    Examples
-    --------
-    >>> from glmkit import datasets, glm, glm_nb
-    >>> polyps = datasets.load("polyps")
-    >>> plain = glm("number ~ age", polyps, family="poisson")
-    >>> both = compare(plain, nb=glm_nb("number ~ age", polyps))
-    >>> both.to_frame().loc["AIC"].dropna().round(1).tolist()
-    [441.2, 172.8]
-    """
-    every = _fits("compare", [*fits, *named.values()])
-    titles = [family_title(fit._model) for fit in every[: len(fits)]]
-    if len({*titles, *named}) < len(every):
-        titles = [f"({number})" for number in numbered(fits)]
-    found = {
-        label: [getattr(fit, name, math.nan) for fit in every]
-        for name, label in _STATISTICS.items()
-    }
-    notes = []
-    if len({(fit.nobs, fit._model.design.response_name) for fit in every}) > 1:
-        notes.append(
-            "Note: the fits differ in their rows or response, so their AIC and BIC do not compare."
-        )
-    return SideBySide(
-        titles=[*titles, *named],
-        estimates=[fit.coef for fit in every],
-        errors=[fit.se for fit in every],
-        statistics={label: values for label, values in found.items() if not np.isnan(values).all()},
         notes=notes,
     )

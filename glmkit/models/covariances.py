@@ -81,7 +81,8 @@ class CovarianceMethods(FitValues):
         with model.problem.source.working(), np.errstate(all="ignore"):
             if serial:
                 lags = self._lags(lags)
-                found, label = sandwich.newey_west(model, lags), f"Newey-West with {lags} lag(s)"
+                found = sandwich.newey_west(model, lags)
+                label = f"Newey-West with {lags} lag(s)"
             elif cluster is None:
                 found, label = sandwich.heteroskedastic(model, kind), f"robust ({kind})"
             else:

@@ -41,7 +41,8 @@ class DiagnosticMethods(FitValues):
         deviance    179.54 17 <2e-16
         pearson     182.37 17 <2e-16
         """
-        statistics, reason = np.array([self.deviance, self._model.pearson]), self._no_reference()
+        statistics = np.array([self.deviance, self._model.pearson])
+        reason = self._no_reference()
         p = np.full(2, np.nan) if reason else chi2_tail(statistics, self.df_residual)
         return Table(
             title="Goodness of fit",

@@ -88,7 +88,8 @@ class FirthFit(GlmFit):
     def _summary(self, choices: SummaryChoices) -> Report:
         if not choices.is_default:
             return super()._summary(choices)
-        model, (*statistics, whole) = self._model, self._statistics()
+        model = self._model
+        *statistics, whole = self._statistics()
         lower, upper = model.recall("profile limits", lambda: self.confint().to_numpy().T.tolist())
         df, p = self.df_null - self.df_residual, self._p_values(choices.covariance)
         coefficients = ProfileCoefficients(

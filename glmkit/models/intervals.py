@@ -148,10 +148,8 @@ class IntervalMethods(CovarianceMethods):
         method = self._method(method, covariance)
         limits = self._limits(columns, level, method, covariance, progress)
         with np.errstate(over="ignore"):
-            ratio, (lower, upper) = (
-                np.exp(self._model.solution.estimates[columns]),
-                np.exp(limits.T),
-            )
+            ratio = np.exp(self._model.solution.estimates[columns])
+            lower, upper = np.exp(limits.T)
         return Ratios(
             title=f"{title} with {100 * level:g}% {method.replace('wald', 'Wald')} intervals",
             rows=list(self._names[columns]),

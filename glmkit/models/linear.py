@@ -57,10 +57,8 @@ class LinearFit(Fit):
         with np.errstate(all="ignore"):
             statistic = np.maximum(self.null_deviance - self.deviance, 0) / df / self.dispersion
         if covariance is not None and covariance.label is not None:
-            held, statistic = (
-                np.flatnonzero(model.solution.kept & model.columns_of(*effects(model))),
-                math.nan,
-            )
+            held = np.flatnonzero(model.solution.kept & model.columns_of(*effects(model)))
+            statistic = math.nan
             if df <= _MOST_TESTED:
                 statistic = (
                     covariance.wald(selection(held, len(self._names)), model.solution.coef[held])

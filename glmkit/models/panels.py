@@ -119,7 +119,8 @@ class Panels:
         figures.titles(ax, "Residuals vs Fitted", label, f"{self._kind}residuals".capitalize())
 
     def qq(self, ax: Axes) -> None:
-        values, half = self._standard(self._residuals("deviance")), not self.least_squares
+        values = self._standard(self._residuals("deviance"))
+        half = not self.least_squares
         self._quantile_plot(ax, np.abs(values) if half else values, half, True)
         label = "|Std. deviance residuals|" if half else "Std. residuals"
         figures.titles(
@@ -153,12 +154,10 @@ class Panels:
     def quantile(self, ax: Axes) -> None:
         """Dunn and Smyth's residuals, which are normal under the model even for small counts."""
         self.model.refuse_rates("This plot")
-        family, dispersion, y, sizes = (
-            self.model.family,
-            self.model.dispersion,
-            self._y,
-            self._sizes,
-        )
+        family = self.model.family
+        dispersion = self.model.dispersion
+        y = self._y
+        sizes = self._sizes
         chance = family.cdf(y, self._etas, sizes, dispersion)
         if family.law.discrete:
             below = family.cdf(
@@ -183,7 +182,8 @@ class Panels:
         width = np.ceil((high - low + 1) / np.clip(len(counts) // 3, 12, 40))
         edges = np.arange(low - 1, high + width, width)
         some = spread_out(self._mean * trials, 10_000)
-        etas, share = [eta[some] for eta in self._etas], weights[some] / weights[some].sum()
+        etas = [eta[some] for eta in self._etas]
+        share = weights[some] / weights[some].sum()
         below = [
             share @ family.cdf(edge / trials[some], etas, self._sizes[some], 1.0) for edge in edges
         ]

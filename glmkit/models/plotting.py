@@ -195,7 +195,8 @@ class PlotMethods(AverageMethods):
         offset: float,
     ) -> list[tuple[Floats, Floats]]:
         """Give each group's data, on the scale of the curves."""
-        source, (name, *by) = self._model.problem.source, cells
+        source = self._model.problem.source
+        name, *by = cells
         count = len(cells[by[0]]) if by else 1
         if not isinstance(source, MemorySource):
             return [(np.zeros(0), np.zeros(0))] * count
@@ -203,10 +204,8 @@ class PlotMethods(AverageMethods):
         def places(column: str, nearest: bool) -> Any:
             value = source.table.column(column)
             if numeric[column]:
-                values, chosen = (
-                    _in_rows(source, numbers(value, column)),
-                    cells[column].to_numpy(float),
-                )
+                values = _in_rows(source, numbers(value, column))
+                chosen = cells[column].to_numpy(float)
                 return (
                     np.abs(values - chosen[:, None]).argmin(axis=0).astype(float)
                     if nearest
@@ -216,11 +215,9 @@ class PlotMethods(AverageMethods):
             lookup = pd.Index(labels(cells[column])).get_indexer(pd.Index([*factor.levels, None]))
             return np.where(lookup < 0, np.nan, lookup)[_in_rows(source, factor.codes)]
 
-        x, y, weights = (
-            places(name, False),
-            source.values(lambda b: b.y),
-            source.values(lambda b: b.prior * b.copies),
-        )
+        x = places(name, False)
+        y = source.values(lambda b: b.y)
+        weights = source.values(lambda b: b.prior * b.copies)
         if source.blocks[0].offset is not None and means.link.name in ("log", "identity"):
             gap = source.values(lambda block: np.asarray(block.offset)) - offset
             if self.family.link.name == "log":

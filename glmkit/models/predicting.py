@@ -156,7 +156,8 @@ class PredictionMethods(CovarianceMethods):
     def _predict(
         self, data: object, maker: Callable[[Layout], Columns], single: bool, given: dict[str, Any]
     ) -> Any:
-        design, threads = self._model.design, thread_count(self._call.keywords.get("threads"))
+        design = self._model.design
+        threads = thread_count(self._call.keywords.get("threads"))
         frame = design.encode(data, scope=caller_scope() if given else {}, **given)
         source = MemorySource.of(design, frame, threads)
         columns = maker(source.layout)

@@ -81,7 +81,8 @@ def from_coefficients(
     """
     if not isinstance(coefficients, Mapping | pd.Series):
         raise GlmkitError('Give the coefficients by name, as in {"(Intercept)": 0.5, "age": 0.02}.')
-    values, family = {str(name): value for name, value in coefficients.items()}, as_family(family)
+    values = {str(name): value for name, value in coefficients.items()}
+    family = as_family(family)
     for name, value in values.items():
         if not isinstance(value, Real) or not math.isfinite(value):
             raise GlmkitError(f"The coefficient {name!r} is {value!r}. It must be a finite number.")

@@ -17,6 +17,7 @@ from glmkit.fitting.source import MemorySource
 from glmkit.inference.nested import Step, Submodels, droppable
 from glmkit.models.anova_tables import Tables
 from glmkit.models.call import Call
+from glmkit.models.term_tables import single_term_table
 from glmkit.models.testing import Scope, TestMethods, penalty
 from glmkit.report import AnovaTable
 
@@ -50,10 +51,8 @@ class SelectionMethods(TestMethods):
         >>> fit.update(". ~ . + age", family="quasipoisson").formula
         'number ~ treat + age'
         """
-        call, text = (
-            self._call,
-            self.formula if formula is None else update_formula(self.formula, formula),
-        )
+        call = self._call
+        text = self.formula if formula is None else update_formula(self.formula, formula)
         if isinstance(call, Call) and changes:
             known = inspect.signature(call.fitter).parameters
             if unknown := [name for name in changes if name not in known]:
@@ -160,7 +159,7 @@ class SelectionMethods(TestMethods):
                 bar.advance()
         labels = [self._label(*candidate) for candidate in candidates]
         tables = Tables(self._model, self._LEAST_SQUARES, kind)
-        return tables.single_terms(labels, steps, True, penalty(k)), self
+        return single_term_table(tables, labels, steps, True, penalty(k)), self
 
     def step(
         self,
@@ -210,10 +209,9 @@ class SelectionMethods(TestMethods):
                 "step() needs a finite AIC that compares between models, which quasi, Firth and "
                 "exact fits lack. Use drop1() with a test."
             )
-        lower, upper = (
-            self._widened(bounds.get("lower") or "~ " + " | ".join("1" * self._model.design.parts)),
-            self._widened(bounds.get("upper") or "~ ."),
-        )
+        empty = "~ " + " | ".join("1" * self._model.design.parts)
+        lower = self._widened(bounds.get("lower") or empty)
+        upper = self._widened(bounds.get("upper") or "~ .")
         fit = start = self._complete_for(upper) if direction != "backward" else self
         bic = one_of("criterion", criterion, ("AIC", "BIC")) == "BIC"
         k = penalty(k) if k is not None else math.log(fit.nobs) if bic else 2.0

@@ -16,6 +16,7 @@ from glmkit.inference.tails import chi2_tail, f_tail
 from glmkit.models.anova_tables import Tables
 from glmkit.models.comparing import several_fits
 from glmkit.models.covariances import CovarianceMethods
+from glmkit.models.term_tables import marginal_table, single_term_table
 from glmkit.report import AnovaTable, Report
 from glmkit.report.parts import wrapped
 from glmkit.report.results import HypothesisTest
@@ -91,7 +92,7 @@ class TestMethods(CovarianceMethods):
                 return tables.sequential(
                     labels, fits.fit(~model.columns_of(*terms)), fits.sequential()
                 )
-            return tables.marginal(kind, labels, fits.marginal(terms, kind == 2), covariance)
+            return marginal_table(tables, kind, labels, fits.marginal(terms, kind == 2), covariance)
 
     def drop1(
         self,
@@ -131,10 +132,11 @@ class TestMethods(CovarianceMethods):
     def _dropped(
         self, terms: list[Term], test: str | None, k: float, progress: bool | None
     ) -> AnovaTable:
-        tables, k = Tables.of(self._model, self._LEAST_SQUARES, test, "none"), penalty(k)
+        tables = Tables.of(self._model, self._LEAST_SQUARES, test, "none")
+        k = penalty(k)
         with self._progress("drop1", progress, len(terms), " terms") as bar:
             steps = Submodels(self._model, tables.test, progress=bar).marginal(terms)
-        return tables.single_terms([term.label for term in terms], steps, False, k)
+        return single_term_table(tables, [term.label for term in terms], steps, False, k)
 
     def _widened(self, scope: str | Sequence[str]) -> str:
         """Write a scope as a whole formula, in which a dot has become this model's terms."""
@@ -200,14 +202,14 @@ class TestMethods(CovarianceMethods):
         >>> round(result.statistic, 3), result.df, round(result.p, 3)
         (0.574, 1, 0.449)
         """
-        model, kind = self._model, one_of("kind", "score" if kind == "Rao" else kind, KINDS)
-        claim, covariance = (
-            hypotheses.read_hypothesis(hypothesis, rhs, model.design.names),
-            self._covariance(vcov, cluster, lags),
-        )
+        model = self._model
+        kind = one_of("kind", "score" if kind == "Rao" else kind, KINDS)
+        claim = hypotheses.read_hypothesis(hypothesis, rhs, model.design.names)
+        covariance = self._covariance(vcov, cluster, lags)
         if covariance.label is not None and kind != "wald":
             raise GlmkitError('Only kind="wald" can use a robust covariance.')
-        size, df = hypotheses.statistic(model, claim, kind, covariance), len(claim.matrix)
+        size = hypotheses.statistic(model, claim, kind, covariance)
+        df = len(claim.matrix)
         left, notes = model.df_residual, []
         columns: dict[str, list[float]] = {"Res.Df": [left + df, left]}
         if self._LEAST_SQUARES and covariance.label is None:

@@ -46,7 +46,8 @@ class TwoPartFit(Fit):
         choices.refuse_dispersion()
         model, family, extra = self._model, self.family, self._model.solution.extra
         assert isinstance(family, TwoPartFamily)
-        table, tables = np.array(wald_table(model, choices.covariance)), list[Coefficients]()
+        table = np.array(wald_table(model, choices.covariance))
+        tables = list[Coefficients]()
         for prefix, own in zip(PART_PREFIXES, model.design.part_columns, strict=True):
             names = [name.removeprefix(prefix) for name in self._names[own]]
             numbers, aliased = table[:, own], ~model.solution.kept[own]

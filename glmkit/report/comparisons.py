@@ -71,7 +71,8 @@ class NegativeBinomialTests(Table):
         cls, formulas: Sequence[str], thetas: Sequence[float], residual_df: Sequence[int],
         loglik: Floats, df: Floats, statistic: Floats, p: Floats,
     ) -> Self:  # fmt: skip
-        response, sides = formulas[0].partition(" ~ ")[0], [f.partition(" ~ ")[2] for f in formulas]
+        response = formulas[0].partition(" ~ ")[0]
+        sides = [f.partition(" ~ ")[2] for f in formulas]
         tests = ["", *(f"{i} vs {i + 1}" for i in range(1, len(sides)))]
         columns = {
             "Model": sides, "theta": thetas, "Resid. df": residual_df, "2 x log-lik.": 2 * loglik,

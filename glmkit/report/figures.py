@@ -81,7 +81,8 @@ def guide(ax: Axes, level: float = 0.0, slope: float = 0.0, through: float = 0.0
 
 def name_points(ax: Axes, x: Floats, y: Floats, labels: Sequence[object]) -> None:
     """Write labels beside points, towards the middle and clear of each other."""
-    (left, right), (low, high) = ax.get_xlim(), ax.get_ylim()
+    left, right = ax.get_xlim()
+    low, high = ax.get_ylim()
     width = 0.03 + 0.045 * max(len(str(label)) for label in labels)
     taken: list[tuple[float, float]] = []
     for i in np.argsort(-y):
@@ -100,7 +101,8 @@ def name_points(ax: Axes, x: Floats, y: Floats, labels: Sequence[object]) -> Non
 
 def cook_contours(ax: Axes, rank: int) -> None:
     """Draw the leverages and residuals at which Cook's distance is 0.5 and 1."""
-    (_, right), limits = ax.get_xlim(), ax.get_ylim()
+    _, right = ax.get_xlim()
+    limits = ax.get_ylim()
     hat = np.linspace(right / 100, min(right, 1), 100)
     for distance, style in ((0.5, ":"), (1.0, "--")):
         reach = np.sqrt(distance * rank * (1 - hat) / hat)
@@ -161,10 +163,8 @@ def effects(ax: Axes, groups: Mapping[str, Effect], levels: Sequence[str] | None
     """Draw curves with bands or, along a factor's `levels`, points with bars."""
     handles: list[Any] = []
     for i, (x, table, (data_x, data_y)) in enumerate(groups.values()):
-        colour, (estimate, lower, upper) = (
-            f"C{i}",
-            (table[k] for k in ("estimate", "lower", "upper")),
-        )
+        colour = f"C{i}"
+        estimate, lower, upper = (table[k] for k in ("estimate", "lower", "upper"))
         if levels is None:
             ax.fill_between(x, lower, upper, color=colour, alpha=0.2, linewidth=0)
             handles += ax.plot(x, estimate, color=colour)
@@ -208,7 +208,8 @@ def forest(table: pd.DataFrame, title: str, given: Axes | None) -> Axes:
 
 
 def _forest(ax: Axes, table: pd.DataFrame) -> None:
-    values, places = table[["ratio", "lower", "upper"]].to_numpy(), np.arange(len(table))
+    values = table[["ratio", "lower", "upper"]].to_numpy()
+    places = np.arange(len(table))
     finite = np.append(values[(values > 1e-100) & (values < 1e100)], 1.0)
     margin = max((finite.max() / finite.min()) ** 0.08, 1.02)
     left, right = finite.min() / margin**2, finite.max() * margin**2

@@ -214,7 +214,9 @@ class _Reader:
             return self._membership(left, right).opposite()
         if type(op) not in _SIGNS:
             raise _UnreadableError("write == or .isna() in place of 'is'")
-        first, sign, second = self._compared(left), _SIGNS[type(op)], self._compared(right)
+        first = self._compared(left)
+        sign = _SIGNS[type(op)]
+        second = self._compared(right)
         if isinstance(first, Constant):
             return Comparison(second, MIRRORED[sign], first)
         return Comparison(first, sign, second)
@@ -254,7 +256,8 @@ class _Reader:
         inclusive = getattr(rest[0], "value", None) if rest else "both"
         if inclusive not in _BETWEEN:
             raise _UnreadableError(f"inclusive must be one of {', '.join(map(repr, _BETWEEN))}")
-        value, (above, below) = self.value(owner), _BETWEEN[inclusive]
+        value = self.value(owner)
+        above, below = _BETWEEN[inclusive]
         from_low = Comparison(value, above, self._compared(low))
         return Junction(True, (from_low, Comparison(value, below, self._compared(high))))
 

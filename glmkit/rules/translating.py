@@ -44,10 +44,8 @@ def translate(model: Model, multiplies: bool) -> Translation:
     intercept, predictors, label = 0.0, [], ""
     try:
         for term in design.terms:
-            label, own = (
-                term.label,
-                model.solution.estimates[term.columns.start : term.columns.stop],
-            )
+            label = term.label
+            own = model.solution.estimates[term.columns.start : term.columns.stop]
             if not np.isfinite(own).all() or (
                 multiplies and not term.variables and abs(own[0]) > 200
             ):
@@ -98,10 +96,8 @@ class _Writer:
     def predictor(self, term: Term, coef: np.ndarray) -> Predictor:
         """Give a case for each cell of the term's factors. Any other row predicts NaN."""
         every = list(self.design.parsed.predictors.values())
-        nodes, variables = (
-            [every[v] for v in term.variables],
-            [self.design.variables[v] for v in term.variables],
-        )
+        nodes = [every[v] for v in term.variables]
+        variables = [self.design.variables[v] for v in term.variables]
         slope, conditions, coding = "", [], sparse.csr_array(np.ones((1, 1)))
         for node, variable, contrasted in zip(nodes, variables, term.contrasted, strict=True):
             if variable.levels is None:
@@ -156,8 +152,10 @@ class _Writer:
     def _intervals(self, call: Call, levels: tuple[str, ...]) -> list[str]:
         evaluator = self._evaluator
         _, given = matched(factors.cut, call, evaluator.arguments(call))
-        edges, x = factors.cut_points(given["x"], given["breaks"]), self._number(given["x"].node)
-        right, ends = flag(given.get("right"), default=True), flag(given.get("include_lowest"))
+        edges = factors.cut_points(given["x"], given["breaks"])
+        x = self._number(given["x"].node)
+        right = flag(given.get("right"), default=True)
+        ends = flag(given.get("include_lowest"))
         evaluator.values[given["x"].node.text] = Vector(edges)
         made, found = evaluator.value(call), {}
         if not isinstance(made, Factor) or len(made.levels) != len(edges) - 1:

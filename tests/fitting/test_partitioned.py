@@ -45,7 +45,8 @@ def test_every_fitter(kind):
 @pytest.mark.parametrize("kind", ["lm", "glm", "separated"])
 def test_what_follows_a_fit(kind, tmp_path):
     data = in_pieces()
-    found, expected = fit_of(kind, data, frequency="w"), fit_of(kind, ROWS, frequency="w")
+    found = fit_of(kind, data, frequency="w")
+    expected = fit_of(kind, ROWS, frequency="w")
     assert str(found.summary()).split("\n")[3:] == str(expected.summary()).split("\n")[3:]
     for call in (
         lambda m: m.anova().to_frame(),

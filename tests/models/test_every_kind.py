@@ -83,7 +83,8 @@ def test_a_profile_limit_is_where_the_likelihood_ratio_test_turns(kind):
 
 def test_marginal_effects_are_changes_in_the_mean_prediction(kind):
     fit = fit_of(kind)
-    effects, used = fit.marginal_effects(["z", "h"]).to_frame(), DATA.loc[fit.fitted.index]
+    effects = fit.marginal_effects(["z", "h"]).to_frame()
+    used = DATA.loc[fit.fitted.index]
 
     def mean(**changes):
         return fit.predict(used.assign(**changes)).mean()

@@ -72,10 +72,8 @@ def test_clusters_are_aligned_with_the_rows_used():
 
 def test_sandwiches_keep_their_digits_when_columns_are_nearly_dependent():
     data = DATA.assign(time=1.7e9 + 1e5 * DATA.z)
-    raw, centred = (
-        lm("y ~ time + I(time^2)", data),
-        lm("y ~ I(time - 1.7e9) + I((time - 1.7e9)^2)", data),
-    )
+    raw = lm("y ~ time + I(time^2)", data)
+    centred = lm("y ~ I(time - 1.7e9) + I((time - 1.7e9)^2)", data)
     for choice in ({"vcov": "HC3"}, {"cluster": "site"}, {"lags": 2}):
         assert raw.vcov(**choice).iloc[2, 2] == pytest.approx(
             centred.vcov(**choice).iloc[2, 2], rel=1e-5, abs=0
@@ -83,10 +81,8 @@ def test_sandwiches_keep_their_digits_when_columns_are_nearly_dependent():
 
 
 def test_rows_of_zero_weight_take_no_part_in_a_sandwich():
-    fit, without = (
-        lm("y ~ x", DATA, weights="some"),
-        lm("y ~ x", DATA.query("some > 0"), weights="some"),
-    )
+    fit = lm("y ~ x", DATA, weights="some")
+    without = lm("y ~ x", DATA.query("some > 0"), weights="some")
     for choice in ({"vcov": "HC1"}, {"vcov": "HC3"}, {"cluster": "site"}, {"lags": 2}):
         assert_allclose(fit.vcov(**choice), without.vcov(**choice))
 

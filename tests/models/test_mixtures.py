@@ -27,7 +27,8 @@ def simulated(fitter, rng, n=500):
         mean = expit(0.4 + 0.5 * x)
         y = rng.binomial(12, rng.beta(9 * mean, 9 * (1 - mean)))
         return glm_betabin("cbind(y, 12 - y) ~ x", {"x": x, "y": y}), [0.4, 0.5]
-    law, chosen = stats.nbinom(3, 3 / (3 + np.exp(1.5 + 0.5 * x))), rng.random(n) < expit(-0.5 + x)
+    law = stats.nbinom(3, 3 / (3 + np.exp(1.5 + 0.5 * x)))
+    chosen = rng.random(n) < expit(-0.5 + x)
     if fitter is hurdle:
         y = law.ppf(rng.uniform(law.pmf(0), 1)) * chosen
     else:
@@ -52,10 +53,8 @@ def test_known_parameters_are_recovered_with_nominal_coverage(fitter):
 
 def test_without_overdispersion_the_simpler_model_is_returned():
     data = {"y": [4, 5, 5, 6, 7, 7, 8, 7], "x": [0] * 4 + [1] * 4}
-    fit, plain = (
-        glm_betabin("cbind(y, 10 - y) ~ x", data),
-        glm("cbind(y, 10 - y) ~ x", data, family=binomial),
-    )
+    fit = glm_betabin("cbind(y, 10 - y) ~ x", data)
+    plain = glm("cbind(y, 10 - y) ~ x", data, family=binomial)
     assert fit.rho == 0
     assert_allclose(
         [*fit.coef, *fit.se, fit.loglik], [*plain.coef, *plain.se, plain.loglik], 1e-5, 1e-9
@@ -104,10 +103,8 @@ def test_a_level_without_events_leaves_the_rest_as_they_were(fitter, level):
 
 
 def test_a_hurdles_zero_part_is_the_logistic_fit():
-    fit, plain = (
-        hurdle("inflated ~ x | z + g", DATA),
-        glm("inflated > 0 ~ z + g", DATA, family=binomial),
-    )
+    fit = hurdle("inflated ~ x | z + g", DATA)
+    plain = glm("inflated > 0 ~ z + g", DATA, family=binomial)
     assert_allclose(fit.coef.iloc[2:], plain.coef, rtol=1e-6)
     assert_allclose(fit.vcov("HC0").iloc[2:, 2:], plain.vcov("HC0"), rtol=1e-3, atol=1e-4)
     assert_allclose(1 - fit.predict(DATA, "prob", counts=0)[0], plain.fitted, rtol=1e-6)

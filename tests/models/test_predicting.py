@@ -112,7 +112,8 @@ def test_marginal_effects_have_their_closed_forms():
     assert found["estimate"] == pytest.approx(risks["yes"] - risks["no"])
     assert found["se"] == pytest.approx(np.sqrt((risks * (1 - risks) / sizes).sum()), rel=1e-4)
     fit = lm("y ~ x + I(x^2) + log(z) + cut(t, c(0, 2, 5))", DATA)
-    found, slope = fit.marginal_effects().to_frame(), np.array([0, 1, 2 * DATA.x.mean(), 0, 0])
+    found = fit.marginal_effects().to_frame()
+    slope = np.array([0, 1, 2 * DATA.x.mean(), 0, 0])
     expected = [slope @ fit.coef, fit.coef.iloc[3] * (1 / DATA.z).mean(), fit.coef.iloc[4]]
     assert_allclose(found["estimate"], expected, rtol=1e-5)
     assert found["se"]["x"] == pytest.approx(np.sqrt(slope @ fit.vcov() @ slope), rel=1e-5)

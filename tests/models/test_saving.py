@@ -54,10 +54,8 @@ def test_every_family_is_restored(family, path):
 def test_files_of_version_1_open(kind):
     """These files were written once, by fixtures/make_saved.py, and are never written again."""
     folder = FIXTURES / "saved-1"
-    loaded, then = (
-        load(folder / f"{kind}.json"),
-        json.loads((folder / "answers.json").read_text())[kind],
-    )
+    loaded = load(folder / f"{kind}.json")
+    then = json.loads((folder / "answers.json").read_text())[kind]
     assert_allclose(loaded.predict(DATA.iloc[:9]), np.array(then["predictions"], float), rtol=1e-12)
     assert_allclose(loaded.se, np.array(then["se"], float), rtol=1e-12)
     assert str(loaded if kind == "published" else loaded.summary()) == then["text"]
