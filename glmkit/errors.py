@@ -21,19 +21,51 @@ class GlmkitError(ValueError):
 
 
 class FormulaError(GlmkitError):
-    """A formula or expression cannot be read, or uses a name that does not exist."""
+    """A formula or expression cannot be read, or uses a name that does not exist.
+
+    Examples
+    --------
+    >>> from glmkit import lm
+    >>> lm("y ~ dos", {"y": [1, 2], "dose": [0, 1]})
+    Traceback (most recent call last):
+    glmkit.errors.FormulaError: The data has no column 'dos'. Did you mean dose?
+    """
 
 
 class DataError(GlmkitError):
-    """A column holds values that the model cannot use."""
+    """A column holds values that the model cannot use.
+
+    Examples
+    --------
+    >>> from glmkit import lm
+    >>> lm("y ~ x", {"y": [1, 2], "x": ["1,5", "2,5"]})
+    Traceback (most recent call last):
+    glmkit.errors.DataError: Column 'x' holds numbers as text...
+    """
 
 
 class LimitError(GlmkitError):
-    """The request is past one of the documented limits."""
+    """The request is past one of the documented limits.
+
+    Examples
+    --------
+    >>> from glmkit import lm
+    >>> lm("y ~ .^20", {"y": [1]} | {f"x{i}": [1] for i in range(60)})
+    Traceback (most recent call last):
+    glmkit.errors.LimitError: ...
+    """
 
 
 class ConvergenceError(GlmkitError):
-    """No maximum of the likelihood was found."""
+    """No maximum of the likelihood was found.
+
+    Examples
+    --------
+    >>> from glmkit import mle
+    >>> mle(lambda a: a, 0)
+    Traceback (most recent call last):
+    glmkit.errors.ConvergenceError: No maximum was found...
+    """
 
 
 def one_of(keyword: str, value: object, choices: Collection[T]) -> T:

@@ -5,11 +5,12 @@ import doctest
 import os
 import re
 import tempfile
+import textwrap
 
 import pytest
 
 BLOCK = re.compile(r"^ *```pycon\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
-BLANK_IN_OUTPUT = re.compile(r"^\n(?=\n*( *)(?!>>>)\S)", re.MULTILINE)
+BLANK_IN_OUTPUT = re.compile(r"^\n(?=\n* *(?!>>>)\S)", re.MULTILINE)
 
 os.environ.setdefault("MPLBACKEND", "Agg")
 
@@ -19,7 +20,7 @@ def examples_of(page):
     text = ""
     for block in BLOCK.finditer(page):
         text += "\n" * (page.count("\n", 0, block.start(1)) - text.count("\n"))
-        text += BLANK_IN_OUTPUT.sub(r"\1<BLANKLINE>\n", block[1])
+        text += BLANK_IN_OUTPUT.sub("<BLANKLINE>\n", textwrap.dedent(block[1]))
     return text
 
 

@@ -15,7 +15,7 @@ from glmkit.fitting.maximum import fit_glm
 from glmkit.fitting.problem import Problem
 from glmkit.fitting.rank import find_rank
 from glmkit.fitting.rescue import NoValidMeans
-from glmkit.fitting.separation import FAR, at_infinity, without_separated
+from glmkit.fitting.separation import FAR, at_infinity
 from glmkit.fitting.solution import Restriction, Solution
 from glmkit.fitting.source import Source
 from glmkit.fitting.task import RowRule, Task, take_sums, weights_of
@@ -96,11 +96,6 @@ class GlmProblem(Problem):
             return float(repeats @ law.saturated(y, trials, 1.0)) - deviance / 2
 
         return self.source.sum(of)
-
-    def unseparated(self, solution: Solution) -> Source:
-        """Give the rows, with zero weight on any that are separated."""
-        limit = solution.limit
-        return self.source if limit is None else without_separated(self.source, limit.direction)
 
     def predictor(self, solution: Solution, behind: bool = False) -> Callable[[Block], Floats]:
         """Make the function that gives a block's linear predictor for sums over the fit's rows.

@@ -8,7 +8,7 @@ from glmkit.families import Family
 from glmkit.fitting.task import Task
 
 _ROWS = 500  # with more, the deviance is close to its expectation, which has one minimum
-_DRAWS = 300
+_DRAWS = 1000
 _KEPT = 4
 
 

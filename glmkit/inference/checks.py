@@ -107,7 +107,15 @@ def zeros(model: Model) -> Zeros:
     observed, expected, variance, plain, weighted, squares, weight = problem.source.sum(of)
     if math.isfinite(theta):
         variance += (error / theta) ** 2 * plain * (plain * squares / weight - 2 * weighted)
-    statistic = (observed - expected) / math.sqrt(variance) if variance > 0 else math.nan
+    # The chance of a zero is convex in the mean, so errors in the means inflate its total.
+    quadratic = solution.inverse.quadratic(layout)
+
+    def inflation(block: Block) -> float:
+        chance, slope, _ = chances(block)
+        return float(np.nansum(block.copies * slope**2 / chance * quadratic(block))) / 2
+
+    usable = variance > problem.source.sum(inflation) ** 2
+    statistic = (observed - expected) / math.sqrt(variance) if usable else math.nan
     return Zeros(float(observed), float(expected), float(statistic))
 
 

@@ -169,8 +169,9 @@ class Predictions:
             spread = None
             if covariance is not None:
                 columns = np.flatnonzero(own)
+                square = covariance.matrix(columns)  # first, as it refuses a term that is too large
                 matrix = np.zeros((len(own), 2, len(columns)))
-                matrix[columns, 1] = covariance.matrix(columns)
+                matrix[columns, 1] = square
                 matrix[columns, 0] = np.eye(len(columns))
                 spread = [(layout.expand(matrix[:, i]), centre @ matrix[:, i]) for i in (0, 1)]
             coef = model.solution.coef * own

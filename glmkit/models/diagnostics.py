@@ -147,6 +147,9 @@ class DiagnosticMethods(FitValues):
         (275.0, 186)
         """
         found = checks.zeros(self._model)
+        note = (
+            "Note: there is no test, as too few rows for each coefficient bias the expected number."
+        )
         return SingleTest(
             title="Test of the number of zeros",
             data=self.formula,
@@ -155,6 +158,7 @@ class DiagnosticMethods(FitValues):
             p=float(two_sided(found.statistic)),
             alternative="the model expects too few or too many zeros",
             estimates={"observed": found.observed, "expected": found.expected},
+            notes=[note] if math.isnan(found.statistic) else [],
         )
 
     def link_test(self) -> SingleTest:

@@ -91,3 +91,12 @@ def test_weighted_rates_are_not_taken_for_counts():
     ):
         with pytest.raises(GlmkitError, match="exposure="):
             call()
+
+
+def test_the_zero_test_is_withheld_when_many_coefficients_would_bias_it():
+    y = np.random.default_rng(2).poisson(2, 6000)
+    result = glm(
+        "y ~ factor(id)", {"y": y, "id": np.arange(6000) % 1000}, family=poisson
+    ).zero_test()
+    assert np.isnan(result.p)
+    assert "too few rows" in str(result)

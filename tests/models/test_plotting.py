@@ -79,7 +79,7 @@ def test_names_stay_text():
 
 
 def test_a_date_is_written_as_one():
-    data = DATA.assign(day=np.datetime64("2020-01-01") + DATA.index.to_numpy() * 30)
+    data = DATA.assign(day=np.datetime64("2020-01-01") + np.arange(80) * np.timedelta64(30, "D"))
     labels = lm("y ~ day", data).plot_effects("day").get_xticklabels()
     assert "2022" in [label.get_text() for label in labels]
 

@@ -185,3 +185,9 @@ def test_emmeans_gives_rates_whichever_way_the_offset_came():
     assert_allclose(
         written.emmeans("g", offset=0).to_frame(), RATES.emmeans("g", exposure=1).to_frame()
     )
+
+
+def test_a_term_too_large_for_its_covariance_is_refused():
+    data = {"y": np.sin(np.arange(40_000)), "id": np.arange(40_000) % 20_000}
+    with pytest.raises(GlmkitError, match="limit is 10,000"):
+        lm("y ~ factor(id)", data).predict({"id": [1]}, "terms", se=True)
