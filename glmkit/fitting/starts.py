@@ -9,7 +9,7 @@ from glmkit.fitting.task import Task
 
 _ROWS = 500  # with more, the deviance is close to its expectation, which has one minimum
 _DRAWS = 1000
-_KEPT = 4
+_KEPT = 8
 
 
 def may_be_local(task: Task, coef: Floats) -> bool:
