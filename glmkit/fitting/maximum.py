@@ -101,7 +101,8 @@ def _solution(task: Task, whole: Rank, run: Run, limit: Limit | None, iterations
             objective, pearson = objective + beyond, pearson + beyond
         # In an exact fit, a coefficient of pure rounding error would look highly significant.
         sizes = np.abs(coef) * whole.sizes
-        error = family.rounding(sizes.max(initial=0)) * (1 if family.is_linear else 100)
+        # Iterations stop a little short of rounding error, once the deviance no longer falls.
+        error = family.rounding(sizes.max(initial=0)) * (1 if family.is_linear else 1e5)
         if pearson <= whole.weight * error**2:
             coef = np.where(task.free & (sizes < 10 * error), 0.0, coef)
             deviance = objective = pearson = 0.0

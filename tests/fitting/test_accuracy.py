@@ -80,6 +80,13 @@ def test_a_constant_response_gives_no_significant_slope(family):
     assert_array_equal(fit.summary().to_frame().loc["x"], [0, 0, NAN, NAN])
 
 
+@pytest.mark.parametrize("family", ["Gamma", "inverse_gaussian", "quasipoisson"])
+def test_a_constant_response_is_an_exact_fit_however_it_rounds(family):
+    rng = np.random.default_rng(0)
+    for level in rng.lognormal(0, 2, 60):
+        assert glm("y ~ x", {"y": [level] * 5, "x": rng.normal(size=5)}, family=family).se["x"] == 0
+
+
 def test_counts_in_the_trillions():
     data = {"y": [1e12 - 1e6, 1e12 + 1e6, 3e12 - 3e6, 3e12 + 3e6], "x": [0, 0, 1, 1]}
     fit = glm("y ~ x", data, family=poisson)

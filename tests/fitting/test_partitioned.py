@@ -174,7 +174,7 @@ def test_clustered_errors_bring_back_only_small_sums(monkeypatch):
 def client():
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "scheduler_port": 0}
     with (
-        LocalCluster(**settings, dashboard_address=None, silence_logs=50) as cluster,
+        LocalCluster(**settings, dashboard_address="127.0.0.1:0", silence_logs=50) as cluster,
         Client(cluster) as client,
     ):
         yield client
