@@ -184,7 +184,9 @@ def client():
 def test_on_a_cluster(client, kind):
     found, expected = fit_of(kind, dd.from_pandas(ROWS, 3)), fit_of(kind, ROWS)
     assert_same_fit(found, expected)
-    assert any(key.startswith("_read") for key in client.who_has())  # blocks stay on the workers
+    assert any(
+        str(key).startswith("_read") for key in client.who_has()
+    )  # blocks stay on the workers
     assert_allclose(found.vcov(cluster="site"), expected.vcov(cluster="site"), rtol=1e-7)
     assert_allclose(found.fitted.compute(), expected.fitted, rtol=1e-9)
 
@@ -201,7 +203,10 @@ def test_a_worker_may_die_in_the_middle_of_a_fit(client, monkeypatch):
     def gather_then_kill(self, reads, function, *rest):
         result = gather(self, reads, function, *rest)
         holders = [
-            who for key, each in client.who_has().items() for who in each if key.startswith("_read")
+            who
+            for key, each in client.who_has().items()
+            for who in each
+            if str(key).startswith("_read")
         ]
         if holders and not killed and function is not stream._itself:
             wait(reads)
@@ -212,3 +217,4 @@ def test_a_worker_may_die_in_the_middle_of_a_fit(client, monkeypatch):
     monkeypatch.setattr(stream.Stream, "gather", gather_then_kill)
     assert_same_fit(fit_of("glm", dd.from_pandas(ROWS, 6)), fit_of("glm", ROWS))
     assert killed
+    client.wait_for_workers(2, timeout=60)  # so that the cluster closes cleanly
