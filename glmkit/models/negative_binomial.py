@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from glmkit.families import LinkLike, poisson
 from glmkit.fitting.negative_binomial import NegativeBinomialProblem
 from glmkit.models.generalized import GlmFit
+from glmkit.models.notes import POISSON_LIMIT
 from glmkit.models.preparing import Contrasts, Functions, PerRow, set_up
 from glmkit.models.summarising import SummaryChoices
 from glmkit.report import NegativeBinomialSummary, Report
@@ -35,11 +36,8 @@ class NegativeBinomialFit(GlmFit):
         return self._shape()[1]
 
     def _summary(self, choices: SummaryChoices) -> Report:
-        note = (
-            "Note: the counts are not overdispersed, so theta is infinite: this is the Poisson fit."
-        )
         return NegativeBinomialSummary(
-            **self._glm_fields(choices, *([note] if math.isinf(self.theta) else [])),
+            **self._glm_fields(choices, *([POISSON_LIMIT] if math.isinf(self.theta) else [])),
             theta=self.theta,
             theta_se=self.theta_se,
             loglik=self.loglik,

@@ -10,6 +10,10 @@ from glmkit.families.mixtures import Mixture, TwoPartFamily
 from glmkit.inference.model import Model
 from glmkit.inference.tails import chi2_tail
 
+POISSON_LIMIT = (
+    "Note: the counts are not overdispersed, so theta is infinite: this is the Poisson fit."
+)
+
 
 def fit_notes(model: Model) -> Iterator[str]:
     """Say where the maximum lies, if that is anywhere unusual."""

@@ -12,7 +12,7 @@ from glmkit.design.layout import Layout
 from glmkit.design.rows import array_name
 from glmkit.design.table import is_partitioned
 from glmkit.errors import DataError, GlmkitError, LimitError, one_of
-from glmkit.fitting.source import MemorySource
+from glmkit.fitting.source import MemorySource, Source
 from glmkit.fitting.threads import thread_count
 from glmkit.formula.limits import MAX_CELLS
 from glmkit.inference.covariance import Covariance
@@ -21,6 +21,12 @@ from glmkit.inference.prediction import Columns, Predictions, draws
 from glmkit.inference.survey import row_columns
 from glmkit.models.covariances import CovarianceMethods
 from glmkit.models.preparing import PerRow
+
+
+def _evaluated(source: Source, maker: Callable[[Layout], Columns], single: bool) -> Any:
+    """Give the predictions for a source's rows: as a Series if `single`, or else a frame."""
+    columns = maker(source.layout)
+    return source.series(lambda block: columns(block)["fit"]) if single else source.frame(columns)
 
 
 class PredictionMethods(CovarianceMethods):
@@ -104,13 +110,7 @@ class PredictionMethods(CovarianceMethods):
             raise GlmkitError(f"{next(iter(given))}= describes new rows, so give newdata too.")
         single = covariance is None and kind not in ("terms", "prob")
         if newdata is None:
-            source = self._model.problem.source
-            columns = maker(source.layout)
-            return (
-                source.series(lambda block: columns(block)["fit"])
-                if single
-                else source.frame(columns)
-            )
+            return _evaluated(self._model.problem.source, maker, single)
         self._check_new_rows(given, interval == "prediction")
         if is_partitioned(newdata):
             return self._predict_lazily(
@@ -159,11 +159,7 @@ class PredictionMethods(CovarianceMethods):
         design = self._model.design
         threads = thread_count(self._call.keywords.get("threads"))
         frame = design.encode(data, scope=caller_scope() if given else {}, **given)
-        source = MemorySource.of(design, frame, threads)
-        columns = maker(source.layout)
-        result = (
-            source.series(lambda block: columns(block)["fit"]) if single else source.frame(columns)
-        )
+        result = _evaluated(MemorySource.of(design, frame, threads), maker, single)
         if frame.rows is None:
             return result
         return result.set_axis(frame.rows).reindex(range(frame.size)).set_axis(frame.index)

@@ -15,6 +15,7 @@ from glmkit.fitting.mixture import MixtureProblem
 from glmkit.inference.covariance import wald_table
 from glmkit.inference.tails import two_sided
 from glmkit.models.fit import Fit
+from glmkit.models.notes import POISSON_LIMIT
 from glmkit.models.preparing import Contrasts, Functions, PerRow, set_up
 from glmkit.models.summarising import SummaryChoices
 from glmkit.report import Coefficients, LikelihoodText, Parameter, Report, TwoPartSummary
@@ -60,11 +61,8 @@ class TwoPartFit(Fit):
                 names, aliased = [*names, "Log(theta)"], np.append(aliased, False)
             estimate, error, statistic, p = numbers
             tables.append(Coefficients(names, estimate, error, statistic, p, "z", aliased))
-        note = (
-            "Note: the counts are not overdispersed, so theta is infinite: this is the Poisson fit."
-        )
         fields = self._summary_fields(
-            choices, *[note] * (extra is not None and math.isinf(extra[0]))
+            choices, *[POISSON_LIMIT] * (extra is not None and math.isinf(extra[0]))
         )
         del fields["coefficients"]
         return TwoPartSummary(
