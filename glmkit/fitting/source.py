@@ -109,6 +109,24 @@ class MemorySource(Source):
         blocks = tuple(in_order(make, tiles, threads))
         return cls(layout, blocks, table or frame.table, frame.rows, threads)
 
+    def __sizeof__(self) -> int:
+        """The bytes of the blocks, by which a Dask worker decides when to spill them to disk."""
+        arrays = (
+            array
+            for b in self.blocks
+            for array in (
+                b.numbers,
+                b.y,
+                b.weights,
+                b.frequency,
+                b.trials,
+                *b.codes,
+                *b.slopes,
+                *b.offsets,
+            )
+        )
+        return sum(array.nbytes for array in arrays if array is not None)
+
     @cached_property
     def index(self) -> pd.Index:
         """The labels of the rows used."""

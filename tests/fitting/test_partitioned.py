@@ -9,6 +9,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from dask.sizeof import sizeof
 from distributed import Client, LocalCluster, wait
 from made import DATA, KINDS, fit_of
 from numpy.testing import assert_allclose
@@ -143,6 +144,12 @@ def test_rows_may_come_in_another_order_in_each_pass(monkeypatch):
     monkeypatch.setattr(partitioned, "HELD_BYTES", 0)
     data = dd.from_pandas(ROWS, 3).map_partitions(lambda piece: piece.sample(frac=1))
     assert_same_fit(fit_of("glm", data), fit_of("glm", ROWS))
+
+
+def test_dask_sees_the_size_of_the_blocks_that_it_holds():
+    fit = lm("y ~ x + z", dd.from_pandas(pd.concat([ROWS] * 100), 1))
+    (read,) = dask.compute(*fit._model.problem.source.held.tasks())
+    assert sizeof(read) >= 8000 * 4 * 8
 
 
 def test_lazy_results_line_up_with_their_frame():
