@@ -67,7 +67,7 @@ def by_dask_glm(folder, millions, solver, persist):
 
 def traffic(folder):
     """Measure one iteration's function and sums, as they are pickled for a cluster."""
-    from glmkit.fitting import stream
+    from glmkit.sources import stream
 
     sizes, gather = [], stream.Stream.gather
 

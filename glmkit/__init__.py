@@ -18,18 +18,18 @@ from glmkit.families import (
     quasipoisson,
     tweedie,
 )
+from glmkit.fit import Fit
 from glmkit.likelihood import BetaBinomial, GammaPoisson, mle
+from glmkit.methods.comparing import anova
+from glmkit.methods.loading import load
+from glmkit.methods.side_by_side import compare
+from glmkit.methods.summarising import summary
 from glmkit.models.beta_binomial import glm_betabin
-from glmkit.models.comparing import anova
-from glmkit.models.fit import Fit
-from glmkit.models.generalized import glm
-from glmkit.models.linear import lm
-from glmkit.models.loading import load
-from glmkit.models.negative_binomial import glm_nb
+from glmkit.models.glm import glm
+from glmkit.models.lm import lm
+from glmkit.models.negative_binomial.model import glm_nb
 from glmkit.models.published import from_coefficients
-from glmkit.models.side_by_side import compare
-from glmkit.models.summarising import summary
-from glmkit.models.two_part import hurdle, zeroinfl
+from glmkit.models.two_part.model import hurdle, zeroinfl
 from glmkit.odds_and_logits import expit, logit, odds, probability
 from glmkit.rules import LinearModel, LinearModelType, Predictor
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from glmkit.design.columns import to_value
+from glmkit.data.dtypes import to_value
 from glmkit.design.learner import Learner
 from glmkit.errors import DataError, FormulaError
 from glmkit.formula.arguments import Argument

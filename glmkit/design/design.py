@@ -12,17 +12,17 @@ import scipy.sparse
 from numpy.typing import NDArray
 
 from glmkit.arrays import Floats, Integers, Mask
+from glmkit.data.table import Table, as_table
 from glmkit.design.learner import check_keyword, keyword_numbers, per_row
 from glmkit.design.rows import Selection, array_name, positions_as_subset, select
 from glmkit.design.scope import NO_SCOPE
-from glmkit.design.table import Table, as_table
 from glmkit.errors import DataError, LimitError
 from glmkit.formula.contrasts import TREATMENT, Contrast, indicators
 from glmkit.formula.evaluate import Evaluator, Memory
+from glmkit.formula.formulas import Formula
 from glmkit.formula.labels import listing
 from glmkit.formula.levels import conformed
 from glmkit.formula.limits import MAX_COLUMNS, MAX_INTERACTION_COLUMNS
-from glmkit.formula.model import Formula
 from glmkit.formula.nodes import Node
 from glmkit.formula.values import Value, Vector, as_factor, missing, numbers
 

@@ -7,9 +7,9 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from glmkit.arrays import Floats
-from glmkit.design.columns import is_single, to_value
+from glmkit.data.dtypes import is_single, to_value
+from glmkit.data.table import Table, copied
 from glmkit.design.scope import look_up
-from glmkit.design.table import Table, copied
 from glmkit.errors import DataError, FormulaError
 from glmkit.formula.evaluate import KNOWN_NAMES, Evaluator, Memory
 from glmkit.formula.nodes import Name, Node

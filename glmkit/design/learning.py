@@ -8,17 +8,17 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from glmkit.data.table import as_table
 from glmkit.design.choices import chosen_contrasts
 from glmkit.design.design import Design, Frame, Variable, lay_out, select_rows
 from glmkit.design.learner import Learner, Partitions, expression, given_value
 from glmkit.design.rows import Selection, array_name
 from glmkit.design.scope import NO_SCOPE, own_functions
-from glmkit.design.table import as_table
 from glmkit.errors import DataError, FormulaError
 from glmkit.formula.contrasts import POLYNOMIAL, TREATMENT, Contrast
 from glmkit.formula.evaluate import Evaluator, Memory
+from glmkit.formula.formulas import Formula, read_formula, with_dot
 from glmkit.formula.levels import Levels
-from glmkit.formula.model import Formula, read_formula, with_dot
 from glmkit.formula.nodes import Call, Name, Node
 from glmkit.formula.values import LOGICAL_LEVELS, Factor, Matrix, Value, Vector
 

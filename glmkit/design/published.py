@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from glmkit.design.columns import to_value
+from glmkit.data.dtypes import to_value
 from glmkit.design.design import Design, Variable, lay_out
 from glmkit.design.scope import own_functions
 from glmkit.errors import FormulaError
 from glmkit.formula.contrasts import POLYNOMIAL, TREATMENT
 from glmkit.formula.evaluate import KNOWN_NAMES, Evaluator, Memory
+from glmkit.formula.formulas import read_formula
 from glmkit.formula.labels import listing
-from glmkit.formula.model import read_formula
 from glmkit.formula.nodes import Node, variable_name, variable_names
 from glmkit.formula.sample import Part, Sample
 from glmkit.formula.values import LOGICAL_LEVELS, Factor, Matrix, Value, Vector, labels_of

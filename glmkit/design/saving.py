@@ -12,7 +12,7 @@ from glmkit.design.scope import own_functions
 from glmkit.errors import GlmkitError
 from glmkit.formula.contrasts import CONTRAST_NAMES, Contrast
 from glmkit.formula.evaluate import Memory
-from glmkit.formula.model import read_formula
+from glmkit.formula.formulas import read_formula
 from glmkit.formula.nodes import Call, Node, variable_names
 from glmkit.formula.parser import parse
 from glmkit.formula.summaries import SUMMARIES

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from glmkit.design.columns import to_value
-from glmkit.design.table import as_table, copied
+from glmkit.data.dtypes import to_value
+from glmkit.data.table import as_table, copied
 from glmkit.errors import FormulaError, GlmkitError
 from glmkit.formula.arguments import Argument
 from glmkit.formula.nodes import Call, Name, Node, String

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from glmkit.arrays import Floats
-from glmkit.inference.tails import critical, two_sided
+from glmkit.core.tails import critical, two_sided
 
 METHODS = ("tukey", "holm", "bonferroni", "sidak", "fdr", "none")
 

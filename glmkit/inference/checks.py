@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from glmkit.arrays import Floats
+from glmkit.core.model import Model
+from glmkit.core.solution import Restriction
 from glmkit.design.block import Block
 from glmkit.errors import GlmkitError
 from glmkit.families.distributions import Counts
-from glmkit.fitting.firth import FirthProblem
-from glmkit.fitting.glm import extended
-from glmkit.fitting.solution import Restriction
-from glmkit.inference.model import Model
+from glmkit.models.firth.problem import FirthProblem
+from glmkit.solvers.glm import extended
 
 
 def sparse_share(model: Model) -> float:

@@ -10,17 +10,17 @@ import pandas as pd
 from scipy import sparse
 
 from glmkit.arrays import Floats
+from glmkit.core.model import Model
 from glmkit.design import Design
 from glmkit.design.design import OFFSET_KEYWORDS
 from glmkit.design.learner import given_value, keyword_numbers
 from glmkit.design.rows import array_name
 from glmkit.errors import DataError, GlmkitError, LimitError
-from glmkit.fitting.source import MemorySource
 from glmkit.formula.evaluate import Evaluator
 from glmkit.formula.labels import listing
 from glmkit.formula.nodes import Node
-from glmkit.inference.model import Model
-from glmkit.inference.survey import Survey, row_columns, survey
+from glmkit.inference.typical_values import Survey, row_columns, survey
+from glmkit.sources.source import MemorySource
 
 MAX_GRID = 1_000_000  # rows
 

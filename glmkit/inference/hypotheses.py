@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
+from glmkit.core.covariance import Covariance
+from glmkit.core.model import Model
+from glmkit.core.solution import Restriction
 from glmkit.errors import FormulaError, GlmkitError
-from glmkit.fitting.rescue import NoValidMeans
-from glmkit.fitting.solution import Restriction
 from glmkit.formula.labels import listing
 from glmkit.formula.nodes import Chain, Name, Node, Number, Unary
 from glmkit.formula.parser import parse
-from glmkit.inference.covariance import Covariance
-from glmkit.inference.model import Model
 from glmkit.inference.nested import restricted
+from glmkit.solvers.rescue import NoValidMeans
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 

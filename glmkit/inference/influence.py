@@ -5,13 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from glmkit.arrays import Floats
+from glmkit.core.covariance import Covariance
+from glmkit.core.model import Model
 from glmkit.design import Term
 from glmkit.design.block import Block
 from glmkit.errors import GlmkitError, LimitError
 from glmkit.formula.labels import listing
 from glmkit.formula.limits import MAX_CELLS
-from glmkit.inference.covariance import Covariance
-from glmkit.inference.model import Model
 
 
 def leverage(model: Model) -> Callable[[Block], Floats]:

@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
+from glmkit.core.model import Model
 from glmkit.design import Design, Frame, as_table, numbers
 from glmkit.design.block import Block
 from glmkit.design.layout import Combination
 from glmkit.design.tiles import cut, spans
 from glmkit.errors import DataError
-from glmkit.fitting.source import MemorySource, add
-from glmkit.fitting.threads import in_order, single_threaded_blas
 from glmkit.formula.nodes import quote_name
 from glmkit.inference.grid import keyword_values, offset_nodes, predictor_columns
-from glmkit.inference.model import Model
-from glmkit.inference.survey import Survey, labels, row_columns, survey
+from glmkit.inference.typical_values import Survey, labels, row_columns, survey
+from glmkit.sources.source import MemorySource, add
+from glmkit.sources.threads import in_order, single_threaded_blas
 
 _STEP = 1e-5  # of a column's range
 

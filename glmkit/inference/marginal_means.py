@@ -7,16 +7,16 @@ import numpy as np
 from scipy import sparse
 
 from glmkit.arrays import Floats, Integers
+from glmkit.core.covariance import Covariance
+from glmkit.core.model import Model
+from glmkit.core.tails import critical
 from glmkit.errors import LimitError
 from glmkit.families import Link, as_link
-from glmkit.families.mixtures import TwoPartFamily
+from glmkit.families.likelihood import TwoPartFamily
 from glmkit.formula.nodes import Call, Chain, Number
 from glmkit.inference import adjustments
-from glmkit.inference.covariance import Covariance
 from glmkit.inference.grid import Grid
-from glmkit.inference.model import Model
 from glmkit.inference.prediction import on_response_scale
-from glmkit.inference.tails import critical
 
 MAX_PAIRS = 20_000
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from glmkit.arrays import Mask
+from glmkit.core.covariance import Covariance, selection
+from glmkit.core.model import Model
+from glmkit.core.solution import Restriction, Solution
 from glmkit.design import Term
-from glmkit.fitting.progress import Progress
-from glmkit.fitting.solution import Restriction, Solution
-from glmkit.inference.covariance import Covariance, selection
-from glmkit.inference.model import Model
+from glmkit.sources.progress import Progress
 
 _SHORTCUT = 300  # dropped columns; for more, a pass over the rows is quicker
 

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from glmkit.arrays import Floats, Integers
+from glmkit.core.covariance import Covariance
+from glmkit.core.model import Model
+from glmkit.core.predictors import combined
+from glmkit.core.tails import critical
 from glmkit.design.block import Block
 from glmkit.design.layout import Layout
 from glmkit.errors import DataError, GlmkitError
 from glmkit.families import Family, Link
 from glmkit.families.distributions import Normal, is_whole, quantile
-from glmkit.families.mixtures import TwoPartFamily
-from glmkit.fitting.predictors import combined
-from glmkit.fitting.source import MemorySource
-from glmkit.inference.covariance import Covariance
-from glmkit.inference.model import Model
-from glmkit.inference.tails import critical
+from glmkit.families.likelihood import TwoPartFamily
+from glmkit.sources.source import MemorySource
 
 Columns = Callable[[Block], dict[Any, Floats]]
 

@@ -6,10 +6,10 @@ from contextlib import suppress
 
 import numpy as np
 
+from glmkit.core.model import Model
+from glmkit.core.solution import Restriction, Solution
 from glmkit.errors import ConvergenceError
-from glmkit.fitting.rescue import NoValidMeans
-from glmkit.fitting.solution import Restriction, Solution
-from glmkit.inference.model import Model
+from glmkit.solvers.rescue import NoValidMeans
 
 Drop = Callable[[float], float]  # twice the fall of the log-likelihood at a parameter's value
 

@@ -16,15 +16,15 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from glmkit.arrays import Floats, Integers, Mask
+from glmkit.core.covariance import Corner, Covariance, diagonal_matrix
+from glmkit.core.model import Model
+from glmkit.core.predictors import combined
 from glmkit.design.block import Block
 from glmkit.design.layout import Coding, Combination
 from glmkit.errors import DataError, GlmkitError, LimitError
-from glmkit.fitting.inverse import Inverse
-from glmkit.fitting.predictors import combined
-from glmkit.fitting.source import MemorySource, add
-from glmkit.inference.covariance import Corner, Covariance, diagonal_matrix
 from glmkit.inference.influence import leverage
-from glmkit.inference.model import Model
+from glmkit.linalg.inverse import Inverse
+from glmkit.sources.source import MemorySource, add
 
 MAX_SERIAL_COLUMNS = 2_000
 MAX_CLUSTER_CELLS = 200_000_000

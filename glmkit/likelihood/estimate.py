@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from glmkit.errors import ConvergenceError, GlmkitError
-from glmkit.fitting.inverse import Inverse
-from glmkit.fitting.newton import Ascent, exact_inverse
 from glmkit.likelihood.calling import Function, UserFunction, read_start
 from glmkit.likelihood.fit import MleFit
 from glmkit.likelihood.surface import Surface
+from glmkit.linalg.inverse import Inverse
+from glmkit.solvers.newton import Ascent, exact_inverse
 
 
 def mle(

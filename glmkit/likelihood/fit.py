@@ -10,17 +10,17 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats, Mask
+from glmkit.core.tails import chi2_tail, critical, two_sided
 from glmkit.errors import ConvergenceError, GlmkitError, one_of
-from glmkit.fitting.inverse import Inverse
-from glmkit.fitting.newton import Ascent, exact_inverse
 from glmkit.inference.hypotheses import read_hypothesis
 from glmkit.inference.profile import limits
-from glmkit.inference.tails import chi2_tail, critical, two_sided
 from glmkit.likelihood.surface import Surface
-from glmkit.models.intervals import limit_headings
-from glmkit.models.testing import KINDS
+from glmkit.linalg.inverse import Inverse
+from glmkit.methods.intervals import limit_headings
+from glmkit.methods.significance import KINDS
 from glmkit.report import Coefficients, LikelihoodSummary, LikelihoodText, Report
 from glmkit.report.results import HypothesisTest
+from glmkit.solvers.newton import Ascent, exact_inverse
 
 
 @dataclass(frozen=True, eq=False, repr=False)

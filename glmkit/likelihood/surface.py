@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from glmkit.arrays import Floats, Mask
-from glmkit.fitting.inverse import Inverse
-from glmkit.fitting.newton import Ascent, Point, maximise, uphill_inverse
 from glmkit.likelihood.calling import UserFunction
+from glmkit.linalg.inverse import Inverse
+from glmkit.solvers.newton import Ascent, Point, maximise, uphill_inverse
 
 
 @dataclass(frozen=True, eq=False)

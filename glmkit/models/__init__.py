@@ -1,1 +1,1 @@
-"""The fitters and the frozen fit classes."""
+"""One module or folder for each fitter."""

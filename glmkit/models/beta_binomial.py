@@ -6,12 +6,12 @@ from numpy.typing import ArrayLike
 
 from glmkit.errors import DataError
 from glmkit.families import LinkLike
-from glmkit.families.mixtures import BetaBinomialFamily
-from glmkit.fitting.mixture import MixtureProblem
-from glmkit.models.fit import Fit
-from glmkit.models.preparing import Contrasts, Functions, PerRow, set_up
-from glmkit.models.summarising import SummaryChoices
+from glmkit.families.likelihood import BetaBinomialFamily
+from glmkit.fit import Fit
+from glmkit.methods.summarising import SummaryChoices
+from glmkit.preparing import Contrasts, Functions, PerRow, set_up
 from glmkit.report import LikelihoodSummary, LikelihoodText, Parameter, Report
+from glmkit.solvers.likelihood_problem import MixtureProblem
 
 
 class BetaBinomialFit(Fit):

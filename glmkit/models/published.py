@@ -8,15 +8,15 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
+from glmkit.core.call import Echo, quoted
+from glmkit.core.model import Model
+from glmkit.core.solution import Solution
 from glmkit.design import design_from_names
 from glmkit.errors import GlmkitError
 from glmkit.families import FamilyLike, as_family, describe_family, gaussian
-from glmkit.fitting.inverse import Inverse
-from glmkit.fitting.solution import Solution
-from glmkit.inference.model import Model
-from glmkit.models.call import Echo, quoted
-from glmkit.models.fit import Fit
-from glmkit.models.preparing import Functions
+from glmkit.fit import Fit
+from glmkit.linalg.inverse import Inverse
+from glmkit.preparing import Functions
 from glmkit.report import FitText, Report
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats, Mask
-from glmkit.report.columns import LEGEND, has_stars, statistic_columns
 from glmkit.report.grid import Block, Column, Grid, labelled, named_vector
 from glmkit.report.numbers import Numbers, format_numbers, zap_small
+from glmkit.report.statistics import LEGEND, has_stars, statistic_columns
 from glmkit.report.tables import frozen
 
 DIGITS = 4

@@ -104,7 +104,7 @@ class Ratios(Table):
         >>> fit.ratios().plot().get_xscale()
         'log'
         """
-        from glmkit.report.figures import forest
+        from glmkit.plots.figures import forest
 
         frame = self.to_frame()
         effects = frame[~frame.index.str.endswith("(Intercept)")]

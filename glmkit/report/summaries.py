@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from glmkit.report.base import Printout, note_lines
-from glmkit.report.columns import LEGEND
 from glmkit.report.grid import Block
 from glmkit.report.numbers import (
     format_c,
@@ -30,6 +29,7 @@ from glmkit.report.parts import (
     deleted_lines,
     format_df,
 )
+from glmkit.report.statistics import LEGEND
 
 
 @dataclass(frozen=True)

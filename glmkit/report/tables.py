@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from glmkit.arrays import Floats
 from glmkit.report.base import Report, note_lines
-from glmkit.report.columns import LEGEND, has_stars, statistic_columns
 from glmkit.report.grid import Block, Column, labelled, visible
 from glmkit.report.numbers import Numbers, format_numbers, zap_small
+from glmkit.report.statistics import LEGEND, has_stars, statistic_columns
 
 Format: TypeAlias = Callable[[Floats], list[str]]
 

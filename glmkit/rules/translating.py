@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from glmkit.core.model import Model
 from glmkit.design import Design, Term, Variable, as_table
 from glmkit.design.rows import array_name
 from glmkit.errors import FormulaError, GlmkitError
@@ -17,8 +18,7 @@ from glmkit.formula.arguments import flag, matched
 from glmkit.formula.evaluate import Evaluator
 from glmkit.formula.nodes import Call, Chain, Node, Unary, variable_name
 from glmkit.formula.values import LOGICAL_LEVELS, Factor, Vector, numbers
-from glmkit.inference.model import Model
-from glmkit.inference.survey import row_columns
+from glmkit.inference.typical_values import row_columns
 from glmkit.rules.expressions import FUNCTIONS
 from glmkit.rules.predictor import Predictor
 

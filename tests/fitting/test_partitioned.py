@@ -15,7 +15,7 @@ from made import DATA, KINDS, fit_of
 from numpy.testing import assert_allclose
 
 from glmkit import DataError, GlmkitError, anova, glm, lm, load
-from glmkit.fitting import partitioned, stream
+from glmkit.sources import partitioned, stream
 
 # Sorted, so that each level of g is missing from most partitions.
 ROWS = DATA.sort_values("g").reset_index(drop=True)

@@ -2,7 +2,7 @@ import pytest
 from formula_answers import ANSWERS
 
 from glmkit.errors import FormulaError
-from glmkit.formula.model import formula_terms, read_formula, update_formula, with_dot
+from glmkit.formula.formulas import formula_terms, read_formula, update_formula, with_dot
 
 
 @pytest.mark.parametrize(("old", "change", "new"), ANSWERS["updates"])

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from glmkit.errors import FormulaError, GlmkitError, LimitError
-from glmkit.formula.model import read_formula
+from glmkit.formula.formulas import read_formula
 from glmkit.formula.nodes import Name, Number, String
 from glmkit.formula.parser import parse
 

@@ -1,7 +1,7 @@
 import pytest
 
 from glmkit.errors import FormulaError, LimitError
-from glmkit.formula.model import read_formula
+from glmkit.formula.formulas import read_formula
 
 
 def total(count, form="x{}"):

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from glmkit import GlmkitError, glm, lm
-from glmkit.inference.smoothing import lowess
-from glmkit.models.plotting import PLOTS
+from glmkit.methods.plotting import PLOTS
+from glmkit.plots.reductions import lowess
 
 
 @pytest.fixture(autouse=True)

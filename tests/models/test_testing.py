@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from glmkit import GlmkitError, anova, compare, glm, glm_betabin, glm_nb, lm, zeroinfl
-from glmkit.fitting import progress
 from glmkit.inference.adjustments import range_tail
+from glmkit.sources import progress
 
 FIT = glm("count ~ x + g + I(z - 1) + x:h", DATA, family="poisson")
 

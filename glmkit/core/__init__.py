@@ -1,0 +1,1 @@
+"""The contract: all that shared code knows of a model."""

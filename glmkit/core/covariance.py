@@ -1,0 +1,161 @@
+"""The covariance of the coefficients, in the forms that tests and intervals need."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from glmkit.arrays import Floats, Integers
+from glmkit.core.model import Model
+from glmkit.core.tails import two_sided
+from glmkit.design.block import Block
+from glmkit.design.layout import Coding, Layout
+from glmkit.errors import LimitError
+from glmkit.linalg.inverse import Inverse
+
+MAX_SQUARE = 10_000  # rows of a dense covariance matrix
+
+Corner = tuple[tuple[float, sparse.csr_array], ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """A covariance V of the parameters, with zeros where a coefficient is aliased.
+
+    The model's own is `scale * inverse`. With R for `inverse.root`, a sandwich is R H' + H R'
+    plus, for an absorbed factor, the sum of w A'A over `corner`. Neither needs a dense square.
+    """
+
+    inverse: Inverse
+    df: float  # of the t distribution that goes with it; infinite for z
+    scale: float = 1.0
+    half: Floats | None = None  # H
+    corner: Corner = ()
+    label: str | None = None  # says how it was estimated; None for the model's own
+
+    @classmethod
+    def of(cls, model: Model, dispersion: float | None = None) -> "Covariance":
+        """Give a model's own. As in R, a dispersion that is given counts as known."""
+        if dispersion is None:
+            return cls(model.solution.inverse, model.df_test, model.dispersion)
+        return cls(model.solution.inverse, math.inf, dispersion)
+
+    @cached_property
+    def factors(self) -> tuple[Floats, Floats, Corner]:
+        """R, H and the corner, for any covariance."""
+        root, extra = self.inverse.root, self.inverse.extra
+        if self.half is not None:
+            return root, self.half, self.corner
+        corner = () if extra is None else ((self.scale, diagonal_matrix(np.sqrt(extra))),)
+        return root, root * (self.scale / 2), corner
+
+    def diagonal(self) -> Floats:
+        """Give the variances."""
+        if self.half is None:
+            return self.scale * self.inverse.diagonal()
+        return self.variances(diagonal_matrix(np.ones(len(self.half))))
+
+    def variances(self, rows: Coding) -> Floats:
+        """Give the diagonal of L V L'. L may leave out the last parameter, and may be sparse."""
+        root, half, corner = self.factors
+        width = rows.shape[1]
+        result: Floats = 2 * np.einsum("ij,ij->i", rows @ root[:width], rows @ half[:width])
+        for weight, part in corner:
+            result += weight * (sparse.csr_array(rows) @ part.T).power(2).sum(axis=1)
+        return result
+
+    def between(self, rows: Coding) -> Floats:
+        """Give L V L'."""
+        root, half, corner = self.factors
+        count, width = rows.shape
+        if count > MAX_SQUARE:
+            raise LimitError(
+                f"This needs a covariance matrix of {count:,} rows, and the limit is "
+                f"{MAX_SQUARE:,}. Use the standard errors, or a likelihood-ratio test."
+            )
+        result: Floats = (rows @ root[:width]) @ (rows @ half[:width]).T
+        result = result + result.T
+        for weight, part in corner:
+            product = sparse.csr_array(rows) @ part.T
+            result += weight * (product @ product.T).toarray()
+        return result
+
+    def matrix(self, columns: Integers) -> Floats:
+        """Give the square part for some columns."""
+        return self.between(selection(columns, len(self.inverse.root)))
+
+    def wald(self, rows: Coding, gap: Floats) -> float:
+        """Give gap' (L V L')^-1 gap, or NaN if L V L' is singular."""
+        if not len(gap):
+            return 0.0
+        with np.errstate(all="ignore"):
+            size = np.sqrt(self.variances(rows))
+            if not (np.isfinite(gap).all() and (size > 0).all()):
+                return math.nan
+            if self.half is None and self.inverse.extra is None:  # a root keeps twice the digits
+                root = rows @ self.inverse.root[: rows.shape[1]] * math.sqrt(self.scale)
+                scores, _, rank, _ = np.linalg.lstsq(root / size[:, None], gap / size, rcond=1e-13)
+                return float(scores @ scores) if rank == len(gap) else math.nan
+            values, axes = np.linalg.eigh(self.between(rows) / np.outer(size, size))
+            return (
+                float(((gap / size) @ axes) ** 2 @ (1 / values)) if values[0] > 1e-12 else math.nan
+            )
+
+    def quadratic(self, layout: Layout) -> Callable[[Block], Floats]:
+        """Make the function that gives x'Vx for each row x of a block."""
+        if self.half is None:
+            unscaled, scale = self.inverse.quadratic(layout), self.scale
+            return lambda block: scale * unscaled(block)
+        width, rank = layout.width, self.half.shape[1]
+        root = layout.expand(self.inverse.root[:width])
+        half = layout.expand(self.half[:width])
+        squares = (weight * part.power(2).sum(axis=0) for weight, part in self.corner)
+        levels = layout.expand(np.sum([np.zeros(width), *squares], axis=0))
+
+        def of(block: Block) -> Floats:
+            parts = (
+                np.einsum("ij,ij->i", p.times(root), p.times(half)) for p in block.pieces(rank)
+            )
+            # A row is in one level, so only the corner's diagonal counts.
+            return np.asarray(2 * np.concatenate(list(parts)) + block.times(levels))
+
+        return of
+
+
+def diagonal_matrix(values: Floats) -> sparse.csr_array:
+    return sparse.csr_array(sparse.diags_array(values))
+
+
+def selection(columns: Integers, width: int) -> Coding:
+    """Give the rows of the identity matrix that pick these columns."""
+    count = len(columns)
+    if count * width < 10_000:
+        return (columns[:, None] == np.arange(width)).astype(float)
+    return sparse.csr_array((np.ones(count), columns, np.arange(count + 1)), (count, width))
+
+
+class WaldTable(NamedTuple):
+    """Each coefficient against zero. NaN where a coefficient is aliased or infinite."""
+
+    estimate: Floats
+    se: Floats
+    statistic: Floats
+    p: Floats
+
+
+def standard_errors(model: Model, covariance: Covariance) -> Floats:
+    """Give the standard errors, with NaN for aliased and infinite coefficients."""
+    variances = covariance.diagonal()[: len(model.solution.coef)]
+    return np.sqrt(np.where(model.solution.regular & (variances >= 0), variances, np.nan))
+
+
+def wald_table(model: Model, covariance: Covariance) -> WaldTable:
+    """Test each coefficient against zero."""
+    estimate, se = model.solution.estimates, standard_errors(model, covariance)
+    with np.errstate(all="ignore"):
+        statistic = estimate / se
+    return WaldTable(estimate, se, statistic, two_sided(statistic, covariance.df))

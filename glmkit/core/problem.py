@@ -1,0 +1,116 @@
+"""A likelihood on some rows: what tests, profiles and residuals need, whatever the model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from glmkit.arrays import Floats, Mask
+from glmkit.core.solution import Restriction, Solution
+from glmkit.design.block import Block
+from glmkit.errors import DataError
+from glmkit.linalg.inverse import Inverse
+from glmkit.sources.source import Source
+
+_WARM_START = 300  # held coefficients; for more, the guess costs more than it saves
+
+
+class Counts(NamedTuple):
+    """The size of the data, with frequencies counted."""
+
+    observations: float  # with a positive weight
+    weight: float
+
+
+@dataclass(frozen=True, eq=False)
+class Problem(ABC):
+    """Rows and a model for them. Sub-models are restrictions of it, on the same blocks."""
+
+    source: Source
+
+    @abstractmethod
+    def solve(
+        self, restriction: Restriction | None = None, start: Floats | None = None
+    ) -> Solution:
+        """Find the maximum. `start` is a hint: a bad one does no harm."""
+
+    @abstractmethod
+    def loglik(self, solution: Solution) -> float:
+        """Give the log-likelihood, or NaN if there is none."""
+
+    @abstractmethod
+    def score_statistic(self, restricted: Solution, free: Mask) -> float:
+        """Give Rao's statistic, at unit dispersion, for freeing these columns."""
+
+    @abstractmethod
+    def residuals(self, solution: Solution, kind: str) -> Callable[[Block], Floats]:
+        """Make the function that gives a block's residuals, each for one copy of its row."""
+
+    @abstractmethod
+    def null_deviance(self, solution: Solution, intercept: bool) -> float:
+        """Give the deviance with the offset, and the intercept if there is one, alone."""
+
+    @abstractmethod
+    def scores(self, solution: Solution) -> Callable[[Block], Sequence[Floats]]:
+        """Make the function that gives each row's score in each of the model's `Predictors`."""
+
+    @property
+    def has_several_maxima(self) -> bool:
+        """Whether a sub-model's best maximum often lies far from its parent's."""
+        return False
+
+    def information(self, solution: Solution) -> Inverse:
+        """Give the inverse of the unpenalised information, for hat values and sandwiches."""
+        return solution.inverse
+
+    def for_profile(self, solution: Solution) -> "Problem":
+        """Give the problem whose profile gives confidence intervals."""
+        return self
+
+    def refit(self, parent: Solution, restriction: Restriction) -> Solution:
+        """Fit a sub-model, starting from where the parent's covariance says that it lies."""
+        return self.solve(restriction, nearby(parent, restriction))
+
+    @cached_property
+    def counts(self) -> Counts:
+        """The number of observations and their total weight."""
+
+        def of(block: Block) -> tuple[float, float]:
+            if block.weights is None:
+                return len(block), len(block)
+            return float(block.copies.sum()), float(block.weights.sum())
+
+        return Counts(*self.source.sum(of))
+
+    def require_rows(self) -> None:
+        """Refuse rows that all have no weight."""
+        if not self.counts.observations:
+            raise DataError(
+                "Every row has zero weight or no trials, so there is nothing to fit. "
+                "Check weights= and the response."
+            )
+
+    def everything(self) -> Restriction:
+        """Give the restriction that holds nothing."""
+        return Restriction.to(np.ones(self.source.layout.width, bool))
+
+
+def nearby(parent: Solution, restriction: Restriction) -> Floats | None:
+    """Guess a sub-model's coefficients by taking the parent's log-likelihood to be quadratic."""
+    held = np.flatnonzero(parent.kept & ~restriction.free)
+    irregular = parent.limit is not None or parent.on_boundary or not parent.inverse.accurate
+    if irregular or len(held) > _WARM_START or restriction.directions is not None:
+        return None
+    gap = np.zeros(len(parent.inverse.root))
+    change = (restriction.values - parent.coef)[held]
+    gap[held] = np.linalg.lstsq(*_balanced(parent.inverse.matrix(held), change), rcond=None)[0]
+    gap[held] /= np.sqrt(parent.inverse.diagonal()[held]).clip(1e-150)
+    return parent.coef + parent.inverse.solve(gap)[: len(parent.coef)]
+
+
+def _balanced(matrix: Floats, vector: Floats) -> tuple[Floats, Floats]:
+    scale = np.sqrt(matrix.diagonal()).clip(1e-150)
+    return matrix / np.outer(scale, scale), vector / scale

@@ -1,0 +1,1 @@
+"""Frames of any library, and their dtypes."""

@@ -1,1 +1,0 @@
-"""Sources of rows, linear algebra and the loops that maximise a likelihood."""

@@ -1,0 +1,1 @@
+"""X'WX, its factorisation and its rank."""

@@ -1,0 +1,1 @@
+"""What each plot shows, and drawing it. matplotlib is imported only when a plot is made."""

@@ -1,0 +1,1 @@
+"""The loops that maximise a likelihood: IRLS, Newton's method, barriers and separation."""

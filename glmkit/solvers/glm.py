@@ -1,0 +1,180 @@
+"""The generalized linear model as a problem."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from glmkit.arrays import Floats, Mask
+from glmkit.core.problem import Problem
+from glmkit.core.solution import Restriction, Solution
+from glmkit.design.block import Block
+from glmkit.design.layout import INTERCEPT_ONLY
+from glmkit.errors import one_of
+from glmkit.families import Family, Working
+from glmkit.linalg.rank import find_rank
+from glmkit.solvers.maximum import fit_glm
+from glmkit.solvers.rescue import NoValidMeans
+from glmkit.solvers.separation import FAR, at_infinity
+from glmkit.solvers.task import RowRule, Task, take_sums, weights_of
+from glmkit.sources.source import Source
+
+RESIDUALS = ("deviance", "pearson", "working", "response")
+
+
+@dataclass(frozen=True, eq=False)
+class GlmProblem(Problem):
+    """A family on some rows. `lm` is the Gaussian family."""
+
+    family: Family
+
+    def solve(
+        self, restriction: Restriction | None = None, start: Floats | None = None
+    ) -> Solution:
+        restriction = restriction or self.everything()
+        free = restriction.free
+        held = restriction.values
+        directions = restriction.directions
+        if directions is None:
+            return self.maximise(Task(self.source, self.family, free, held), start)
+        count = directions.shape[1]
+        combination = self.source.layout.expand(directions)
+        source = extended(self.source, count, lambda block: block.times(combination).T)
+        free = np.append(free, np.ones(count, bool))
+        held = np.append(held, np.zeros(count))
+        return self.maximise(Task(source, self.family, free, held), None).folded(directions)
+
+    def maximise(self, task: Task, start: Floats | None) -> Solution:
+        """Fit one task. Models that estimate more than coefficients replace this step."""
+        return fit_glm(task, start)
+
+    def null_deviance(self, solution: Solution, intercept: bool) -> float:
+        source = self.source.map(lambda block: block.bare(block.offset), INTERCEPT_ONLY)
+        task = Task(source, solution.family, np.array([intercept]), np.zeros(1))
+        plain = intercept and not solution.family.clips_deviance
+        if (
+            plain
+            and not source.sum(lambda block: block.offset is not None)
+            and task.typical.is_mean
+        ):
+            return task.typical.deviance if task.typical.deviance > task.typical.noise else 0.0
+        try:
+            return fit_glm(task).deviance
+        except NoValidMeans:
+            return math.inf
+
+    def loglik(self, solution: Solution) -> float:
+        law = solution.family.distribution
+        if law is None:
+            return math.nan
+        dispersion = law.likelihood_dispersion(solution.deviance, *self.counts)
+        if dispersion == 0:
+            return math.inf
+        if solution.family.takes_proportions:
+            return self._binomial_loglik(solution)
+
+        def saturated(block: Block) -> float:
+            rows = block if block.idle is None else block.take(np.flatnonzero(block.prior))
+            return float(rows.copies @ law.saturated(rows.y, rows.prior, dispersion))
+
+        return self.source.sum(saturated) - solution.deviance / (2 * dispersion)
+
+    def _binomial_loglik(self, solution: Solution) -> float:
+        """As in R, trials and events are rounded, and weights beside cbind() repeat a row."""
+        family, law = solution.family, solution.family.distribution
+        assert law is not None
+        predictor = self.predictor(solution)
+
+        def of(block: Block) -> float:
+            if block.weights is None and not block.y.dot(1 - block.y):
+                return -family.deviance(predictor(block), block.y, None) / 2
+            size, repeats = block.sizes, block.repeats
+            trials = np.rint(size)
+            y = np.divide(np.rint(size * block.y), trials, trials * 0, where=trials > 0)
+            deviance = family.deviance(predictor(block), y, repeats * trials)
+            return float(repeats @ law.saturated(y, trials, 1.0)) - deviance / 2
+
+        return self.source.sum(of)
+
+    def predictor(self, solution: Solution, behind: bool = False) -> Callable[[Block], Floats]:
+        """Make the function that gives a block's linear predictor for sums over the fit's rows.
+
+        It is infinite in separated rows and merely valid in rows of zero weight.
+        """
+        coef = solution.previous if behind and solution.previous is not None else solution.coef
+        task = Task(self.source, solution.family, solution.kept, coef)
+        finite = task.predictor(coef, not solution.inverse.accurate)
+        limit = solution.limit
+        direction = None if limit is None else self.source.layout.expand(limit.direction)
+
+        def of(block: Block) -> Floats:
+            eta = np.asarray(finite(block), float)
+            return eta if direction is None else at_infinity(eta, block, direction)
+
+        return of
+
+    def working(self, solution: Solution) -> RowRule:
+        """Make the rule that gives each row's working weight and score, frequencies included.
+
+        The weights are those that the covariance used, so hat values add up to the rank.
+        Separated and idle rows get zeros.
+        """
+        family = solution.family
+        now, before = self.predictor(solution), self.predictor(solution, behind=True)
+        stale = solution.previous is not None and not family.has_constant_weights
+
+        def rule(block: Block) -> Working:
+            eta = now(block)
+            means = family.link.means(eta)
+            weight = family.weight(
+                family.link.means(before(block)) if stale else means, block.weights
+            )
+            score = (block.y - means.mu) / means.slope  # the working residual
+            score *= weight
+            if solution.limit is not None:
+                weight, score = (np.where(np.abs(eta) < FAR, v, 0.0) for v in (weight, score))
+            return Working(0.0, weight, score)
+
+        return rule
+
+    def scores(self, solution: Solution) -> Callable[[Block], Sequence[Floats]]:
+        rule = self.working(solution)
+        return lambda block: [rule(block).score]
+
+    def score_statistic(self, restricted: Solution, free: Mask) -> float:
+        rule = self.working(restricted)
+        with self.source.working(), np.errstate(all="ignore"):
+            sums = take_sums(self.source, rule)
+            assert sums.gram is not None
+            inverse = find_rank(sums.gram, free, self.source, weights_of(rule), sums.weight).inverse
+            return float(sums.score @ inverse.solve(sums.score))
+
+    def residuals(self, solution: Solution, kind: str) -> Callable[[Block], Floats]:
+        kind = one_of("type", kind, RESIDUALS)
+        family, fitted = solution.family, self.predictor(solution)
+        anywhere = solution.predictor(self.source.layout)
+
+        def of(block: Block) -> Floats:
+            eta = fitted(block)
+            if block.idle is not None and kind in ("working", "response"):
+                eta[block.idle] = anywhere(block)[block.idle]
+            means = family.link.means(eta)
+            residual, half = family.variance.misfit(block.y, means)
+            if kind == "working":
+                return residual / means.slope
+            if solution.limit is not None:
+                residual[(np.abs(eta) == FAR) & (np.abs(residual) < 1e-30)] = 0
+            if kind == "deviance":
+                return np.asarray(np.sign(residual) * np.sqrt(2 * half.clip(0) * block.prior))
+            if kind == "pearson":
+                return residual * np.sqrt(block.prior / family.variance.value(means))
+            return residual
+
+        return of
+
+
+def extended(source: Source, count: int, columns: Callable[[Block], Floats]) -> Source:
+    """Give the source with `count` more columns at the end, computed from each block."""
+    layout = source.layout.extended(count)
+    return source.map(lambda block: block.extended(layout, columns(block)), layout)

@@ -1,0 +1,233 @@
+"""Iteratively reweighted least squares, along R's path.
+
+R's printed digits depend on where it starts and stops, and on its covariance being one step
+behind its coefficients. This loop does the same, and gives up at the first step that is invalid
+or raises the deviance; `rescue` takes over from there.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from glmkit.arrays import Floats
+from glmkit.design.block import Block
+from glmkit.families import Working
+from glmkit.linalg.inverse import Inverse, invert
+from glmkit.linalg.rank import Rank, find_rank, mixture
+from glmkit.solvers.task import RowRule, Sums, Task, refuse_overflow, take_sums, weights_of
+
+TOLERANCE = 1e-8
+MAX_ITERATIONS = 25
+_STEADY = 4  # iterations
+
+
+class Closing(NamedTuple):
+    """What the last pass finds."""
+
+    deviance: float
+    pearson: float = math.nan
+    escaping: int = 0  # rows that are still on their way to an infinite predictor
+    creeping: int = 0  # rows that are still on their way to the edge of the valid means
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Where an attempt at the maximum ended."""
+
+    rank: Rank
+    coef: Floats | None  # the last valid ones, if there were any
+    previous: Floats | None
+    inverse: Inverse
+    iterations: int
+    closing: Closing | None = None  # None unless it converged
+    on_boundary: bool = False
+
+
+def irls(
+    task: Task,
+    start: Floats | None = None,
+    downhill: bool = True,
+    gives_up: Callable[[Run], bool] | None = None,
+) -> Run:
+    """Fit from R's starting means, or from the given coefficients.
+
+    Without `downhill` it goes on, as R does, after a step that raises the deviance. If the
+    gains shrink only by a steady factor, as on the way to infinity, `gives_up` is asked once.
+    """
+    family, source = task.family, task.source
+    coef, sums, rank = begin(task, start)
+    inverse, precise = rank.inverse, not rank.inverse.accurate
+    if family.is_linear:
+        return _least_squares(task, task.held if coef is None else coef, sums, rank)
+
+    expected, steady = math.inf, 0
+    for iteration in range(1, MAX_ITERATIONS + 1):
+        step = inverse.solve(sums.score)
+        previous, before = coef, sums.deviance
+        coef = (task.held if previous is None else previous) + step
+        last = expected  # the fall in the deviance that a step should give
+        expected = math.inf if previous is None else float(step @ sums.score)
+        steady = steady + 1 if 0.3 * last < expected < 0.45 * last else 0
+        if gives_up is not None and steady >= _STEADY and expected < 0.1 * before:
+            if gives_up(run := Run(rank, coef, previous, inverse, iteration)):
+                return run
+            gives_up = None
+        enough = TOLERANCE * (abs(before) + task.floor(abs(before)))
+
+        closing = None
+        if expected < 2 * enough:  # this should be the last pass, which needs no X'WX
+            closing = close(task, coef, previous, precise)
+        if closing is None or not abs(closing.deviance - before) < enough:
+            rule = task.scoring(coef, precise)
+            sums = take_sums(source, rule, gram=not family.has_constant_weights)
+        after = sums.deviance if closing is None else closing.deviance
+        rose = previous is not None and after > before
+
+        if abs(after - before) < enough and (previous is None or expected < 1e3 * enough):
+            if previous is not None or sums.score @ inverse.solve(sums.score) < enough:
+                closing = closing or close(task, coef, previous, precise)
+                return Run(rank, coef, previous, inverse, iteration, closing)
+        elif not math.isfinite(after + sums.score.sum()) or (downhill and rose):
+            return Run(rank, previous, None, inverse, iteration)
+        if sums.gram is not None:
+            inverse = invert(sums.gram, rank.kept, source, weights_of(rule))
+    return Run(rank, coef, None, inverse, MAX_ITERATIONS)
+
+
+def begin(task: Task, start: Floats | None) -> tuple[Floats | None, Sums, Rank]:
+    """Take the first pass, and settle which columns are aliased."""
+    if start is not None:
+        start = np.where(task.free, start, task.held)
+        begun = _first_pass(task, task.scoring(start))
+        # Weights far from the data's can make columns look dependent that are not.
+        if begun and begun[1].null is None and begun[1].inverse.accurate:
+            return start, *begun
+    begun = _first_pass(task, _from_means(task, None))
+    begun = begun or _first_pass(task, _from_means(task, task.typical.predictor))
+    if not begun:
+        raise refuse_overflow()
+    return None, *begun
+
+
+def _first_pass(task: Task, rule: RowRule) -> tuple[Sums, Rank] | None:
+    sums = take_sums(task.source, rule)
+    assert sums.gram is not None
+    if not math.isfinite(sums.deviance + sums.score.sum() + sums.gram.matrix.trace()):
+        return None
+    rank = find_rank(sums.gram, task.free, task.source, weights_of(rule), sums.weight)
+    if (
+        faint := task.free & (rank.sizes < 1e-140)
+    ).any():  # all zero, or did the squares underflow?
+        probe = task.source.layout.expand(faint * mixture(len(faint)))
+        if task.source.sum(lambda block: np.count_nonzero(block.times(probe) * block.copies)):
+            return None
+    return sums, rank
+
+
+def _from_means(task: Task, constant: float | None) -> RowRule:
+    """Make the rule for the first step, from the family's starting means or from a constant."""
+    family = task.family
+    held = task.predictor(task.held) if task.held.any() else None
+
+    def rule(block: Block) -> Working:
+        if constant is None:
+            prior = 1.0 if block.weights is None else block.prior
+            eta = np.asarray(family.link.link(family.start(block.y, prior)), float)
+        else:
+            eta = np.full(len(block), constant)
+        if block.idle is not None:
+            eta = np.where(block.prior > 0, eta, family.safe_predictor)
+        deviance, weight, score = family.working(eta, block.y, block.weights)
+        offset = block.offset if held is None else held(block)
+        score += weight * (eta if offset is None else eta - offset)
+        return Working(deviance, weight, score)
+
+    return rule
+
+
+def _least_squares(task: Task, coef: Floats, sums: Sums, rank: Rank) -> Run:
+    """Solve once, then correct the rounding error from the residuals."""
+    inverse = rank.inverse
+    precise = task.source.is_small or not inverse.accurate
+    coef = coef + inverse.solve(sums.score)
+    for _ in range(1 if inverse.accurate else 4):
+        sums = take_sums(task.source, task.scoring(coef, precise), gram=False)
+        step = inverse.solve(sums.score)
+        coef = coef + step
+    squares = max(sums.deviance - float(step @ sums.score), 0.0)
+    if not math.isfinite(squares):
+        raise refuse_overflow()
+    iterations = 1 if squares < 0.1 * TOLERANCE else 2  # as R counts them
+    return Run(rank, coef, None, inverse, iterations, Closing(squares, squares))
+
+
+def close(task: Task, coef: Floats, previous: Floats | None, precise: bool) -> Closing:
+    """Take the last pass: the deviance, the dispersion, and whether the last step was settling."""
+    family = task.family
+    predictor = task.predictor(coef, precise)
+    watch = family.is_bounded or family.allows_zero or not family.has_constant_weights
+    step = task.source.layout.expand(coef - previous) if previous is not None and watch else None
+
+    def of(block: Block) -> Closing:
+        eta, y, weights = predictor(block), block.y, block.weights
+        moved = None if step is None else block.times(step)
+        if moved is not None and block.idle is not None:
+            moved[block.idle] = 0
+        if family.fixed_dispersion:
+            result = Closing(family.deviance(eta, y, weights))
+        else:
+            now = family.working(eta, y, weights)
+            weight = now.weight
+            if moved is not None and not family.has_constant_weights:
+                weight = family.working(eta - moved, y, weights).weight
+            residual = np.divide(now.score, now.weight, np.zeros(len(y)), where=now.weight > 0)
+            result = Closing(now.deviance, float((weight * residual).dot(residual)))
+        if moved is None:
+            return result
+        return result._replace(
+            escaping=_escaping(task, block, eta, moved), creeping=_creeping(task, eta, moved)
+        )
+
+    return task.source.sum(of)
+
+
+def _escaping(task: Task, block: Block, eta: Floats, moved: Floats) -> int:
+    """Count rows that the last step moved by half their working residual, towards infinity.
+
+    With none, the step's own residuals prove that the data are not separated: they are
+    orthogonal to the columns and have the signs that any separating direction must have.
+    """
+    rows = np.flatnonzero(np.abs(moved) > 1e-3)
+    if not rows.size:
+        return 0
+    y, moved = block.y[rows], moved[rows]
+    _, weight, score = task.family.working(eta[rows] - moved, y, None)
+    side = task.family.escape(y)
+    return int(np.count_nonzero(side * moved * weight > 0.5 * np.abs(score)))
+
+
+def _creeping(task: Task, eta: Floats, moved: Floats) -> int:
+    if not task.family.is_bounded:
+        return 0
+    low, high = task.family.bounds
+    return int(np.count_nonzero(np.abs(moved) > 0.005 * np.minimum(eta - low, high - eta)))
+
+
+def settled(task: Task, run: Run, coef: Floats, iterations: int, on_boundary: bool) -> Run:
+    """Give the run that ends at a maximum found some other way."""
+    precise = not run.rank.inverse.accurate
+    rule = task.scoring(coef, precise)
+    gram = take_sums(task.source, rule).gram
+    assert gram is not None
+    return replace(
+        run,
+        coef=coef,
+        previous=None,
+        inverse=invert(gram, run.rank.kept, task.source, weights_of(rule)),
+        iterations=run.iterations + iterations,
+        closing=close(task, coef, None, precise),
+        on_boundary=on_boundary,
+    )

@@ -1,0 +1,150 @@
+"""Coefficients of a mixture model whose likelihood is highest at infinity.
+
+Newton's method walks such rows out until nothing is left to gain. A direction that moves only
+those rows, outwards, and loses nothing when it is followed to the end, is the way to the supremum.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from glmkit.arrays import Floats, Mask
+from glmkit.core.solution import NONZERO, Limit
+from glmkit.design.block import Block
+from glmkit.families import Working
+from glmkit.families.likelihood import TwoPartFamily
+from glmkit.linalg.rank import Rank, find_rank, mixture
+from glmkit.solvers.cone import Cone
+from glmkit.solvers.likelihood import Likelihood, weighted
+from glmkit.solvers.separation import limit_signs
+from glmkit.solvers.task import take_sums, weights_of
+from glmkit.sources.source import Source
+
+Rows = Callable[[Block], Mask]
+
+
+def rank_of(source: Source, free: Mask, rows: Rows) -> Rank:
+    """Find the columns that some of the rows can tell apart."""
+
+    def rule(block: Block) -> Working:
+        chosen = rows(block).astype(float)
+        return Working(0.0, chosen, chosen)
+
+    sums = take_sums(source, rule)
+    assert sums.gram is not None
+    return find_rank(sums.gram, free, source, weights_of(rule), sums.weight)
+
+
+def informs(likelihood: Likelihood, part: int) -> Rows:
+    """Mark the rows that say anything about a part. Zeros say nothing of a hurdle's counts."""
+    family = likelihood.family
+    if isinstance(family, TwoPartFamily) and family.hurdle and part == 0:
+        return lambda block: (block.copies > 0) & (block.y > 0)
+    return lambda block: block.copies > 0
+
+
+def find_limit(likelihood: Likelihood, parameters: Floats, value: float) -> Limit | None:
+    """Describe the supremum, if the parameters that give this value are on their way to it."""
+    search = _Search(likelihood, parameters, value, np.zeros(len(likelihood.free)))
+    parts = range(len(likelihood.parts))
+    rays = [found for part in reversed(parts) if (found := search.rays(part)) is not None]
+    if not rays:
+        return None
+    source, free = likelihood.source, likelihood.free
+    ranks = [rank_of(source, free & likelihood.parts[p], search.open_rows(p)) for p in parts]
+    nulls = [rank.null for rank in ranks if rank.null is not None]
+    if not nulls:
+        return None
+    null, every = (sparse.csc_array(sparse.hstack(each, format="csc")) for each in (nulls, rays))
+    sizes = rank_of(source, free & False, lambda block: block.copies > 0).sizes
+    null = sparse.csc_array(null / abs(null * sizes[:, None]).max(axis=0).toarray().ravel())
+    moves = search.moves()
+    rows = source.sum(lambda block: float(block.copies @ np.any(moves(block), axis=0)))
+    finite = np.any([rank.kept for rank in ranks], axis=0)
+    probe = null @ mixture(null.shape[1])
+    return Limit(limit_signs(null, every, sizes), search.direction, every, probe, finite, rows)
+
+
+@dataclass(eq=False)
+class _Search:
+    likelihood: Likelihood
+    parameters: Floats
+    value: float
+    direction: Floats  # what has been found so far
+
+    def moves(self, more: Floats | float = 0.0) -> Callable[[Block], list[Floats]]:
+        """Make the function that gives, for each part, the way that each row goes, or 0."""
+        layout, direction = self.likelihood.source.layout, self.direction + more
+        parts = [layout.expand(direction * part) for part in self.likelihood.parts]
+
+        def of(block: Block) -> list[Floats]:
+            return [np.sign(move) * (np.abs(move) > NONZERO) for move in map(block.times, parts)]
+
+        return of
+
+    def open_rows(self, part: int) -> Rows:
+        """Mark the rows that still say something about a part."""
+        family = self.likelihood.family
+        moves = self.moves()
+        own = informs(self.likelihood, part)
+        inflated = isinstance(family, TwoPartFamily) and not family.hurdle
+
+        def of(block: Block) -> Mask:
+            moved = moves(block)
+            rows = own(block) & (moved[part] == 0)
+            # Where one part makes a zero certain, the other no longer matters.
+            return np.asarray(rows & (moved[0] >= 0) & (moved[1] <= 0) if inflated else rows)
+
+        return of
+
+    def rays(self, part: int) -> sparse.csc_array | None:
+        """Look for a way to infinity in one part, among the far rows and then the farthest."""
+        likelihood, source = self.likelihood, self.likelihood.source
+        free, rows = likelihood.free & likelihood.parts[part], self.open_rows(part)
+        guess = self.parameters[: len(free)] * free
+        for nearness in (1e-4, 1e-7):
+            sides = self._sides(part, rows, nearness)
+            if not source.sum(lambda block, sides=sides: np.count_nonzero(sides(block))):  # type: ignore[misc]
+                return None
+            others = rank_of(source, free, lambda b, sides=sides: rows(b) & (sides(b) == 0))  # type: ignore[misc]
+            if others.null is None:
+                return None
+            cone = Cone(source, sides, others.null, rank_of(source, free, rows).sizes, guess)
+            direction = cone.interior()
+            if direction is not None and self._loses_nothing(direction):
+                self.direction = self.direction + direction
+                return cone.rays(direction)
+        return None
+
+    def _sides(self, part: int, rows: Rows, nearness: float) -> Callable[[Block], Floats]:
+        family = self.likelihood.family_at(self.parameters)
+        etas = self.likelihood.etas(self.parameters)
+        link = family.zero_link if isinstance(family, TwoPartFamily) and part else family.link
+        # As a truncated count's theta vanishes its mean does too, and only their ratio matters.
+        unit = (
+            min(family.shape, 1)
+            if isinstance(family, TwoPartFamily) and family.hurdle and not part
+            else 1
+        )
+        low, high = np.isinf(link.link(np.array([0.0, 1.0])))
+
+        def of(block: Block) -> Floats:
+            means = link.means(etas(block)[part])
+            up = high & (means.rest < nearness)
+            down = low & (means.mu < nearness * unit)
+            return np.asarray((up * 1.0 - down) * rows(block))
+
+        return of
+
+    def _loses_nothing(self, direction: Floats) -> bool:
+        likelihood, moves = self.likelihood, self.moves(direction)
+        family = likelihood.family_at(self.parameters)
+        etas = likelihood.etas(self.parameters)
+
+        def of(block: Block) -> float:
+            far = [eta + 20 * move for eta, move in zip(etas(block), moves(block), strict=True)]
+            return float(weighted(block, family, far).value.sum())
+
+        return likelihood.source.sum(of) > self.value - 1e-7 - 1e-13 * abs(self.value)

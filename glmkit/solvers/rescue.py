@@ -1,0 +1,224 @@
+"""Reaching the maximum when R's path does not: Newton steps that never raise the deviance.
+
+Where the link allows invalid means, a logarithmic barrier keeps the path inside, and is then
+weakened until the path reaches the boundary or an interior maximum.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from glmkit.arrays import Floats
+from glmkit.design.block import Block
+from glmkit.errors import ConvergenceError
+from glmkit.families import Working
+from glmkit.linalg.gram import Gram
+from glmkit.linalg.inverse import Inverse, by_cholesky, eliminate, invert
+from glmkit.solvers.irls import Run, irls, settled
+from glmkit.solvers.newton import Ascent, Point, maximise
+from glmkit.solvers.starts import may_be_local, scattered_starts
+from glmkit.solvers.task import RowRule, Task, take_sums, weights_of
+
+Rules = Callable[[Floats, bool], RowRule]  # (coefficients, whether weights must be positive)
+
+
+class NoValidMeans(ConvergenceError):
+    """No coefficients give every row a valid mean."""
+
+
+class Climb(NamedTuple):
+    """The end of one route."""
+
+    coef: Floats
+    deviance: float
+    iterations: int
+    converged: bool
+    on_boundary: bool = False
+
+
+def rescue(task: Task, run: Run, search: bool) -> tuple[Run, bool]:
+    """Give the best of the climbs from where R's path stopped and from a flat start.
+
+    With `search`, look for a better maximum too if there may be several. Also tells whether the
+    climb converged.
+    """
+    task = Task(task.source, task.family, run.rank.kept, task.held)
+    family, precise = task.family, not run.rank.inverse.accurate
+    route = _with_barrier if family.can_reach_bounds else _unbounded
+    flat = _flat_start(task)
+    starts = [flat, *([] if run.coef is None else [run.coef])]
+    if family.canonical_ratio is not None or not task.source.is_small:  # one maximum
+        starts = [min(starts, key=task.deviance)]
+    climbs = [route(task, start, precise) for start in starts]
+    if search and (not _best(climbs).converged or may_be_local(task, _best(climbs).coef)):
+        wandered = irls(task, downhill=False).coef  # R's own path may end up somewhere better
+        starts = [] if wandered is None else [wandered]
+        starts += scattered_starts(task, flat) if task.source.is_small else []
+        climbs += [route(task, start, precise) for start in starts]
+    best = _best(climbs)
+    if not math.isfinite(best.deviance):
+        raise NoValidMeans(_no_valid_means(task))
+    return settled(task, run, best.coef, best.iterations, best.on_boundary), best.converged
+
+
+def _best(climbs: list[Climb]) -> Climb:
+    return min(climbs, key=lambda climb: (not climb.converged, climb.deviance))
+
+
+def _objective(task: Task, rules: Rules) -> Callable[[Floats], Point]:
+    def evaluate(coef: Floats) -> Point:
+        sums = take_sums(task.source, rules(coef, False), signed=True)
+
+        def inverse() -> Inverse:
+            assert sums.gram is not None
+            exact = by_cholesky(eliminate(sums.gram, task.free))
+            if exact is not None and (exact.extra is None or _levels_curve_down(sums.gram, task)):
+                return exact
+            rule = rules(coef, True)
+            gram = take_sums(task.source, rule).gram
+            assert gram is not None
+            return invert(gram, task.free, task.source, weights_of(rule))
+
+        return Point(-sums.deviance / 2, sums.score, inverse)
+
+    return evaluate
+
+
+def _levels_curve_down(gram: Gram, task: Task) -> bool:
+    return bool((gram.diagonal()[task.free] > 0).all())
+
+
+def _newton_rules(task: Task, precise: bool, barrier: float = 0.0) -> Rules:
+    family, reach = task.family, _reach(task)
+
+    def rules(coef: Floats, positive: bool) -> RowRule:
+        predictor = task.predictor(coef, precise)
+
+        def rule(block: Block) -> Working:
+            eta = predictor(block)
+            deviance, weight, score = family.observed(eta, block.y, block.weights)
+            if positive:
+                weight = np.abs(weight) + 1e-10 * family.working(eta, block.y, block.weights).weight
+            strength = barrier * (1.0 if block.weights is None else block.weights)
+            for sign, slack in _slacks(task, eta) if barrier else ():
+                # log(slack / (slack + reach)) is bounded above, so it pushes no row to infinity.
+                near, far = 1 / slack, 1 / (slack + reach)
+                deviance += 2 * float((strength * np.log1p(reach * near)).sum())
+                score = score + sign * strength * (near - far)
+                weight = weight + strength * (near - far) * (near + far)
+            return Working(deviance, weight, score)
+
+        return rule
+
+    return rules
+
+
+def _slacks(task: Task, eta: Floats) -> list[tuple[int, Floats]]:
+    """Give the distance of each row from each finite bound, with the way that leads inside."""
+    sides = zip((1, -1), task.family.bounds, strict=True)
+    return [(sign, sign * (eta - bound)) for sign, bound in sides if math.isfinite(bound)]
+
+
+def _reach(task: Task) -> float:
+    """Give a typical distance from the bounds."""
+    low, high = task.family.bounds
+    return min(task.typical.predictor - low, high - task.typical.predictor)
+
+
+def _enough(task: Task, deviance: float) -> float:
+    return 1e-13 * (abs(deviance) + 1e-3 * task.floor(abs(deviance))) + 100 * task.typical.noise
+
+
+def _climb(task: Task, start: Floats, rules: Rules, at_least: float = 0.0) -> Ascent:
+    size = min(task.deviance(start), task.typical.deviance or math.inf)
+    radius = 5 * (abs(task.typical.predictor) + (not task.family.link.exponent)) or math.inf
+
+    def longest(step: Floats) -> float:
+        """Where the surface is flat, a full step can land too far out ever to come back."""
+        nonlocal radius
+        share = radius / (task.typical_move(step) or 1)
+        radius *= 2 if share < 1 else 1
+        return share
+
+    return maximise(_objective(task, rules), start, _enough(task, size) + at_least, longest)
+
+
+def _unbounded(task: Task, start: Floats, precise: bool) -> Climb:
+    ascent = _climb(task, start, _newton_rules(task, precise))
+    coef = ascent.parameters
+    return Climb(coef, task.deviance(coef), len(ascent.path) - 1, ascent.converged)
+
+
+def _with_barrier(task: Task, coef: Floats, precise: bool) -> Climb:
+    typical, reach = task.typical, _reach(task)
+    unit = typical.deviance / typical.weight if typical.deviance > 0 else 1.0
+    iterations, closest, ascent, converged = 0, [math.inf], None, False
+    for barrier in unit * 10.0 ** np.arange(-2, -15, -2):
+        rules = _newton_rules(task, precise, barrier)
+        if ascent is not None:
+            # The last barrier's curvature gives the step that lands on the new barrier's path.
+            score = take_sums(task.source, rules(coef, False), gram=False).score
+            guess = coef + ascent.point.invert().solve(score)
+            coef = guess if task.deviance(guess) <= task.deviance(coef) else coef
+        ascent = _climb(task, coef, rules, 1e-4 * barrier * typical.weight / task.rows)
+        if not math.isfinite(ascent.point.value):
+            return Climb(coef, math.inf, iterations, False)
+        coef, iterations = ascent.parameters, iterations + len(ascent.path) - 1
+        # Within rounding error of the bounds, a climb can stall where the last one ended.
+        converged = ascent.converged or (converged and barrier < 1e-9 * unit)
+        closest.append(_closest(task, coef))
+        if closest[-1] < 1e-11 * reach:
+            break
+    pressed = closest[-1] < min(1e-5 * reach, 0.5 * closest[-2])
+    return Climb(coef, task.deviance(coef), iterations, converged, pressed)
+
+
+def _closest(task: Task, coef: Floats) -> float:
+    predictor = task.predictor(coef)
+
+    def of(block: Block) -> float:
+        return min(float(s.min(initial=math.inf)) for _, s in _slacks(task, predictor(block)))
+
+    return task.source.sum(of, min)
+
+
+def _flat_start(task: Task) -> Floats:
+    """Find coefficients that put every predictor near the typical one, and inside the bounds."""
+    centre = task.typical.predictor
+    coef = _pull_between(task, task.held, centre, centre)
+    low, high = task.family.bounds
+    for margin in (1e-1, 1e-3, 1e-6) if task.family.is_bounded else ():
+        if _closest(task, coef) > 0:
+            break
+        coef = _pull_between(task, coef, low + margin * _reach(task), high - margin * _reach(task))
+    return coef
+
+
+def _pull_between(task: Task, start: Floats, low: float, high: float) -> Floats:
+    """Minimise the squared distance of the predictors from an interval."""
+
+    def rules(coef: Floats, positive: bool) -> RowRule:
+        predictor = task.predictor(coef)
+
+        def rule(block: Block) -> Working:
+            eta, used = predictor(block), block.copies > 0
+            gap = (eta.clip(low, high) - eta) * used
+            return Working(float(gap @ gap), used * (1e-6 + ((gap != 0) | (low == high))), gap)
+
+        return rule
+
+    steps = 2 if low == high else 50
+    return maximise(_objective(task, rules), start, 0.0, iterations=steps).parameters
+
+
+def _no_valid_means(task: Task) -> str:
+    family = task.family
+    low, high = family.mean_range
+    return (
+        f"No coefficients give every row a valid mean (between {low:g} and {high:g}) for the "
+        f"{family.name} family with the {family.link.name} link. R's starting values, a flat "
+        "start and a search for any valid start were tried. Add an intercept, check that the "
+        "offset is on the link's scale, or use another link."
+    )

@@ -1,0 +1,1 @@
+"""Rows as blocks, in memory or on Dask, and the threads that sum over them."""

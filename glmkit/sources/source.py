@@ -1,0 +1,198 @@
+"""Sources of blocks. Every statistic is a pure function of a block, merged over a source."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from glmkit.arrays import Floats, Integers
+from glmkit.design import Design, Frame, Table
+from glmkit.design.block import Block
+from glmkit.design.layout import Layout, plan_layout
+from glmkit.design.tiles import cut, spans
+from glmkit.sources.progress import count_pass
+from glmkit.sources.threads import in_order, quietly, single_threaded_blas
+
+T = TypeVar("T")
+Change = Callable[[Block], Block]
+
+
+def add(a: Any, b: Any) -> Any:
+    """Add numbers, arrays and nested tuples of them. None stays None."""
+    if isinstance(a, tuple):
+        parts = map(add, a, b)
+        return a._make(parts) if hasattr(a, "_make") else tuple(parts)
+    return None if a is None else a + b
+
+
+class Source(ABC):
+    """Rows, as blocks that all have one layout."""
+
+    layout: Layout
+
+    @property
+    @abstractmethod
+    def is_small(self) -> bool:
+        """Whether a pass over the rows costs next to nothing."""
+
+    @abstractmethod
+    def sum(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
+        """Merge the function's value on each block, in an order that never varies."""
+
+    @abstractmethod
+    def map(self, change: Change, layout: Layout | None = None, keep: bool = False) -> "Source":
+        """Give the source of changed blocks: stored if `keep`, or else made anew in each pass."""
+
+    @abstractmethod
+    def series(self, function: Callable[[Block], Floats], name: str | None = None) -> Any:
+        """Give one value for each row, as a Series on the index of the rows used."""
+
+    @abstractmethod
+    def frame(self, function: Callable[[Block], Mapping[str, Floats]]) -> Any:
+        """Give named values for each row, as a DataFrame on the index of the rows used."""
+
+    @abstractmethod
+    def quantiles(self, function: Callable[[Block], Floats], shares: Floats) -> Floats:
+        """Give R's default quantiles of one value for each row, counting frequencies and no NaN."""
+
+    @abstractmethod
+    def portions(
+        self,
+        function: Callable[["MemorySource"], T],
+        merge: Callable[[T, T], T] = add,
+        columns: Collection[str] = (),
+        finish: Callable[[T], Any] = lambda merged: merged,
+    ) -> Any:
+        """Merge the function's value on each run of rows that is in memory with its table.
+
+        The tables hold the model's own columns, and these `columns` too. `finish` makes a large
+        result small before it is brought back.
+        """
+
+    def working(self) -> AbstractContextManager[None]:
+        """Enclose a run of passes, so that BLAS's threads are set once for all of them."""
+        return nullcontext() if self.is_small else single_threaded_blas()
+
+
+@dataclass(frozen=True, eq=False)
+class MemorySource(Source):
+    """Blocks in memory, worked on by threads."""
+
+    layout: Layout
+    blocks: tuple[Block, ...]
+    table: Table  # the data, with all its rows
+    rows: Integers | None  # positions of the rows used; None for all
+    threads: int
+    changes: tuple[Change, ...] = ()
+
+    @classmethod
+    def of(
+        cls, design: Design, frame: Frame, threads: int, layout: Layout | None = None, *,
+        finish: Change | None = None, table: Table | None = None,
+    ) -> "MemorySource":  # fmt: skip
+        """Cut a frame into tiles. `finish` checks and completes each one while it is in cache."""
+        if layout is None:
+            layout = plan_layout(design, frame.kept)
+
+        tiles = spans(layout, frame)
+        store = np.empty((tiles[-1].stop, layout.height))
+
+        def make(span: range) -> Block:
+            block = cut(design, layout, frame, span, store)
+            return block if finish is None else finish(block)
+
+        blocks = tuple(in_order(make, tiles, threads))
+        return cls(layout, blocks, table or frame.table, frame.rows, threads)
+
+    def __sizeof__(self) -> int:
+        """The bytes of the blocks, by which a Dask worker decides when to spill them to disk."""
+        arrays = (
+            array
+            for b in self.blocks
+            for array in (
+                b.numbers,
+                b.y,
+                b.weights,
+                b.frequency,
+                b.trials,
+                *b.codes,
+                *b.slopes,
+                *b.offsets,
+            )
+        )
+        return sum(array.nbytes for array in arrays if array is not None)
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """The labels of the rows used."""
+        return self.table.index if self.rows is None else self.table.index[self.rows]
+
+    def column(self, name: str) -> "pd.Series[Any]":
+        """Give a column of the data, in the rows used."""
+        return self.table.series(name, self.rows)
+
+    @cached_property
+    def is_small(self) -> bool:
+        return len(self.blocks) == 1 and self.layout.is_small(len(self.blocks[0]))
+
+    def sum(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
+        if self.changes:
+            unchanged = replace(self, changes=())
+            return unchanged.sum(lambda block: function(self._changed(block)), merge)
+        if self.is_small:
+            return quietly(function, self.blocks[0])
+        count_pass()
+        with single_threaded_blas(), np.errstate(all="ignore"):
+            return reduce(merge, in_order(function, self.blocks, self.threads))
+
+    def map(self, change: Change, layout: Layout | None = None, keep: bool = False) -> Source:
+        mapped = replace(self, layout=layout or self.layout, changes=(*self.changes, change))
+        if keep:
+            return replace(mapped, blocks=tuple(mapped.each(lambda block: block)), changes=())
+        return mapped
+
+    def portions(
+        self,
+        function: Callable[["MemorySource"], T],
+        merge: Callable[[T, T], T] = add,
+        columns: Collection[str] = (),
+        finish: Callable[[T], Any] = lambda merged: merged,
+    ) -> Any:
+        return finish(function(self))
+
+    def each(self, function: Callable[[Block], T]) -> list[T]:
+        """Give the function's value on each block."""
+        return self.sum(lambda block: [function(block)], list.__iadd__)
+
+    def values(self, function: Callable[[Block], Floats]) -> Floats:
+        """Give one value for each row."""
+        return np.concatenate(self.each(function))
+
+    def series(self, function: Callable[[Block], Floats], name: str | None = None) -> Any:
+        return pd.Series(self.values(function), index=self.index.view(), name=name, copy=False)
+
+    def frame(self, function: Callable[[Block], Mapping[str, Floats]]) -> Any:
+        parts = self.each(function)
+        columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return pd.DataFrame(columns, index=self.index.view(), copy=False)
+
+    def quantiles(self, function: Callable[[Block], Floats], shares: Floats) -> Floats:
+        values = self.values(function)
+        if self.blocks[0].frequency is None and not np.isnan(values).any():
+            return np.asarray(np.quantile(values, shares, overwrite_input=True))
+        order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+        if not order.size:
+            return shares * np.nan
+        ends = self.values(lambda block: block.occurrences)[order].cumsum()
+        place = (ends[-1] - 1) * shares
+        ranks = np.searchsorted(ends, [np.floor(place), np.ceil(place)], side="right")
+        low, high = values[order[ranks]]
+        return np.asarray(low + (high - low) * (place % 1))
+
+    def _changed(self, block: Block) -> Block:
+        return reduce(lambda changed, change: change(changed), self.changes, block)
