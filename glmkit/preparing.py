@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from glmkit.arrays import Floats
-from glmkit.core.call import PER_ROW, Call, origin
+from glmkit.core.call import PER_ROW, FitCall, origin
 from glmkit.core.model import Model
 from glmkit.core.problem import Problem
 from glmkit.core.reader import ResponseReader
@@ -18,7 +18,7 @@ from glmkit.design import Design, kept_scope, learn, learn_partitions
 from glmkit.design.layout import Layout, plan_layout
 from glmkit.errors import GlmkitError, LimitError
 from glmkit.families import Family
-from glmkit.families.likelihood import Mixture
+from glmkit.families.likelihood import LikelihoodFamily
 from glmkit.sources.progress import progress_bar
 from glmkit.sources.source import MemorySource, Source
 from glmkit.sources.threads import thread_count
@@ -36,7 +36,7 @@ MAX_ABSORBED_CELLS = 200_000_000
 class Setup:
     """A call, its design and its rows."""
 
-    call: Call
+    call: FitCall
     design: Design
     source: Source
     missing: int
@@ -68,7 +68,7 @@ def set_up(
     data, data_name, scope = origin(data)
     threads = thread_count(given.get("threads"))
     choices = {name: given[name] for name in (*PER_ROW, "contrasts", "functions") if name in given}
-    whole_for = fitter.__name__ if isinstance(family, Mixture) else None
+    whole_for = fitter.__name__ if isinstance(family, LikelihoodFamily) else None
 
     def plan(design: Design, rows: int) -> tuple[Layout, ResponseReader]:
         layout = checked(design, plan_layout(design, rows, absorb=whole_for is None))
@@ -91,7 +91,9 @@ def set_up(
         data, missing = frame.table.snapshot(design.columns), frame.missing
         source = MemorySource.of(design, frame, threads, layout, finish=reader, table=data)
     kept = {name: copied(v) if name in _MUTABLE else v for name, v in given.items()}
-    call = Call(fitter, design.formula, data, data_name, kept, kept_scope(scope, design.borrowed))
+    call = FitCall(
+        fitter, design.formula, data, data_name, kept, kept_scope(scope, design.borrowed)
+    )
     return Setup(call, design, source, missing)
 
 

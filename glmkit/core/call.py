@@ -15,7 +15,7 @@ PER_ROW = ("weights", "frequency", "offset", "exposure", "subset")
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
+class FitCall:
     """A fitter and its arguments, safe from later changes to the user's objects."""
 
     fitter: Callable[..., Any]

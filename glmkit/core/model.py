@@ -18,7 +18,7 @@ from glmkit.design.layout import Combination, Layout
 from glmkit.errors import GlmkitError
 from glmkit.families import Family
 from glmkit.families.distributions import Counts, is_whole
-from glmkit.families.likelihood import Mixture
+from glmkit.families.likelihood import LikelihoodFamily
 from glmkit.families.variances import PowerVariance
 from glmkit.solvers.glm import GlmProblem
 
@@ -82,7 +82,7 @@ class Model:
 
     @property
     def df_residual(self) -> int:
-        shape = isinstance(self.family, Mixture) and self.solution.extra is not None
+        shape = isinstance(self.family, LikelihoodFamily) and self.solution.extra is not None
         return self.nobs - self.solution.rank - shape
 
     @property
@@ -190,8 +190,8 @@ class Model:
     @property
     def parameters(self) -> int:
         """The number that AIC counts: coefficients, and a dispersion, theta or rho."""
-        law = self.family.distribution
-        scale = law is not None and not law.discrete
+        distribution = self.family.distribution
+        scale = distribution is not None and not distribution.discrete
         return self.solution.rank + (scale or self.solution.extra is not None)
 
     def criterion(self, penalty: float) -> float:

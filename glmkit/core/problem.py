@@ -18,7 +18,7 @@ from glmkit.sources.source import Source
 _WARM_START = 300  # held coefficients; for more, the guess costs more than it saves
 
 
-class Counts(NamedTuple):
+class SampleSize(NamedTuple):
     """The size of the data, with frequencies counted."""
 
     observations: float  # with a positive weight
@@ -75,7 +75,7 @@ class Problem(ABC):
         return self.solve(restriction, nearby(parent, restriction))
 
     @cached_property
-    def counts(self) -> Counts:
+    def counts(self) -> SampleSize:
         """The number of observations and their total weight."""
 
         def of(block: Block) -> tuple[float, float]:
@@ -83,7 +83,7 @@ class Problem(ABC):
                 return len(block), len(block)
             return float(block.copies.sum()), float(block.weights.sum())
 
-        return Counts(*self.source.sum(of))
+        return SampleSize(*self.source.sum(of))
 
     def require_rows(self) -> None:
         """Refuse rows that all have no weight."""

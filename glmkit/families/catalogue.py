@@ -72,8 +72,10 @@ def binomial(link: LinkLike = "logit") -> Family:
     >>> binomial().link.name
     'logit'
     """
-    law = distributions.Binomial()
-    return Family("binomial", as_link(link), BinomialVariance(), law, _plus_half_an_event, True)
+    distribution = distributions.Binomial()
+    return Family(
+        "binomial", as_link(link), BinomialVariance(), distribution, _plus_half_an_event, True
+    )
 
 
 def poisson(link: LinkLike = "log") -> Family:
@@ -88,8 +90,8 @@ def poisson(link: LinkLike = "log") -> Family:
     >>> poisson().link.name
     'log'
     """
-    law = distributions.Counts()
-    return Family("poisson", as_link(link), PowerVariance(1), law, _plus_a_tenth, True)
+    distribution = distributions.Counts()
+    return Family("poisson", as_link(link), PowerVariance(1), distribution, _plus_a_tenth, True)
 
 
 def Gamma(link: LinkLike = "inverse") -> Family:
@@ -104,8 +106,10 @@ def Gamma(link: LinkLike = "inverse") -> Family:
     >>> Gamma().link.name
     'inverse'
     """
-    law = distributions.GammaDistribution()
-    return Family("Gamma", as_link(link), PowerVariance(2), law, _at_response, allows_zero=False)
+    distribution = distributions.GammaDistribution()
+    return Family(
+        "Gamma", as_link(link), PowerVariance(2), distribution, _at_response, allows_zero=False
+    )
 
 
 def inverse_gaussian(link: LinkLike = "1/mu^2") -> Family:
@@ -120,8 +124,10 @@ def inverse_gaussian(link: LinkLike = "1/mu^2") -> Family:
     >>> inverse_gaussian().name
     'inverse.gaussian'
     """
-    law, variance = distributions.InverseGaussian(), PowerVariance(3)
-    return Family("inverse.gaussian", as_link(link), variance, law, _at_response, allows_zero=False)
+    distribution, variance = distributions.InverseGaussian(), PowerVariance(3)
+    return Family(
+        "inverse.gaussian", as_link(link), variance, distribution, _at_response, allows_zero=False
+    )
 
 
 def _made_quasi(family: Family) -> Family:
@@ -214,8 +220,8 @@ def negative_binomial(theta: float, link: LinkLike = "log") -> Family:
     finite = math.isfinite(theta)
     name = f"Negative Binomial({f'{round(theta, 4):.7g}' if finite else 'Inf'})"
     variance = NegativeBinomialVariance(float(theta)) if finite else PowerVariance(1)
-    law = distributions.Counts(float(theta))
-    return Family(name, as_link(link), variance, law, _zeros_at_a_sixth)
+    distribution = distributions.Counts(float(theta))
+    return Family(name, as_link(link), variance, distribution, _zeros_at_a_sixth)
 
 
 def tweedie(power: float, link: LinkLike = "log") -> Family:

@@ -47,7 +47,7 @@ class Family:
         return f"Family: {self.name}\nLink function: {self.link.name}"
 
     @property
-    def law(self) -> Distribution:
+    def known_distribution(self) -> Distribution:
         """The distribution, for work that cannot do without one."""
         if self.distribution is None:
             raise GlmkitError(
@@ -150,22 +150,22 @@ class Family:
 
     def cdf(self, y: Floats, etas: Sequence[Floats], sizes: Floats, dispersion: float) -> Floats:
         """Give the probability of a response no larger than y."""
-        return self.law.cdf(y, self.link.inverse(etas[0]), sizes, dispersion)
+        return self.known_distribution.cdf(y, self.link.inverse(etas[0]), sizes, dispersion)
 
     def draw(
         self, rng: np.random.Generator, etas: Sequence[Floats], sizes: Floats, dispersion: float
     ) -> Floats:
         """Draw one response for each row."""
-        return self.law.draw(rng, self.link.inverse(etas[0]), sizes, dispersion)
+        return self.known_distribution.draw(rng, self.link.inverse(etas[0]), sizes, dispersion)
 
     def deviance(self, eta: Floats, y: Floats, weights: Floats | None) -> float:
         """Give the deviance, which is not finite if a mean is invalid."""
-        return self._total(eta, self.variance.misfit(y, self.link.means(eta))[1], weights)
+        return self._total(eta, self.variance.deviance_terms(y, self.link.means(eta))[1], weights)
 
     def working(self, eta: Floats, y: Floats, weights: Floats | None) -> Working:
         """Give the deviance, and each row's expected information and score."""
         means = self.link.means(eta)
-        score, half = self.variance.misfit(y, means)
+        score, half = self.variance.deviance_terms(y, means)
         ratio = self._ratio(means)
         if weights is not None:
             ratio = weights if ratio is None else ratio * weights
@@ -187,13 +187,13 @@ class Family:
         if self.canonical_ratio is not None:
             return expected
         means = self.link.means(eta)
-        drift = self.link.bend(eta, means) - means.slope * self.variance.log_slope(means)
+        drift = self.link.curvature(eta, means) - means.slope * self.variance.log_slope(means)
         return expected._replace(weight=expected.weight - expected.score * drift)
 
     def weight_drift(self, eta: Floats) -> Floats:
         """Give the derivative of the log of the working weight in the linear predictor."""
         means = self.link.means(eta)
-        return 2 * self.link.bend(eta, means) - means.slope * self.variance.log_slope(means)
+        return 2 * self.link.curvature(eta, means) - means.slope * self.variance.log_slope(means)
 
     def escape(self, y: Floats) -> Floats:
         """Give +1 or -1 for rows that fit ever better as their predictor goes that way; else 0."""

@@ -42,15 +42,15 @@ class _LogChance(NamedTuple):
 def _chances(link: Link, eta: Floats) -> tuple[_LogChance, _LogChance]:
     """Give the chances of an event and of none."""
     means = link.means(eta)
-    bend = link.bend(eta, means)
+    curvature = link.curvature(eta, means)
     up = means.slope / means.mu
     down = -means.slope / means.rest
-    event = _LogChance(means.mu, up, up * (bend - up))
-    return event, _LogChance(means.rest, down, down * (bend - down))
+    event = _LogChance(means.mu, up, up * (curvature - up))
+    return event, _LogChance(means.rest, down, down * (curvature - down))
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Mixture(Family, ABC):
+class LikelihoodFamily(Family, ABC):
     """`link`, `variance` and `distribution` are those of the first part."""
 
     shape: float = math.inf
@@ -72,7 +72,7 @@ class Mixture(Family, ABC):
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class BetaBinomialFamily(Mixture):
+class BetaBinomialFamily(LikelihoodFamily):
     """Trials that share a probability drawn from a beta distribution, with a + b = shape."""
 
     @classmethod
@@ -93,7 +93,7 @@ class BetaBinomialFamily(Mixture):
         events = np.rint(y * sizes)
         failures = sizes - events
         yes, no = _chances(self.link, eta)
-        value = -sizes * self.variance.misfit(y, self.link.means(eta))[1]
+        value = -sizes * self.variance.deviance_terms(y, self.link.means(eta))[1]
         if not self.allows(eta):
             value -= math.inf
         first = {0: events * yes.first + failures * no.first}
@@ -117,7 +117,7 @@ class BetaBinomialFamily(Mixture):
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class TwoPartFamily(Mixture):
+class TwoPartFamily(LikelihoodFamily):
     """Counts, with a second linear predictor for their zeros.
 
     As in pscl, that gives the chance of an extra zero, or in a hurdle model of a positive count.
@@ -202,7 +202,7 @@ class TwoPartFamily(Mixture):
         """Give the count distribution's own derivatives, in predictors 0 and 2."""
         means, theta = self.link.means(eta), self.shape
         mu = means.mu
-        residual, half = self.variance.misfit(y, means)
+        residual, half = self.variance.deviance_terms(y, means)
         if math.isinf(theta):
             return Derivatives(-half, {0: residual}, {(0, 0): -mu})
         own, mixing = _rising_counts(theta, y), Counts(theta).mixing(y, mu)

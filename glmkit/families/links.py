@@ -80,7 +80,7 @@ class Link:
         """Give the means and their slopes, for fitting."""
         return Means(np.asarray(self.inverse(eta), float), np.asarray(self.derivative(eta), float))
 
-    def bend(self, eta: Floats, means: Means) -> Floats:
+    def curvature(self, eta: Floats, means: Means) -> Floats:
         """Give the derivative of the log of the slope."""
         step = 1e-5 * (np.abs(eta) + 1e-2)
         change = self.derivative(eta + step) - self.derivative(eta - step)
@@ -89,10 +89,10 @@ class Link:
 
 @dataclass(frozen=True)
 class _BuiltIn(Link):
-    """A link whose mean and slope share their work, and whose bend is known exactly."""
+    """A link whose mean and slope share their work, and whose curvature is known exactly."""
 
     fused: Callable[[Floats], Means] = field(kw_only=True, repr=False)
-    exact_bend: Callable[[Floats, Means], Floats] = field(kw_only=True, repr=False)
+    exact_curvature: Callable[[Floats, Means], Floats] = field(kw_only=True, repr=False)
     power: float | None = field(kw_only=True, repr=False)
 
     @property
@@ -102,8 +102,8 @@ class _BuiltIn(Link):
     def means(self, eta: Floats) -> Means:
         return self.fused(eta)
 
-    def bend(self, eta: Floats, means: Means) -> Floats:
-        return self.exact_bend(eta, means)
+    def curvature(self, eta: Floats, means: Means) -> Floats:
+        return self.exact_curvature(eta, means)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _BuiltIn) and (self.name, self.power) == (other.name, other.power)
@@ -123,7 +123,7 @@ def _built_in(
     link: Curve,
     inverse: Curve,
     means: Callable[[Floats], Means],
-    bend: Callable[[Floats, Means], Floats],
+    curvature: Callable[[Floats, Means], Floats],
     mean_range: tuple[float, float] = (0.0, 1.0),
     exponent: float | None = None,
 ) -> Link:
@@ -131,7 +131,14 @@ def _built_in(
         return means(eta).slope
 
     return _BuiltIn(
-        name, link, inverse, slope, mean_range, fused=means, exact_bend=bend, power=exponent
+        name,
+        link,
+        inverse,
+        slope,
+        mean_range,
+        fused=means,
+        exact_curvature=curvature,
+        power=exponent,
     )
 
 

@@ -40,7 +40,7 @@ class Variance(ABC):
         """Give the derivative of the log of the variance with respect to the mean."""
 
     @abstractmethod
-    def misfit(self, y: Floats, means: Means) -> tuple[Floats, Floats]:
+    def deviance_terms(self, y: Floats, means: Means) -> tuple[Floats, Floats]:
         """Give each row's residual y - mu and half its unit deviance."""
 
     def canonical_ratio(self, link: Link) -> float | None:
@@ -68,7 +68,7 @@ class PowerVariance(Variance):
     def log_slope(self, means: Means) -> Floats:
         return self.power / means.mu if self.power else np.zeros_like(means.mu)
 
-    def misfit(self, y: Floats, means: Means) -> tuple[Floats, Floats]:
+    def deviance_terms(self, y: Floats, means: Means) -> tuple[Floats, Floats]:
         mu, p = means.mu, self.power
         residual = y - mu
         if p == 0:
@@ -109,7 +109,7 @@ class BinomialVariance(Variance):
     def log_slope(self, means: Means) -> Floats:
         return 1 / means.mu - 1 / means.rest
 
-    def misfit(self, y: Floats, means: Means) -> tuple[Floats, Floats]:
+    def deviance_terms(self, y: Floats, means: Means) -> tuple[Floats, Floats]:
         mu, rest, failed = means.mu, means.rest, 1.0 - y
         residual = y * rest
         residual -= failed * mu  # y - mu, with its digits kept when both are close to 1
@@ -140,7 +140,7 @@ class NegativeBinomialVariance(Variance):
     def log_slope(self, means: Means) -> Floats:
         return 1 / means.mu + 1 / (means.mu + self.theta)
 
-    def misfit(self, y: Floats, means: Means) -> tuple[Floats, Floats]:
+    def deviance_terms(self, y: Floats, means: Means) -> tuple[Floats, Floats]:
         mu, theta = means.mu, self.theta
         residual, shifted = y - mu, y + theta
         half = _y_log1p(y, theta * residual / (mu * shifted))

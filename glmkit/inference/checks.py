@@ -64,8 +64,8 @@ def zeros(model: Model) -> Zeros:
     problem = model.as_glm("zero_test()")
     solution = model.solution
     family = model.family
-    law = family.distribution
-    if law is None or not law.discrete or model.is_binary:
+    distribution = family.distribution
+    if distribution is None or not distribution.discrete or model.is_binary:
         raise GlmkitError(
             "zero_test() is for counts: a Poisson, grouped binomial or negative binomial fit, not "
             f"{'0/1 data' if model.is_binary else f'the {family.name} family'}."
@@ -75,7 +75,7 @@ def zeros(model: Model) -> Zeros:
     working = problem.working(solution)
     step = 1e-6
     theta, error = solution.extra or (math.inf, 0.0)
-    wider = law if math.isinf(theta) else Counts(theta * (1 + step))
+    wider = distribution if math.isinf(theta) else Counts(theta * (1 + step))
     layout = problem.source.layout
 
     def chances(block: Block) -> tuple[Floats, Floats, Floats]:
@@ -83,7 +83,7 @@ def zeros(model: Model) -> Zeros:
         means, none = family.link.means(predictor(block)), np.zeros(len(block))
         chance, lower, other = (
             each.cdf(none, means.mu * scale, block.sizes, 1.0)
-            for each, scale in ((law, 1), (law, 1 - step), (wider, 1))
+            for each, scale in ((distribution, 1), (distribution, 1 - step), (wider, 1))
         )
         return chance, (chance - lower) * means.slope / (step * means.mu), (other - chance) / step
 

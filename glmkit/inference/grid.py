@@ -19,21 +19,21 @@ from glmkit.errors import DataError, GlmkitError, LimitError
 from glmkit.formula.evaluate import Evaluator
 from glmkit.formula.labels import listing
 from glmkit.formula.nodes import Node
-from glmkit.inference.typical_values import Survey, row_columns, survey
+from glmkit.inference.typical_values import ColumnSummary, row_columns, summarise_columns
 from glmkit.sources.source import MemorySource
 
 MAX_GRID = 1_000_000  # rows
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class ReferenceGrid:
     """The cells of some columns, and for each the linear function of the coefficients."""
 
     cells: pd.DataFrame  # the first column varies fastest
     rows: sparse.csr_array  # cells x coefficients
     offsets: list[Floats]  # for each part of the formula
     averaged: list[str]  # the columns whose levels were averaged over
-    surveys: dict[str, Survey]
+    summaries: dict[str, ColumnSummary]
 
 
 def offset_nodes(design: Design) -> list[Node]:
@@ -102,7 +102,7 @@ def keyword_means(model: Model, arrays: Mapping[str, object]) -> dict[str, float
 
 def reference_grid(
     model: Model, names: Sequence[str], at: Mapping[str, Any], fixed: Mapping[str, Any]
-) -> Grid:
+) -> ReferenceGrid:
     """Cross the named columns. Other factors are averaged equally, and numbers held at their means.
 
     `fixed` replaces the offset and exposure that were given by keyword.
@@ -112,8 +112,8 @@ def reference_grid(
     in_offsets = row_columns(design, [n for part in design.parsed.parts for n in part.offsets])
     columns = list(dict.fromkeys([*inputs, *in_offsets]))
     check_columns(design, [*names, *at], columns)
-    surveys = survey(model, columns)
-    values = {name: _values(name, surveys[name], at) for name in columns}
+    summaries = summarise_columns(model, columns)
+    values = {name: _values(name, summaries[name], at) for name in columns}
 
     # A term is averaged over only the columns that it reads, so the whole grid is never made.
     nodes = list(design.parsed.predictors.values())
@@ -143,10 +143,10 @@ def reference_grid(
             ]
     averaged = [name for name in columns if name not in names and len(values[name]) > 1]
     cells = _crossed({name: values[name] for name in names}, names)
-    return Grid(cells, sparse.csr_array(rows), offsets, averaged, surveys)
+    return ReferenceGrid(cells, sparse.csr_array(rows), offsets, averaged, summaries)
 
 
-def _values(name: str, found: Survey, at: Mapping[str, Any]) -> "pd.Series[Any]":
+def _values(name: str, found: ColumnSummary, at: Mapping[str, Any]) -> "pd.Series[Any]":
     if name not in at:
         return pd.Series([found.mean]) if found.levels is None else found.levels
     given = pd.Series(at[name] if np.ndim(at[name]) else [at[name]]).drop_duplicates()

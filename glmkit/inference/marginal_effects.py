@@ -16,7 +16,7 @@ from glmkit.design.tiles import cut, spans
 from glmkit.errors import DataError
 from glmkit.formula.nodes import quote_name
 from glmkit.inference.grid import keyword_values, offset_nodes, predictor_columns
-from glmkit.inference.typical_values import Survey, labels, row_columns, survey
+from glmkit.inference.typical_values import ColumnSummary, labels, row_columns, summarise_columns
 from glmkit.sources.source import MemorySource, add
 from glmkit.sources.threads import in_order, single_threaded_blas
 
@@ -74,7 +74,7 @@ def average_effects(
     """Give average slopes for numbers, and average differences from the first level for others."""
     design, portions = model.design, model.problem.source.portions
     needed = row_columns(design, [*design.parsed.predictors.values(), *offset_nodes(design)])
-    surveys = survey(model, predictor_columns(design))
+    summaries = summarise_columns(model, predictor_columns(design))
     light = replace(model, rows=None)
 
     def averaged(totals: Callable[[_Rows], Floats]) -> Floats:
@@ -90,7 +90,7 @@ def average_effects(
             yield Effect(term, f"{level} - {levels[0]}", float(change[0]), change[1:])
 
     for name in names:
-        found = surveys[name]
+        found = summaries[name]
         if found.levels is not None:
             yield from differences(
                 name, labels(found.levels), averaged(_at_values(name, found.levels))
@@ -134,7 +134,9 @@ def _at_codes(variable: int, levels: int) -> Callable[[_Rows], Floats]:
     return totals
 
 
-def _slope(design: Design, name: str, found: Survey, share: float) -> Callable[[_Rows], Floats]:
+def _slope(
+    design: Design, name: str, found: ColumnSummary, share: float
+) -> Callable[[_Rows], Floats]:
     def totals(rows: _Rows) -> Floats:
         x, still = numbers(as_table(rows.columns).column(name), name), rows.encode()
         step = np.full(len(x), share * (found.high - found.low))

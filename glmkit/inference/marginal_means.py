@@ -15,7 +15,7 @@ from glmkit.families import Link, as_link
 from glmkit.families.likelihood import TwoPartFamily
 from glmkit.formula.nodes import Call, Chain, Number
 from glmkit.inference import adjustments
-from glmkit.inference.grid import Grid
+from glmkit.inference.grid import ReferenceGrid
 from glmkit.inference.prediction import on_response_scale
 
 MAX_PAIRS = 20_000
@@ -33,7 +33,7 @@ class Means:
     linearised: Floats | None = None  # the means of a two-part model, which are not linear
 
     @classmethod
-    def on(cls, model: Model, grid: Grid, covariance: Covariance) -> "Means":
+    def on(cls, model: Model, grid: ReferenceGrid, covariance: Covariance) -> "Means":
         light, family = replace(model, rows=None), model.family
         if not isinstance(family, TwoPartFamily):
             return cls(light, covariance, grid.rows, grid.offsets[0], _scale(model))

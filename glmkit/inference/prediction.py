@@ -143,14 +143,14 @@ class Predictions:
         if isinstance(family, TwoPartFamily):
             raise GlmkitError('For the spread of a two-part model\'s counts, use type="prob".')
         self.model.refuse_rates("A prediction interval")
-        law, means, linear = family.law, self.response(), self.link()
+        distribution, means, linear = family.known_distribution, self.response(), self.link()
         multiplier, tail = critical(self.level, covariance.df), (1 - self.level) / 2
         # Widening the estimate and the noise alike allows for an estimated dispersion.
         wider = multiplier / critical(self.level)
 
         def of(block: Block) -> dict[str, Floats]:
             found, sizes = means(block), np.where(block.sizes > 0, block.sizes, np.nan)
-            if isinstance(law, Normal):
+            if isinstance(distribution, Normal):
                 reach = multiplier * np.sqrt(found["se"] ** 2 + dispersion / sizes)
                 return found | {"lower": found["fit"] - reach, "upper": found["fit"] + reach}
             eta = linear(block)
@@ -208,7 +208,7 @@ def _quantiles(
     family: Family, eta: Floats, se: Floats, sizes: Floats, dispersion: float, tail: float
 ) -> list[Floats]:
     """Give the quantiles of the response, averaged over a normal error in its linear predictor."""
-    law = family.law
+    distribution = family.known_distribution
     low, high = family.bounds
     trials = sizes if family.takes_proportions else np.ones(len(eta))
     if not is_whole(np.nan_to_num(trials)):
@@ -223,12 +223,14 @@ def _quantiles(
     ]
 
     def cdf(count: Floats) -> Floats:
-        chances = (law.cdf(count / trials, mu, sizes, dispersion) for mu in means)
+        chances = (distribution.cdf(count / trials, mu, sizes, dispersion) for mu in means)
         return np.asarray(sum(w * chance for w, chance in zip(_NODE_WEIGHTS, chances, strict=True)))
 
     ends = np.full((2, len(known)), np.nan)
     for end, chance in zip(ends, (tail, 1 - tail), strict=True):
-        end[known] = quantile(cdf, chance, family.link.inverse(eta) * trials, law.discrete) / trials
+        end[known] = (
+            quantile(cdf, chance, family.link.inverse(eta) * trials, distribution.discrete) / trials
+        )
     return list(ends)
 
 
@@ -243,7 +245,7 @@ def draws(
     )
     etas = [np.concatenate(each)[places] for each in zip(*source.each(etas_of), strict=True)]
     sizes = source.values(lambda block: block.sizes)[places]
-    if family.law.discrete and family.takes_proportions and not is_whole(sizes):
+    if family.known_distribution.discrete and family.takes_proportions and not is_whole(sizes):
         raise DataError("Simulating binomial data needs whole numbers of trials as the weights.")
     known = np.flatnonzero((sizes > 0) & np.isfinite(family.mean(etas)))
     result, batch = np.full((count, len(places)), np.nan), max(2**17 // len(places), 1)

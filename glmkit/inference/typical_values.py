@@ -21,7 +21,7 @@ _MAKE_FACTORS = ("factor", "as.factor", "ordered", "as.ordered", "C", "interacti
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class ColumnSummary:
     """One column in the rows used. Categories, and numbers with two values, have `levels`."""
 
     levels: "pd.Series[Any] | None"  # one of each, as the user holds them
@@ -36,11 +36,11 @@ class Survey:
     def mean(self) -> float:
         return self.total / self.rows
 
-    def merged(self, other: "Survey") -> "Survey":
+    def merged(self, other: "ColumnSummary") -> "ColumnSummary":
         levels = None
         if self.levels is not None and other.levels is not None:
             levels = pd.concat([self.levels, other.levels]).drop_duplicates()
-        return Survey(
+        return ColumnSummary(
             None if levels is None or len(levels) > self.most else levels,
             self.total + other.total,
             self.rows + other.rows,
@@ -62,32 +62,32 @@ def row_columns(design: Design, nodes: Collection[Node]) -> list[str]:
     return [name for name in dict.fromkeys(names) if name not in design.memory.constants]
 
 
-def survey(model: Model, names: Collection[str]) -> dict[str, Survey]:
-    """Survey some columns. Levels come in the model's order."""
+def summarise_columns(model: Model, names: Collection[str]) -> dict[str, ColumnSummary]:
+    """Summarise some columns. Levels come in the model's order."""
     design = model.design
     calls = (n for node in design.parsed.predictors.values() for n in node.walk())
     making = [n for n in calls if isinstance(n, Call) and n.function in _MAKE_FACTORS]
     declared = {variable_name(argument) for call in making for argument in call.arguments}
 
-    def of(rows: MemorySource) -> dict[str, Survey]:
+    def of(rows: MemorySource) -> dict[str, ColumnSummary]:
         copies = rows.values(lambda block: block.occurrences)
-        return {name: _survey(rows.column(name), copies, name in declared) for name in names}
+        return {name: _summarise(rows.column(name), copies, name in declared) for name in names}
 
-    def merge(a: dict[str, Survey], b: dict[str, Survey]) -> dict[str, Survey]:
+    def merge(a: dict[str, ColumnSummary], b: dict[str, ColumnSummary]) -> dict[str, ColumnSummary]:
         return {name: a[name].merged(b[name]) for name in a}
 
     found = model.problem.source.portions(of, merge)
     return {name: _in_order(design, name, each) for name, each in found.items()}
 
 
-def _survey(column: "pd.Series[Any]", copies: Any, declared: bool) -> Survey:
+def _summarise(column: "pd.Series[Any]", copies: Any, declared: bool) -> ColumnSummary:
     name = str(column.name)
     value = to_value(column.array, name)
     if isinstance(value, Factor) or declared:
         codes = as_factor(value).codes
         first = np.full(codes.max(initial=0) + 2, -1)
         first[codes] = np.arange(len(codes))
-        return Survey(column.iloc[first[first >= 0]].reset_index(drop=True))
+        return ColumnSummary(column.iloc[first[first >= 0]].reset_index(drop=True))
     values = numbers(value, name)
     known = ~np.isnan(values)
     if not known.all():
@@ -97,7 +97,7 @@ def _survey(column: "pd.Series[Any]", copies: Any, declared: bool) -> Survey:
     if ((values == low) | (values == high)).all():
         ends = [int(values.argmin()), int(values.argmax())] if len(values) else []
         levels = column.iloc[ends].drop_duplicates().reset_index(drop=True)
-    return Survey(
+    return ColumnSummary(
         levels,
         float(values @ copies),
         float(copies.sum()),
@@ -108,7 +108,7 @@ def _survey(column: "pd.Series[Any]", copies: Any, declared: bool) -> Survey:
     )
 
 
-def _in_order(design: Design, name: str, found: Survey) -> Survey:
+def _in_order(design: Design, name: str, found: ColumnSummary) -> ColumnSummary:
     if found.levels is None:
         return found
     written, value = labels(found.levels), to_value(found.levels.array, name)

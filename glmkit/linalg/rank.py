@@ -34,7 +34,7 @@ class Rank(NamedTuple):
     weight: float  # the total of the rows' weights
 
 
-def mixture(count: int) -> Floats:
+def generic_weights(count: int) -> Floats:
     """Give fixed weights that have no pattern, to test many directions in one product."""
     return np.random.default_rng(0).uniform(1, 2, count)
 
@@ -81,7 +81,7 @@ def _null_by_cholesky(
         upper = factor[:rank]
         small[pivots[:rank] - 1] = -linalg.solve_triangular(upper[:, :rank], upper[:, rank:])
     vectors = reduced.spread(small / scale[:, None])
-    probe = source.layout.expand(vectors @ mixture(vectors.shape[1]))
+    probe = source.layout.expand(vectors @ generic_weights(vectors.shape[1]))
 
     def left_over(block: Block) -> float:
         squares, weight = block.times(probe) ** 2, weigh(block)

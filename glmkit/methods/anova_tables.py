@@ -10,7 +10,7 @@ from glmkit.core.model import Model
 from glmkit.core.solution import Solution
 from glmkit.core.tails import chi2_tail, f_tail
 from glmkit.errors import GlmkitError, one_of
-from glmkit.families.likelihood import Mixture
+from glmkit.families.likelihood import LikelihoodFamily
 from glmkit.inference.nested import Step
 from glmkit.models.firth.problem import FirthProblem
 from glmkit.report import AnovaTable
@@ -62,7 +62,7 @@ class Tables:
     def by_likelihood(self) -> bool:
         """Whether the sub-models' deviances do not compare, so that their likelihoods are shown."""
         model = self.model
-        special = isinstance(model.family, Mixture) or isinstance(model.rows, FirthProblem)
+        special = isinstance(model.family, LikelihoodFamily) or isinstance(model.rows, FirthProblem)
         return special or model.solution.extra is not None
 
     @property
@@ -110,7 +110,7 @@ class Tables:
             "Resid. Df": np.array(
                 [model.df_residual + model.solution.rank - fit.rank for fit in fits], float
             ),
-            "-2 logLik" if self.by_likelihood else "Resid. Dev": self._misfits(fits),
+            "-2 logLik" if self.by_likelihood else "Resid. Dev": self._deviances(fits),
         }
         columns |= {k: blank_first(v) for k, v in self._tested(df, change, statistic).items()}
         heading = [
@@ -121,20 +121,20 @@ class Tables:
         ]
         return AnovaTable(heading=heading, rows=["NULL", *labels], columns=columns)
 
-    def _misfits(self, fits: Sequence[Solution]) -> Floats:
+    def _deviances(self, fits: Sequence[Solution]) -> Floats:
         return np.array([fit.objective if self.by_likelihood else fit.deviance for fit in fits])
 
     def several(self, models: Sequence[Model], statistic: Floats) -> AnovaTable:
         """Give the table of several linear or generalized linear models."""
         residual_df = np.array([model.df_residual for model in models], float)
-        misfits = self._misfits([model.solution for model in models])
-        df, change = blank_first(-np.diff(residual_df)), blank_first(-np.diff(misfits))
+        deviances = self._deviances([model.solution for model in models])
+        df, change = blank_first(-np.diff(residual_df)), blank_first(-np.diff(deviances))
         names = (
             ("Res.Df", "RSS", "Df", "Sum of Sq")
             if self.least_squares
             else ("Resid. Df", "Resid. Dev", "Df", "Deviance")
         )
-        columns = dict(zip(names, (residual_df, misfits, df, change), strict=True))
+        columns = dict(zip(names, (residual_df, deviances, df, change), strict=True))
         title = f"Analysis of {'Variance' if self.least_squares else 'Deviance'} Table\n"
         return AnovaTable(
             heading=[title, *model_lines(models)],

@@ -14,7 +14,7 @@ from glmkit.design.rows import array_name
 from glmkit.errors import GlmkitError, one_of
 from glmkit.families import as_link
 from glmkit.inference.grid import (
-    Grid,
+    ReferenceGrid,
     check_columns,
     keyword_means,
     predictor_columns,
@@ -141,7 +141,7 @@ class AverageMethods(CovarianceMethods):
         at: Mapping[str, Any] | None,
         offset: float | None = None,
         exposure: float | None = None,
-    ) -> Grid:
+    ) -> ReferenceGrid:
         if not isinstance(at, Mapping | None):
             raise GlmkitError('at= takes a dict, such as {"age": [40, 60]}.')
         grid = reference_grid(

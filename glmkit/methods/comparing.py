@@ -15,7 +15,7 @@ from glmkit.core.tails import chi2_tail
 from glmkit.design.block import Block
 from glmkit.errors import GlmkitError
 from glmkit.families.distributions import Binomial, Counts
-from glmkit.families.likelihood import Mixture, TwoPartFamily
+from glmkit.families.likelihood import LikelihoodFamily, TwoPartFamily
 from glmkit.inference.nested import Submodels
 from glmkit.methods.anova_tables import Tables, model_lines, numbered
 from glmkit.methods.values import FitValues
@@ -190,7 +190,7 @@ def _likelihood_ratios(models: list[Model]) -> Report:
     thetas = [
         m.solution.extra[0]
         for m in models
-        if m.solution.extra and not isinstance(m.family, Mixture)
+        if m.solution.extra and not isinstance(m.family, LikelihoodFamily)
     ]
     if len(thetas) == len(models):
         return NegativeBinomialTests.of(

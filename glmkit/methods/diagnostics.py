@@ -9,7 +9,7 @@ from scipy import special
 
 from glmkit.core.tails import chi2_tail, f_tail, two_sided
 from glmkit.errors import GlmkitError, one_of
-from glmkit.families.likelihood import Mixture
+from glmkit.families.likelihood import LikelihoodFamily
 from glmkit.families.variances import PowerVariance
 from glmkit.inference import checks
 from glmkit.inference.influence import inflation, influence
@@ -60,7 +60,7 @@ class DiagnosticMethods(FitValues):
             return "the model has no residual degrees of freedom."
         if not self.family.fixed_dispersion:
             return "the dispersion is estimated from these same residuals."
-        if isinstance(self.family, Mixture) or model.solution.extra is not None:
+        if isinstance(self.family, LikelihoodFamily) or model.solution.extra is not None:
             return "the model's own theta, rho or zero part absorbs the misfit that they measure."
         if model.is_binary:
             return "with 0/1 data these statistics say nothing of the fit. Try link_test()."

@@ -8,7 +8,7 @@ import numpy as np
 from glmkit.core.model import Model
 from glmkit.core.tails import chi2_tail
 from glmkit.families.distributions import Binomial
-from glmkit.families.likelihood import Mixture, TwoPartFamily
+from glmkit.families.likelihood import LikelihoodFamily, TwoPartFamily
 
 POISSON_LIMIT = (
     "Note: the counts are not overdispersed, so theta is infinite: this is the Poisson fit."
@@ -47,7 +47,7 @@ def fit_notes(model: Model) -> Iterator[str]:
         )
     if solution.pearson == 0 and model.df_residual > 0 and solution.limit is None:
         yield "Note: the fit is exact, so there is no error against which to test."
-    if solution.on_boundary and isinstance(family, Mixture):
+    if solution.on_boundary and isinstance(family, LikelihoodFamily):
         yield (
             "Note: rho has gone to 1, as each row's trials are all alike."
             if family.takes_proportions

@@ -9,10 +9,10 @@ import pandas as pd
 from glmkit.arrays import Floats
 from glmkit.design import as_factor, numbers
 from glmkit.errors import GlmkitError, LimitError, one_of
-from glmkit.families.likelihood import Mixture
+from glmkit.families.likelihood import LikelihoodFamily
 from glmkit.inference.grid import check_columns, predictor_columns
 from glmkit.inference.marginal_means import Means
-from glmkit.inference.typical_values import labels, survey
+from glmkit.inference.typical_values import labels, summarise_columns
 from glmkit.methods.averaging import AverageMethods
 from glmkit.methods.intervals import as_names
 from glmkit.plots.reductions import binned
@@ -65,7 +65,7 @@ class PlotMethods(AverageMethods):
         """
         usual = (
             ("residuals", "quantile", "rootogram", "calibration")
-            if isinstance(self.family, Mixture)
+            if isinstance(self.family, LikelihoodFamily)
             else PLOTS[:4]
         )
         asked = (
@@ -137,7 +137,7 @@ class PlotMethods(AverageMethods):
         check_columns(model.design, names, predictor_columns(model.design))
         if len(set(names)) != len(names) or len(names) > 2:
             raise GlmkitError(f"by= takes one column other than {name!r}.")
-        found = survey(model, names)
+        found = summarise_columns(model, names)
         numeric = found[name].levels is None
         if numeric:
             at.setdefault(name, np.linspace(found[name].low, found[name].high, 100))

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from glmkit.arrays import Mask
-from glmkit.core.call import Call
+from glmkit.core.call import FitCall
 from glmkit.design import formula_terms, update_formula
 from glmkit.design.design import PART_PREFIXES
 from glmkit.errors import GlmkitError, one_of
@@ -53,7 +53,7 @@ class SelectionMethods(TestMethods):
         """
         call = self._call
         text = self.formula if formula is None else update_formula(self.formula, formula)
-        if isinstance(call, Call) and changes:
+        if isinstance(call, FitCall) and changes:
             known = inspect.signature(call.fitter).parameters
             if unknown := [name for name in changes if name not in known]:
                 raise GlmkitError(f"{call.fitter.__name__}() has no keyword {unknown[0]}=.")
@@ -222,7 +222,7 @@ class SelectionMethods(TestMethods):
                     break
                 fit = moved
                 bar.advance()
-        assert isinstance(fit._call, Call)
+        assert isinstance(fit._call, FitCall)
         # The rows that were held fixed belong to this data alone.
         own = {"subset": self._call.keywords.get("subset")}
         return replace(fit, _call=replace(fit._call, for_new_data=own))

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from glmkit.arrays import Floats
-from glmkit.core.call import Call, Echo
+from glmkit.core.call import Echo, FitCall
 from glmkit.core.covariance import Covariance, standard_errors
 from glmkit.core.model import Model
 from glmkit.errors import GlmkitError
@@ -28,7 +28,7 @@ class FitValues:
     """A fit never changes: each pandas object that it gives is a new one."""
 
     _model: Model
-    _call: Call | Echo
+    _call: FitCall | Echo
     _RESIDUALS: ClassVar[str] = "deviance"
     _LEAST_SQUARES: ClassVar[bool] = False  # whether tests and intervals are those of R's lm
 

@@ -11,7 +11,7 @@ from glmkit.fit import Fit
 from glmkit.methods.summarising import SummaryChoices
 from glmkit.preparing import Contrasts, Functions, PerRow, set_up
 from glmkit.report import LikelihoodSummary, LikelihoodText, Parameter, Report
-from glmkit.solvers.likelihood_problem import MixtureProblem
+from glmkit.solvers.likelihood_problem import LikelihoodProblem
 
 
 class BetaBinomialFit(Fit):
@@ -101,7 +101,7 @@ def glm_betabin(
         offset=offset, exposure=exposure, subset=subset, contrasts=contrasts, start=start,
         functions=functions, progress=progress, threads=threads,
     )  # fmt: skip
-    problem = MixtureProblem(setup.source, family, setup.design.part_columns, True)
+    problem = LikelihoodProblem(setup.source, family, setup.design.part_columns, True)
     problem.require_rows()
     if not setup.source.sum(lambda block: bool((block.sizes * (block.copies > 0) > 1).any())):
         raise DataError(

@@ -10,7 +10,7 @@ from scipy import special
 from glmkit.arrays import Floats, Integers
 from glmkit.core.model import Model
 from glmkit.errors import GlmkitError
-from glmkit.families.likelihood import Mixture
+from glmkit.families.likelihood import LikelihoodFamily
 from glmkit.inference.influence import leverage
 from glmkit.plots import figures
 from glmkit.plots.reductions import binned, lowess, normal_scores, spread_out
@@ -65,7 +65,7 @@ class Panels:
         ]
 
     def _standard(self, residuals: Floats) -> Floats:
-        hat = 0.0 if isinstance(self.model.family, Mixture) else self._hat
+        hat = 0.0 if isinstance(self.model.family, LikelihoodFamily) else self._hat
         return np.asarray(residuals / np.sqrt(self.model.dispersion * (1 - hat)))
 
     @property
@@ -159,7 +159,7 @@ class Panels:
         y = self._y
         sizes = self._sizes
         chance = family.cdf(y, self._etas, sizes, dispersion)
-        if family.law.discrete:
+        if family.known_distribution.discrete:
             below = family.cdf(
                 y - 1 / (sizes if family.takes_proportions else 1), self._etas, sizes, dispersion
             )
@@ -172,7 +172,7 @@ class Panels:
     def rootogram(self, ax: Axes) -> None:
         family = self.model.family
         self.model.refuse_rates("A rootogram")
-        if not family.law.discrete:
+        if not family.known_distribution.discrete:
             raise GlmkitError(f"A rootogram is for counts, not the {family.name} family.")
         trials = self._sizes if family.takes_proportions else np.ones(len(self._y))
         weights = np.ones(len(trials)) if family.takes_proportions else self._sizes
@@ -195,7 +195,7 @@ class Panels:
         """Give each bin's mean prediction and mean response, and the model's error of that."""
         family, mean = self.model.family, self._mean
         weights = self.source.values(lambda block: block.prior)[self._rows]
-        if isinstance(family, Mixture):
+        if isinstance(family, LikelihoodFamily):
             variance = family.spread(self._etas, self._sizes) * self._sizes / weights
         else:
             variance = (

@@ -7,7 +7,7 @@ from functools import cached_property
 import pandas as pd
 
 from glmkit.report import markup
-from glmkit.report.grid import Block
+from glmkit.report.grid import Element
 
 
 class Report(ABC):
@@ -28,7 +28,7 @@ class Report(ABC):
     """
 
     @abstractmethod
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Element]:
         """The lines and tables of the report, in order."""
 
     @abstractmethod

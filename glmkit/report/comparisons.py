@@ -9,7 +9,7 @@ import pandas as pd
 
 from glmkit.arrays import Floats
 from glmkit.report.base import Report, note_lines
-from glmkit.report.grid import Block, Column, labelled
+from glmkit.report.grid import Column, Element, labelled
 from glmkit.report.numbers import format_number, format_numbers
 from glmkit.report.parts import DIGITS, format_df
 from glmkit.report.tables import Table
@@ -29,7 +29,7 @@ class SideBySide(Report):
     def names(self) -> list[str]:
         return list(dict.fromkeys(name for each in self.estimates for name in each.index))
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Element]:
         names, columns = self.names, []
         for i, title in enumerate(self.titles):
             pairs = zip(self.estimates[i].items(), self.errors[i], strict=True)

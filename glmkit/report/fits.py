@@ -8,7 +8,7 @@ import pandas as pd
 
 from glmkit.arrays import Mask
 from glmkit.report.base import Printout, note_lines
-from glmkit.report.grid import Block, named_vector
+from glmkit.report.grid import Element, named_vector
 from glmkit.report.numbers import Numbers, format_number, format_numbers, format_rounded
 from glmkit.report.parts import DIGITS, call_lines, deleted_lines, format_df, with_na
 from glmkit.report.summaries import Parameter, known
@@ -32,12 +32,12 @@ class FitText(Printout):
         object.__setattr__(self, "names", tuple(self.names))
         object.__setattr__(self, "estimate", frozen(self.estimate, float))
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Element]:
         yield from call_lines(self.call)
         yield from self._estimate_blocks()
         yield from note_lines(self.notes, after_blank=True)
 
-    def _estimate_blocks(self) -> Iterator[Block]:
+    def _estimate_blocks(self) -> Iterator[Element]:
         if not self.names:
             yield "No coefficients\n"
             return
@@ -62,7 +62,7 @@ class GlmText(FitText):
     aic: float | None
     deleted: int = 0
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Element]:
         yield f"\nCall:  {self.call}\n"
         yield from self._estimate_blocks()
         if not self.names:
@@ -90,7 +90,7 @@ class LikelihoodText(FitText):
     df: int
     deleted: int = 0
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Element]:
         yield from call_lines(self.call)
         yield from self._estimate_blocks()
         for parameter in self.parameters:

@@ -20,7 +20,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Grid:
+class TextTable:
     """Columns side by side. In plain text `gap` parts them and `end` closes each line."""
 
     columns: Sequence[Column]
@@ -33,19 +33,19 @@ class Grid:
 
 
 # A report is a run of blocks: lines of text, and tables.
-Block: TypeAlias = str | Grid
+Element: TypeAlias = str | TextTable
 
 
-def labelled(rows: Sequence[str], columns: Sequence[Column]) -> Grid:
+def labelled(rows: Sequence[str], columns: Sequence[Column]) -> TextTable:
     """A table with row labels, as R prints a matrix."""
-    return Grid([Column("", rows, left=True), *columns])
+    return TextTable([Column("", rows, left=True), *columns])
 
 
-def named_vector(names: Sequence[str], cells: Sequence[str], gap: int = 1) -> Grid:
+def named_vector(names: Sequence[str], cells: Sequence[str], gap: int = 1) -> TextTable:
     """Names above values, in columns of one width, as R prints a named vector."""
     width = max((display_width(visible(text)) for text in (*names, *cells)), default=0)
     columns = [Column(name, [cell.rjust(width)]) for name, cell in zip(names, cells, strict=True)]
-    return Grid(columns, gap=" " * gap, end=" " * gap)
+    return TextTable(columns, gap=" " * gap, end=" " * gap)
 
 
 def visible(text: str) -> str:

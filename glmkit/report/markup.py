@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 
-from glmkit.report.grid import Block, Grid, visible
+from glmkit.report.grid import Element, TextTable, visible
 
 # MathJax skips these classes, and no formula starts at a sign that has a tag to itself.
 _NO_MATH = "tex2jax_ignore mathjax_ignore"
@@ -33,7 +33,7 @@ _LATEX = str.maketrans(
 )
 
 
-def to_markdown(blocks: Iterable[Block]) -> str:
+def to_markdown(blocks: Iterable[Element]) -> str:
     """Paragraphs and pipe tables."""
 
     def escape(text: str) -> str:
@@ -43,12 +43,14 @@ def to_markdown(blocks: Iterable[Block]) -> str:
         return _MARKDOWN_OPENER.sub(r"\g<0>\\", escape(text))
 
     return "\n\n".join(
-        _table(part, "pipe", escape) if isinstance(part, Grid) else "  \n".join(map(line, part))
+        _table(part, "pipe", escape)
+        if isinstance(part, TextTable)
+        else "  \n".join(map(line, part))
         for part in _paragraphs(blocks)
     )
 
 
-def to_latex(blocks: Iterable[Block]) -> str:
+def to_latex(blocks: Iterable[Element]) -> str:
     """Paragraphs and ``tabular`` environments, which need no package."""
 
     def escape(text: str) -> str:
@@ -56,17 +58,17 @@ def to_latex(blocks: Iterable[Block]) -> str:
 
     return "\n\n".join(
         _table(part, "latex_raw", escape)
-        if isinstance(part, Grid)
+        if isinstance(part, TextTable)
         else "\\noindent " + " \\\\\n".join(map(escape, part))
         for part in _paragraphs(blocks)
     )
 
 
-def to_html(blocks: Iterable[Block]) -> str:
+def to_html(blocks: Iterable[Element]) -> str:
     """Paragraphs and tables. They set no colours, and so follow a light or a dark theme."""
     body = "\n".join(
         _table(part, "unsafehtml", _escape_html)
-        if isinstance(part, Grid)
+        if isinstance(part, TextTable)
         else f"<p>{'<br>'.join(map(_escape_html, part))}</p>"
         for part in _paragraphs(blocks)
     )
@@ -87,18 +89,18 @@ def _escape_html(text: str) -> str:
     return html.escape(text).translate(_MATH_SIGNS)
 
 
-def _paragraphs(blocks: Iterable[Block]) -> Iterator[Grid | list[str]]:
+def _paragraphs(blocks: Iterable[Element]) -> Iterator[TextTable | list[str]]:
     """Each table, and each run of lines between blank lines, less R's rule above the legend."""
-    for is_table, run in groupby(blocks, lambda block: isinstance(block, Grid)):
+    for is_table, run in groupby(blocks, lambda block: isinstance(block, TextTable)):
         if is_table:
-            yield from (grid for grid in run if isinstance(grid, Grid) and grid.columns)
+            yield from (grid for grid in run if isinstance(grid, TextTable) and grid.columns)
             continue
         lines = "\n".join(map(str, run)).replace("\t", " ").split("\n")
         kept = [visible(line).strip() for line in lines if line != "---"]
         yield from (list(paragraph) for filled, paragraph in groupby(kept, bool) if filled)
 
 
-def _table(grid: Grid, style: str, escape: Callable[[str], str]) -> str:
+def _table(grid: TextTable, style: str, escape: Callable[[str], str]) -> str:
     from tabulate import tabulate
 
     columns = [

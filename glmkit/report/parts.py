@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats, Mask
-from glmkit.report.grid import Block, Column, Grid, labelled, named_vector
+from glmkit.report.grid import Column, Element, TextTable, labelled, named_vector
 from glmkit.report.numbers import Numbers, format_numbers, zap_small
 from glmkit.report.statistics import LEGEND, has_stars, statistic_columns
 from glmkit.report.tables import frozen
@@ -62,7 +62,7 @@ class Coefficients:
         count = np.count_nonzero(np.asarray(self.aliased))
         return f" ({count} not defined because of singularities)" if count else ""
 
-    def grid(self) -> Grid:
+    def grid(self) -> TextTable:
         """The table alone."""
         columns = self.columns()
         estimate, se, statistic, p = columns
@@ -72,7 +72,7 @@ class Coefficients:
         )
         return labelled(self.names, written)
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Element]:
         """The table with its title and legend."""
         if not self.names:
             yield "No Coefficients"
@@ -112,7 +112,7 @@ class ProfileCoefficients(Coefficients):
     def starred(self) -> bool:
         return False
 
-    def grid(self) -> Grid:
+    def grid(self) -> TextTable:
         columns = [
             Column(heading, with_na(format_numbers(values), np.asarray(self.aliased)))
             for heading, values in self.columns().items()
@@ -134,7 +134,7 @@ class Residuals:
             return cls(np.quantile(residuals, [0, 0.25, 0.5, 0.75, 1]).tolist())
         return cls(residuals.tolist(), [str(label) for label in labels])
 
-    def grid(self, *, zap: bool, gap: int = 1) -> Grid:
+    def grid(self, *, zap: bool, gap: int = 1) -> TextTable:
         """The values under their labels, with rounding noise hidden if `zap`."""
         values = zap_small(self.values, DIGITS + 1) if zap else self.values
         labels = QUARTILES if self.labels is None else self.labels

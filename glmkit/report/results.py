@@ -9,7 +9,7 @@ import pandas as pd
 
 from glmkit.arrays import Floats
 from glmkit.report.base import Printout, note_lines
-from glmkit.report.grid import Block, named_vector, visible
+from glmkit.report.grid import Element, named_vector, visible
 from glmkit.report.numbers import format_fixed, format_number, format_numbers, format_p_values
 from glmkit.report.tables import AnovaTable, Table
 
@@ -50,7 +50,7 @@ class SingleTest(Printout):
             raise AttributeError(name)
         return float(numbers[name])
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Element]:
         p = format_p_values([self.p], 4)[0]
         df = f"df = {' and '.join(map(str, self.df))}, " if self.df else ""
         yield f"\n\t{self.title}\n\ndata:  {visible(self.data)}"

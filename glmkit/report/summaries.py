@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from glmkit.report.base import Printout, note_lines
-from glmkit.report.grid import Block
+from glmkit.report.grid import Element
 from glmkit.report.numbers import (
     format_c,
     format_number,
@@ -80,7 +80,7 @@ class LmSummary(Summary):
     adj_r_squared: float
     f_test: FTest | None
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Element]:
         yield from call_lines(self.call)
         yield from self._residual_blocks()
         yield from self.coefficients.blocks()
@@ -102,7 +102,7 @@ class LmSummary(Summary):
         yield ""
         yield from note_lines(self.notes, after_blank=True)
 
-    def _residual_blocks(self) -> Iterator[Block]:
+    def _residual_blocks(self) -> Iterator[Element]:
         if self.residuals is None:
             return
         yield "Weighted Residuals:" if self.weighted else "Residuals:"
@@ -131,11 +131,11 @@ class GlmSummary(Summary):
     iterations: int
     residuals: Residuals | None = None
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Element]:
         yield from self._fit_blocks()
         yield from note_lines(self.notes, after_blank=True)
 
-    def _fit_blocks(self) -> Iterator[Block]:
+    def _fit_blocks(self) -> Iterator[Element]:
         yield from call_lines(self.call)
         yield from self._residual_blocks()
         yield from self.coefficients.blocks()
@@ -150,7 +150,7 @@ class GlmSummary(Summary):
         yield f"AIC: {format_number(known(self.aic), DIGITS + 1)}"
         yield f"\nNumber of Fisher Scoring iterations: {self.iterations}\n"
 
-    def _residual_blocks(self) -> Iterator[Block]:
+    def _residual_blocks(self) -> Iterator[Element]:
         if self.residuals is None:
             return
         yield "Deviance Residuals: "
@@ -170,7 +170,7 @@ class NegativeBinomialSummary(GlmSummary):
     theta_se: float
     loglik: float
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Element]:
         yield from self._fit_blocks()
         decimals = _decimals_for(self.theta_se)
         yield ""
@@ -199,7 +199,7 @@ class LikelihoodSummary(Summary):
     iterations: int | None = None
     method: str = "Newton-Raphson"
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Element]:
         yield from call_lines(self.call)
         if self.description:
             yield from (*self.description, "")
@@ -240,7 +240,7 @@ class TwoPartSummary(Printout):
     deleted: int = 0
     notes: tuple[str, ...] = ()
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Element]:
         yield from call_lines(self.call)
         if self.residuals is not None:
             yield from ("Pearson residuals:", self.residuals.grid(zap=False), "")

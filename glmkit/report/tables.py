@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from glmkit.arrays import Floats
 from glmkit.report.base import Report, note_lines
-from glmkit.report.grid import Block, Column, labelled, visible
+from glmkit.report.grid import Column, Element, labelled, visible
 from glmkit.report.numbers import Numbers, format_numbers, zap_small
 from glmkit.report.statistics import LEGEND, has_stars, statistic_columns
 
@@ -59,7 +59,7 @@ class AnovaTable(Report):
         object.__setattr__(self, "columns", columns)
         object.__setattr__(self, "rows", tuple(self.rows))
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Element]:
         *_, last = names = list(self.columns)
         p = last if last.startswith(("Pr(", "P(")) else None
         tests = [name for name in names if name[1:7] == " value" or name in ("F", "Cp", "Chisq")]
@@ -129,7 +129,7 @@ class Table(Report):
         object.__setattr__(self, "columns", columns)
         object.__setattr__(self, "rows", None if self.rows is None else tuple(self.rows))
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Element]:
         columns = [self._column(name) for name in self.columns]
         count = len(columns[0].cells) if columns else 0
         rows = [""] * count if self.rows is None else self.rows
@@ -158,7 +158,9 @@ class Table(Report):
         return pd.DataFrame(dict(self.columns), index=index, copy=True)
 
 
-def _sections(groups: Sequence[str], rows: Sequence[str], columns: list[Column]) -> Iterator[Block]:
+def _sections(
+    groups: Sequence[str], rows: Sequence[str], columns: list[Column]
+) -> Iterator[Element]:
     members: dict[str, list[int]] = {}
     for i, group in enumerate(groups):
         members.setdefault(group, []).append(i)

@@ -20,7 +20,7 @@ from glmkit.errors import GlmkitError
 from glmkit.families import Family, Link, as_family, as_link, power
 from glmkit.families.catalogue import QUASI_VARIANCES
 from glmkit.families.distributions import Counts
-from glmkit.families.likelihood import BetaBinomialFamily, Mixture, TwoPartFamily
+from glmkit.families.likelihood import BetaBinomialFamily, LikelihoodFamily, TwoPartFamily
 from glmkit.families.links import LINKS
 from glmkit.families.variances import PowerVariance
 from glmkit.linalg.inverse import Inverse
@@ -84,7 +84,7 @@ def saved_family(family: Family) -> Json:
     }
     if isinstance(family, TwoPartFamily):
         saved["zero_link"] = _saved_link(family.zero_link)
-    if isinstance(family, Mixture):
+    if isinstance(family, LikelihoodFamily):
         saved["shape"] = family.shape
     elif family.name.startswith("Negative") and isinstance(family.distribution, Counts):
         saved["theta"] = family.distribution.theta

@@ -11,7 +11,7 @@ from glmkit.arrays import Floats, Integers
 from glmkit.core.solution import NONZERO
 from glmkit.design.block import Block
 from glmkit.design.layout import Coding, Combination
-from glmkit.linalg.rank import mixture
+from glmkit.linalg.rank import generic_weights
 from glmkit.sources.source import Source
 
 _WHITEN = 200  # dimensions
@@ -46,7 +46,7 @@ class Cone:
         largest = abs(self.basis * self.sizes[:, None]).max(axis=0).toarray().ravel()
         self.basis = sparse.csc_array(self.basis / largest)
         dimensions = self.basis.shape[1]
-        self.probe = self.basis @ mixture(dimensions)
+        self.probe = self.basis @ generic_weights(dimensions)
         self.faces = self._tightest(self.guess, np.inf)
         rows = self.faces.rows
         if self.faces.complete and rows.shape[0] == dimensions:
@@ -167,7 +167,7 @@ def _distinct(
 
 
 def _thinned(faces: Faces, most: int | None) -> Faces:
-    keys = faces.rows @ mixture(faces.rows.shape[1])
+    keys = faces.rows @ generic_weights(faces.rows.shape[1])
     rows, complete = _distinct(np.arange(len(keys)), keys, faces.margins, most)
     return Faces(faces.rows[rows], faces.margins[rows], complete and faces.complete)
 

@@ -17,7 +17,7 @@ from glmkit.linalg.rank import find_rank
 from glmkit.solvers.maximum import fit_glm
 from glmkit.solvers.rescue import NoValidMeans
 from glmkit.solvers.separation import FAR, at_infinity
-from glmkit.solvers.task import RowRule, Task, take_sums, weights_of
+from glmkit.solvers.task import RowTerms, Task, take_sums, weights_of
 from glmkit.sources.source import Source
 
 RESIDUALS = ("deviance", "pearson", "working", "response")
@@ -65,10 +65,10 @@ class GlmProblem(Problem):
             return math.inf
 
     def loglik(self, solution: Solution) -> float:
-        law = solution.family.distribution
-        if law is None:
+        distribution = solution.family.distribution
+        if distribution is None:
             return math.nan
-        dispersion = law.likelihood_dispersion(solution.deviance, *self.counts)
+        dispersion = distribution.likelihood_dispersion(solution.deviance, *self.counts)
         if dispersion == 0:
             return math.inf
         if solution.family.takes_proportions:
@@ -76,14 +76,14 @@ class GlmProblem(Problem):
 
         def saturated(block: Block) -> float:
             rows = block if block.idle is None else block.take(np.flatnonzero(block.prior))
-            return float(rows.copies @ law.saturated(rows.y, rows.prior, dispersion))
+            return float(rows.copies @ distribution.saturated(rows.y, rows.prior, dispersion))
 
         return self.source.sum(saturated) - solution.deviance / (2 * dispersion)
 
     def _binomial_loglik(self, solution: Solution) -> float:
         """As in R, trials and events are rounded, and weights beside cbind() repeat a row."""
-        family, law = solution.family, solution.family.distribution
-        assert law is not None
+        family, distribution = solution.family, solution.family.distribution
+        assert distribution is not None
         predictor = self.predictor(solution)
 
         def of(block: Block) -> float:
@@ -93,7 +93,7 @@ class GlmProblem(Problem):
             trials = np.rint(size)
             y = np.divide(np.rint(size * block.y), trials, trials * 0, where=trials > 0)
             deviance = family.deviance(predictor(block), y, repeats * trials)
-            return float(repeats @ law.saturated(y, trials, 1.0)) - deviance / 2
+            return float(repeats @ distribution.saturated(y, trials, 1.0)) - deviance / 2
 
         return self.source.sum(of)
 
@@ -114,8 +114,8 @@ class GlmProblem(Problem):
 
         return of
 
-    def working(self, solution: Solution) -> RowRule:
-        """Make the rule that gives each row's working weight and score, frequencies included.
+    def working(self, solution: Solution) -> RowTerms:
+        """Make the function that gives each row's working weight and score, frequencies included.
 
         The weights are those that the covariance used, so hat values add up to the rank.
         Separated and idle rows get zeros.
@@ -124,7 +124,7 @@ class GlmProblem(Problem):
         now, before = self.predictor(solution), self.predictor(solution, behind=True)
         stale = solution.previous is not None and not family.has_constant_weights
 
-        def rule(block: Block) -> Working:
+        def row_terms(block: Block) -> Working:
             eta = now(block)
             means = family.link.means(eta)
             weight = family.weight(
@@ -136,18 +136,20 @@ class GlmProblem(Problem):
                 weight, score = (np.where(np.abs(eta) < FAR, v, 0.0) for v in (weight, score))
             return Working(0.0, weight, score)
 
-        return rule
+        return row_terms
 
     def scores(self, solution: Solution) -> Callable[[Block], Sequence[Floats]]:
-        rule = self.working(solution)
-        return lambda block: [rule(block).score]
+        row_terms = self.working(solution)
+        return lambda block: [row_terms(block).score]
 
     def score_statistic(self, restricted: Solution, free: Mask) -> float:
-        rule = self.working(restricted)
+        row_terms = self.working(restricted)
         with self.source.working(), np.errstate(all="ignore"):
-            sums = take_sums(self.source, rule)
+            sums = take_sums(self.source, row_terms)
             assert sums.gram is not None
-            inverse = find_rank(sums.gram, free, self.source, weights_of(rule), sums.weight).inverse
+            inverse = find_rank(
+                sums.gram, free, self.source, weights_of(row_terms), sums.weight
+            ).inverse
             return float(sums.score @ inverse.solve(sums.score))
 
     def residuals(self, solution: Solution, kind: str) -> Callable[[Block], Floats]:
@@ -160,7 +162,7 @@ class GlmProblem(Problem):
             if block.idle is not None and kind in ("working", "response"):
                 eta[block.idle] = anywhere(block)[block.idle]
             means = family.link.means(eta)
-            residual, half = family.variance.misfit(block.y, means)
+            residual, half = family.variance.deviance_terms(block.y, means)
             if kind == "working":
                 return residual / means.slope
             if solution.limit is not None:

@@ -16,8 +16,8 @@ from glmkit.arrays import Floats
 from glmkit.design.block import Block
 from glmkit.families import Working
 from glmkit.linalg.inverse import Inverse, invert
-from glmkit.linalg.rank import Rank, find_rank, mixture
-from glmkit.solvers.task import RowRule, Sums, Task, refuse_overflow, take_sums, weights_of
+from glmkit.linalg.rank import Rank, find_rank, generic_weights
+from glmkit.solvers.task import RowTerms, Sums, Task, refuse_overflow, take_sums, weights_of
 
 TOLERANCE = 1e-8
 MAX_ITERATIONS = 25
@@ -30,7 +30,7 @@ class Closing(NamedTuple):
     deviance: float
     pearson: float = math.nan
     escaping: int = 0  # rows that are still on their way to an infinite predictor
-    creeping: int = 0  # rows that are still on their way to the edge of the valid means
+    near_boundary: int = 0  # rows that are still on their way to the edge of the valid means
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,8 +81,8 @@ def irls(
         if expected < 2 * enough:  # this should be the last pass, which needs no X'WX
             closing = close(task, coef, previous, precise)
         if closing is None or not abs(closing.deviance - before) < enough:
-            rule = task.scoring(coef, precise)
-            sums = take_sums(source, rule, gram=not family.has_constant_weights)
+            row_terms = task.scoring(coef, precise)
+            sums = take_sums(source, row_terms, gram=not family.has_constant_weights)
         after = sums.deviance if closing is None else closing.deviance
         rose = previous is not None and after > before
 
@@ -93,7 +93,7 @@ def irls(
         elif not math.isfinite(after + sums.score.sum()) or (downhill and rose):
             return Run(rank, previous, None, inverse, iteration)
         if sums.gram is not None:
-            inverse = invert(sums.gram, rank.kept, source, weights_of(rule))
+            inverse = invert(sums.gram, rank.kept, source, weights_of(row_terms))
     return Run(rank, coef, None, inverse, MAX_ITERATIONS)
 
 
@@ -112,27 +112,27 @@ def begin(task: Task, start: Floats | None) -> tuple[Floats | None, Sums, Rank]:
     return None, *begun
 
 
-def _first_pass(task: Task, rule: RowRule) -> tuple[Sums, Rank] | None:
-    sums = take_sums(task.source, rule)
+def _first_pass(task: Task, row_terms: RowTerms) -> tuple[Sums, Rank] | None:
+    sums = take_sums(task.source, row_terms)
     assert sums.gram is not None
     if not math.isfinite(sums.deviance + sums.score.sum() + sums.gram.matrix.trace()):
         return None
-    rank = find_rank(sums.gram, task.free, task.source, weights_of(rule), sums.weight)
+    rank = find_rank(sums.gram, task.free, task.source, weights_of(row_terms), sums.weight)
     if (
         faint := task.free & (rank.sizes < 1e-140)
     ).any():  # all zero, or did the squares underflow?
-        probe = task.source.layout.expand(faint * mixture(len(faint)))
+        probe = task.source.layout.expand(faint * generic_weights(len(faint)))
         if task.source.sum(lambda block: np.count_nonzero(block.times(probe) * block.copies)):
             return None
     return sums, rank
 
 
-def _from_means(task: Task, constant: float | None) -> RowRule:
-    """Make the rule for the first step, from the family's starting means or from a constant."""
+def _from_means(task: Task, constant: float | None) -> RowTerms:
+    """Make the function for the first step, from the family's starting means or from a constant."""
     family = task.family
     held = task.predictor(task.held) if task.held.any() else None
 
-    def rule(block: Block) -> Working:
+    def row_terms(block: Block) -> Working:
         if constant is None:
             prior = 1.0 if block.weights is None else block.prior
             eta = np.asarray(family.link.link(family.start(block.y, prior)), float)
@@ -145,7 +145,7 @@ def _from_means(task: Task, constant: float | None) -> RowRule:
         score += weight * (eta if offset is None else eta - offset)
         return Working(deviance, weight, score)
 
-    return rule
+    return row_terms
 
 
 def _least_squares(task: Task, coef: Floats, sums: Sums, rank: Rank) -> Run:
@@ -188,7 +188,8 @@ def close(task: Task, coef: Floats, previous: Floats | None, precise: bool) -> C
         if moved is None:
             return result
         return result._replace(
-            escaping=_escaping(task, block, eta, moved), creeping=_creeping(task, eta, moved)
+            escaping=_escaping(task, block, eta, moved),
+            near_boundary=_near_boundary(task, eta, moved),
         )
 
     return task.source.sum(of)
@@ -209,7 +210,7 @@ def _escaping(task: Task, block: Block, eta: Floats, moved: Floats) -> int:
     return int(np.count_nonzero(side * moved * weight > 0.5 * np.abs(score)))
 
 
-def _creeping(task: Task, eta: Floats, moved: Floats) -> int:
+def _near_boundary(task: Task, eta: Floats, moved: Floats) -> int:
     if not task.family.is_bounded:
         return 0
     low, high = task.family.bounds
@@ -219,14 +220,14 @@ def _creeping(task: Task, eta: Floats, moved: Floats) -> int:
 def settled(task: Task, run: Run, coef: Floats, iterations: int, on_boundary: bool) -> Run:
     """Give the run that ends at a maximum found some other way."""
     precise = not run.rank.inverse.accurate
-    rule = task.scoring(coef, precise)
-    gram = take_sums(task.source, rule).gram
+    row_terms = task.scoring(coef, precise)
+    gram = take_sums(task.source, row_terms).gram
     assert gram is not None
     return replace(
         run,
         coef=coef,
         previous=None,
-        inverse=invert(gram, run.rank.kept, task.source, weights_of(rule)),
+        inverse=invert(gram, run.rank.kept, task.source, weights_of(row_terms)),
         iterations=run.iterations + iterations,
         closing=close(task, coef, None, precise),
         on_boundary=on_boundary,

@@ -11,19 +11,19 @@ import numpy as np
 from glmkit.arrays import Floats, Mask
 from glmkit.core.predictors import Predictors, combined
 from glmkit.design.block import Block
-from glmkit.families.likelihood import Derivatives, Mixture
+from glmkit.families.likelihood import Derivatives, LikelihoodFamily
 from glmkit.linalg.gram import assemble
 from glmkit.linalg.inverse import Inverse
 from glmkit.solvers.newton import Point, uphill_inverse
 from glmkit.sources.source import Source
 
 
-def repeats(block: Block, family: Mixture) -> Floats | None:
+def repeats(block: Block, family: LikelihoodFamily) -> Floats | None:
     """Give the number that multiplies each row's log-likelihood."""
     return block.repeats if family.takes_proportions else block.weights
 
 
-def weighted(block: Block, family: Mixture, etas: list[Floats]) -> Derivatives:
+def weighted(block: Block, family: LikelihoodFamily, etas: list[Floats]) -> Derivatives:
     """Give each row's derivatives, with its weight and frequency."""
     rows, times = family.derivatives(etas, block.y, block.sizes), repeats(block, family)
     if times is not None:
@@ -37,7 +37,7 @@ class Likelihood:
     """The parameters are the coefficients and, if the family's shape is finite, its log."""
 
     source: Source
-    family: Mixture
+    family: LikelihoodFamily
     parts: tuple[Mask, ...]
     free: Mask  # of the coefficients
     basis: Floats | None = None  # coefficients x directions; if given, in place of `free`
@@ -50,7 +50,7 @@ class Likelihood:
     def predictors(self) -> Predictors:
         return Predictors.of(self.source.layout, self.parts, self.has_shape)
 
-    def family_at(self, parameters: Floats) -> Mixture:
+    def family_at(self, parameters: Floats) -> LikelihoodFamily:
         if not self.has_shape:
             return self.family
         return self.family.at(math.exp(min(max(parameters[-1], -300), 300)))

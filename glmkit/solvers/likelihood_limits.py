@@ -15,7 +15,7 @@ from glmkit.core.solution import NONZERO, Limit
 from glmkit.design.block import Block
 from glmkit.families import Working
 from glmkit.families.likelihood import TwoPartFamily
-from glmkit.linalg.rank import Rank, find_rank, mixture
+from glmkit.linalg.rank import Rank, find_rank, generic_weights
 from glmkit.solvers.cone import Cone
 from glmkit.solvers.likelihood import Likelihood, weighted
 from glmkit.solvers.separation import limit_signs
@@ -28,13 +28,13 @@ Rows = Callable[[Block], Mask]
 def rank_of(source: Source, free: Mask, rows: Rows) -> Rank:
     """Find the columns that some of the rows can tell apart."""
 
-    def rule(block: Block) -> Working:
+    def row_terms(block: Block) -> Working:
         chosen = rows(block).astype(float)
         return Working(0.0, chosen, chosen)
 
-    sums = take_sums(source, rule)
+    sums = take_sums(source, row_terms)
     assert sums.gram is not None
-    return find_rank(sums.gram, free, source, weights_of(rule), sums.weight)
+    return find_rank(sums.gram, free, source, weights_of(row_terms), sums.weight)
 
 
 def informs(likelihood: Likelihood, part: int) -> Rows:
@@ -63,7 +63,7 @@ def find_limit(likelihood: Likelihood, parameters: Floats, value: float) -> Limi
     moves = search.moves()
     rows = source.sum(lambda block: float(block.copies @ np.any(moves(block), axis=0)))
     finite = np.any([rank.kept for rank in ranks], axis=0)
-    probe = null @ mixture(null.shape[1])
+    probe = null @ generic_weights(null.shape[1])
     return Limit(limit_signs(null, every, sizes), search.direction, every, probe, finite, rows)
 
 

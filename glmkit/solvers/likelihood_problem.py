@@ -15,7 +15,7 @@ from glmkit.design.layout import INTERCEPT_ONLY
 from glmkit.errors import ConvergenceError, one_of
 from glmkit.families import binomial, poisson
 from glmkit.families.distributions import Binomial, Counts
-from glmkit.families.likelihood import Mixture, TwoPartFamily
+from glmkit.families.likelihood import LikelihoodFamily, TwoPartFamily
 from glmkit.linalg.rank import Rank
 from glmkit.solvers.irls import begin
 from glmkit.solvers.likelihood import Likelihood, repeats
@@ -31,10 +31,10 @@ Climb = tuple[Likelihood, Ascent]
 
 
 @dataclass(frozen=True, eq=False)
-class MixtureProblem(Problem):
+class LikelihoodProblem(Problem):
     """`family` has an infinite shape. If `estimates_shape`, every solve finds its own."""
 
-    family: Mixture
+    family: LikelihoodFamily
     parts: tuple[Mask, ...]
     estimates_shape: bool
 
@@ -44,7 +44,7 @@ class MixtureProblem(Problem):
         return self._solve(restriction or self.everything(), start, None)
 
     def refit(self, parent: Solution, restriction: Restriction) -> Solution:
-        assert isinstance(parent.family, Mixture)
+        assert isinstance(parent.family, LikelihoodFamily)
         return self._solve(restriction, nearby(parent, restriction), parent.family.shape)
 
     def _solve(
@@ -187,7 +187,7 @@ class MixtureProblem(Problem):
 
     def _at(self, solution: Solution) -> tuple[Likelihood, Floats]:
         family = solution.family
-        assert isinstance(family, Mixture)
+        assert isinstance(family, LikelihoodFamily)
         likelihood = Likelihood(self.source, family, self.parts, solution.kept)
         shape = [math.log(family.shape)] if likelihood.has_shape else []
         return likelihood, np.append(solution.coef, shape)

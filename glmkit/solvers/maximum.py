@@ -9,7 +9,7 @@ from glmkit.arrays import Floats
 from glmkit.core.solution import Limit, Solution
 from glmkit.design.block import Block
 from glmkit.errors import ConvergenceError
-from glmkit.linalg.rank import Rank, mixture
+from glmkit.linalg.rank import Rank, generic_weights
 from glmkit.solvers.cone import Cone
 from glmkit.solvers.irls import MAX_ITERATIONS, Run, irls
 from glmkit.solvers.rescue import rescue
@@ -75,7 +75,7 @@ def _attempt(task: Task, start: Floats | None, patient: bool = False) -> _Attemp
         return _Attempt(run, False, True, way)
     closing = run.closing
     search = start is None  # a sub-model or a profile follows the maximum that it starts from
-    if closing is not None and run.coef is not None and not closing.creeping:
+    if closing is not None and run.coef is not None and not closing.near_boundary:
         faded = run.rank.inverse.accurate and not run.inverse.accurate
         if not (search and may_be_local(task, run.coef)):
             return _Attempt(run, True, bool(closing.escaping) or faded)
@@ -133,7 +133,7 @@ def _by_row(task: Task, coef: Floats, limit: Limit | None) -> tuple[float, float
 
     def of(block: Block) -> tuple[float, float]:
         eta = at_infinity(predictor(block), block, direction)
-        half = family.variance.misfit(block.y, family.link.means(eta))[1]
+        half = family.variance.deviance_terms(block.y, family.link.means(eta))[1]
         deviance = 2 * np.maximum(half, 0) * block.prior * block.copies
         return float(deviance.sum()), float(deviance[np.abs(eta) == FAR].sum())
 
@@ -142,7 +142,7 @@ def _by_row(task: Task, coef: Floats, limit: Limit | None) -> tuple[float, float
 
 def probe_of(rank: Rank) -> Floats | None:
     """Give a direction that the data cannot see and that any row they cannot estimate does."""
-    return None if rank.null is None else rank.null @ mixture(rank.null.shape[1])
+    return None if rank.null is None else rank.null @ generic_weights(rank.null.shape[1])
 
 
 def _what_was_tried(task: Task, run: Run) -> str:

@@ -21,7 +21,7 @@ class Point(NamedTuple):
 
 
 class Ascent(NamedTuple):
-    """The way up."""
+    """The result of Newton's method."""
 
     path: list[tuple[Floats, float]]  # parameters and value, from the start on
     point: Point  # at the end of the path

@@ -19,9 +19,9 @@ from glmkit.linalg.inverse import Inverse, by_cholesky, eliminate, invert
 from glmkit.solvers.irls import Run, irls, settled
 from glmkit.solvers.newton import Ascent, Point, maximise
 from glmkit.solvers.starts import may_be_local, scattered_starts
-from glmkit.solvers.task import RowRule, Task, take_sums, weights_of
+from glmkit.solvers.task import RowTerms, Task, take_sums, weights_of
 
-Rules = Callable[[Floats, bool], RowRule]  # (coefficients, whether weights must be positive)
+TermsAt = Callable[[Floats, bool], RowTerms]  # (coefficients, whether weights must be positive)
 
 
 class NoValidMeans(ConvergenceError):
@@ -67,19 +67,19 @@ def _best(climbs: list[Climb]) -> Climb:
     return min(climbs, key=lambda climb: (not climb.converged, climb.deviance))
 
 
-def _objective(task: Task, rules: Rules) -> Callable[[Floats], Point]:
+def _objective(task: Task, terms_at: TermsAt) -> Callable[[Floats], Point]:
     def evaluate(coef: Floats) -> Point:
-        sums = take_sums(task.source, rules(coef, False), signed=True)
+        sums = take_sums(task.source, terms_at(coef, False), signed=True)
 
         def inverse() -> Inverse:
             assert sums.gram is not None
             exact = by_cholesky(eliminate(sums.gram, task.free))
             if exact is not None and (exact.extra is None or _levels_curve_down(sums.gram, task)):
                 return exact
-            rule = rules(coef, True)
-            gram = take_sums(task.source, rule).gram
+            row_terms = terms_at(coef, True)
+            gram = take_sums(task.source, row_terms).gram
             assert gram is not None
-            return invert(gram, task.free, task.source, weights_of(rule))
+            return invert(gram, task.free, task.source, weights_of(row_terms))
 
         return Point(-sums.deviance / 2, sums.score, inverse)
 
@@ -90,13 +90,13 @@ def _levels_curve_down(gram: Gram, task: Task) -> bool:
     return bool((gram.diagonal()[task.free] > 0).all())
 
 
-def _newton_rules(task: Task, precise: bool, barrier: float = 0.0) -> Rules:
+def _newton_terms(task: Task, precise: bool, barrier: float = 0.0) -> TermsAt:
     family, reach = task.family, _reach(task)
 
-    def rules(coef: Floats, positive: bool) -> RowRule:
+    def terms_at(coef: Floats, positive: bool) -> RowTerms:
         predictor = task.predictor(coef, precise)
 
-        def rule(block: Block) -> Working:
+        def row_terms(block: Block) -> Working:
             eta = predictor(block)
             deviance, weight, score = family.observed(eta, block.y, block.weights)
             if positive:
@@ -110,9 +110,9 @@ def _newton_rules(task: Task, precise: bool, barrier: float = 0.0) -> Rules:
                 weight = weight + strength * (near - far) * (near + far)
             return Working(deviance, weight, score)
 
-        return rule
+        return row_terms
 
-    return rules
+    return terms_at
 
 
 def _slacks(task: Task, eta: Floats) -> list[tuple[int, Floats]]:
@@ -131,7 +131,7 @@ def _enough(task: Task, deviance: float) -> float:
     return 1e-13 * (abs(deviance) + 1e-3 * task.floor(abs(deviance))) + 100 * task.typical.noise
 
 
-def _climb(task: Task, start: Floats, rules: Rules, at_least: float = 0.0) -> Ascent:
+def _climb(task: Task, start: Floats, terms_at: TermsAt, at_least: float = 0.0) -> Ascent:
     size = min(task.deviance(start), task.typical.deviance or math.inf)
     radius = 5 * (abs(task.typical.predictor) + (not task.family.link.exponent)) or math.inf
 
@@ -142,11 +142,11 @@ def _climb(task: Task, start: Floats, rules: Rules, at_least: float = 0.0) -> As
         radius *= 2 if share < 1 else 1
         return share
 
-    return maximise(_objective(task, rules), start, _enough(task, size) + at_least, longest)
+    return maximise(_objective(task, terms_at), start, _enough(task, size) + at_least, longest)
 
 
 def _unbounded(task: Task, start: Floats, precise: bool) -> Climb:
-    ascent = _climb(task, start, _newton_rules(task, precise))
+    ascent = _climb(task, start, _newton_terms(task, precise))
     coef = ascent.parameters
     return Climb(coef, task.deviance(coef), len(ascent.path) - 1, ascent.converged)
 
@@ -156,13 +156,13 @@ def _with_barrier(task: Task, coef: Floats, precise: bool) -> Climb:
     unit = typical.deviance / typical.weight if typical.deviance > 0 else 1.0
     iterations, closest, ascent, converged = 0, [math.inf], None, False
     for barrier in unit * 10.0 ** np.arange(-2, -15, -2):
-        rules = _newton_rules(task, precise, barrier)
+        terms_at = _newton_terms(task, precise, barrier)
         if ascent is not None:
             # The last barrier's curvature gives the step that lands on the new barrier's path.
-            score = take_sums(task.source, rules(coef, False), gram=False).score
+            score = take_sums(task.source, terms_at(coef, False), gram=False).score
             guess = coef + ascent.point.invert().solve(score)
             coef = guess if task.deviance(guess) <= task.deviance(coef) else coef
-        ascent = _climb(task, coef, rules, 1e-4 * barrier * typical.weight / task.rows)
+        ascent = _climb(task, coef, terms_at, 1e-4 * barrier * typical.weight / task.rows)
         if not math.isfinite(ascent.point.value):
             return Climb(coef, math.inf, iterations, False)
         coef, iterations = ascent.parameters, iterations + len(ascent.path) - 1
@@ -199,18 +199,18 @@ def _flat_start(task: Task) -> Floats:
 def _pull_between(task: Task, start: Floats, low: float, high: float) -> Floats:
     """Minimise the squared distance of the predictors from an interval."""
 
-    def rules(coef: Floats, positive: bool) -> RowRule:
+    def terms_at(coef: Floats, positive: bool) -> RowTerms:
         predictor = task.predictor(coef)
 
-        def rule(block: Block) -> Working:
+        def row_terms(block: Block) -> Working:
             eta, used = predictor(block), block.copies > 0
             gap = (eta.clip(low, high) - eta) * used
             return Working(float(gap @ gap), used * (1e-6 + ((gap != 0) | (low == high))), gap)
 
-        return rule
+        return row_terms
 
     steps = 2 if low == high else 50
-    return maximise(_objective(task, rules), start, 0.0, iterations=steps).parameters
+    return maximise(_objective(task, terms_at), start, 0.0, iterations=steps).parameters
 
 
 def _no_valid_means(task: Task) -> str:

@@ -34,7 +34,7 @@ def suspect_cone(task: Task, run: Run) -> Cone | None:
     low, high = family.mean_range
     sides = _sides(task, run.coef)
 
-    def rule(block: Block) -> Working:
+    def row_terms(block: Block) -> Working:
         eta, side = now(block), sides(block)
         mu = family.link.means(eta).mu
         close = np.minimum(mu - low, high - mu) < 0.05
@@ -42,11 +42,11 @@ def suspect_cone(task: Task, run: Run) -> Cone | None:
         others = ((block.copies > 0) & ~suspect).astype(float)
         return Working(float(np.count_nonzero(suspect)), others, others)
 
-    sums = take_sums(source, rule)
+    sums = take_sums(source, row_terms)
     assert sums.gram is not None
     if not sums.deviance:
         return None
-    null = find_rank(sums.gram, run.rank.kept, source, weights_of(rule), sums.weight).null
+    null = find_rank(sums.gram, run.rank.kept, source, weights_of(row_terms), sums.weight).null
     return None if null is None else Cone(source, sides, null, run.rank.sizes, run.coef)
 
 

@@ -67,7 +67,9 @@ def scattered_starts(task: Task, valid: Floats) -> list[Floats]:
 
 def _promising(family: Family, rows: Block, etas: Floats) -> list[int]:
     """Choose valid predictors of low deviance that differ, as similar ones share a minimum."""
-    half = family.variance.misfit(np.tile(rows.y, len(etas)), family.link.means(etas.ravel()))[1]
+    half = family.variance.deviance_terms(
+        np.tile(rows.y, len(etas)), family.link.means(etas.ravel())
+    )[1]
     deviances = half.reshape(etas.shape) @ (rows.prior * rows.copies)
     low, high = family.bounds
     valid = (etas > low).all(axis=1) & (etas < high).all(axis=1) & np.isfinite(deviances)

@@ -17,7 +17,7 @@ from glmkit.linalg.gram import Gram, assemble
 from glmkit.linalg.inverse import Weigh
 from glmkit.sources.source import Source
 
-RowRule = Callable[[Block], Working]
+RowTerms = Callable[[Block], Working]
 
 
 class Sums(NamedTuple):
@@ -39,11 +39,11 @@ class Typical(NamedTuple):
     noise: float  # the deviance that rounding error alone gives an exact fit
 
 
-def take_sums(source: Source, rule: RowRule, gram: bool = True, signed: bool = False) -> Sums:
-    """Add up what a rule gives for each row."""
+def take_sums(source: Source, row_terms: RowTerms, gram: bool = True, signed: bool = False) -> Sums:
+    """Add up what a function gives for each row."""
 
     def of(block: Block) -> tuple[float, Combination, Tables | None]:
-        deviance, weight, score = rule(block)
+        deviance, weight, score = row_terms(block)
         if not gram:
             return deviance, block.transposed(score), None
         if weight.dtype != float:
@@ -58,9 +58,9 @@ def take_sums(source: Source, rule: RowRule, gram: bool = True, signed: bool = F
     return Sums(deviance, layout.contract(score), assemble(layout, tables), tables.numbers[0, 0])
 
 
-def weights_of(rule: RowRule) -> Weigh:
-    """Keep only the weights of a rule."""
-    return lambda block: np.asarray(rule(block).weight, float)
+def weights_of(row_terms: RowTerms) -> Weigh:
+    """Keep only the weights of a function."""
+    return lambda block: np.asarray(row_terms(block).weight, float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,8 +89,8 @@ class Task:
 
         return of
 
-    def scoring(self, coef: Floats, precise: bool = False) -> RowRule:
-        """Make the rule for a Fisher scoring step from these coefficients."""
+    def scoring(self, coef: Floats, precise: bool = False) -> RowTerms:
+        """Make the function for a Fisher scoring step from these coefficients."""
         predictor, family = self.predictor(coef, precise), self.family
         return lambda block: family.working(predictor(block), block.y, block.weights)
 

@@ -27,7 +27,7 @@ def test_derivatives(family):
         return (function(eta + step) - function(eta - step)) / (2 * step)
 
     _, weight, score = family.observed(eta, y, None)
-    half_deviance = lambda at: family.variance.misfit(y, family.link.means(at))[1]  # noqa: E731
+    half_deviance = lambda at: family.variance.deviance_terms(y, family.link.means(at))[1]  # noqa: E731
     assert_allclose(family.link.derivative(eta), slope(family.link.inverse), rtol=1e-6)
     assert_allclose(score, -slope(half_deviance), rtol=1e-5)
     assert_allclose(weight, -slope(lambda at: family.working(at, y, None).score), rtol=1e-5)
@@ -40,7 +40,7 @@ def test_a_family_pickles_and_describes_its_own_call(family):
 
 
 @pytest.mark.parametrize(
-    ("family", "law", "trials"),
+    ("family", "distribution", "trials"),
     [
         (glmkit.gaussian(), stats.norm(3, math.sqrt(0.5)), 1),
         (glmkit.Gamma(), stats.gamma(2, scale=1.5), 1),
@@ -50,17 +50,17 @@ def test_a_family_pickles_and_describes_its_own_call(family):
         (glmkit.binomial(), stats.binom(10, 0.3), 10),
     ],
 )
-def test_distributions(family, law, trials):
+def test_distributions(family, distribution, trials):
     counts, ours = np.array([1.0, 2, 7]), family.distribution
     dispersion = 1.0 if ours.discrete else 0.5
     y, mu, weights = counts / trials, np.full(3, 3 / trials), np.full(3, float(trials))
-    half = family.variance.misfit(y, family.link.means(family.link.link(mu)))[1]
-    density = law.logpmf(counts) if ours.discrete else law.logpdf(counts)
+    half = family.variance.deviance_terms(y, family.link.means(family.link.link(mu)))[1]
+    density = distribution.logpmf(counts) if ours.discrete else distribution.logpdf(counts)
     assert_allclose(ours.saturated(y, weights, dispersion) - weights * half / dispersion, density)
-    assert_allclose(ours.cdf(y, mu, weights, dispersion), law.cdf(counts))
+    assert_allclose(ours.cdf(y, mu, weights, dispersion), distribution.cdf(counts))
     many = mu[0].repeat(50_000), weights[0].repeat(50_000)
     draws = trials * ours.draw(np.random.default_rng(0), *many, dispersion)
-    assert_allclose([draws.mean(), draws.var()], law.stats(), rtol=0.1)
+    assert_allclose([draws.mean(), draws.var()], distribution.stats(), rtol=0.1)
 
 
 @pytest.mark.parametrize("x", [1e-8, 0.3, 9.9, 10.1, 1e4, 1e10])

@@ -27,12 +27,12 @@ def simulated(fitter, rng, n=500):
         mean = expit(0.4 + 0.5 * x)
         y = rng.binomial(12, rng.beta(9 * mean, 9 * (1 - mean)))
         return glm_betabin("cbind(y, 12 - y) ~ x", {"x": x, "y": y}), [0.4, 0.5]
-    law = stats.nbinom(3, 3 / (3 + np.exp(1.5 + 0.5 * x)))
+    distribution = stats.nbinom(3, 3 / (3 + np.exp(1.5 + 0.5 * x)))
     chosen = rng.random(n) < expit(-0.5 + x)
     if fitter is hurdle:
-        y = law.ppf(rng.uniform(law.pmf(0), 1)) * chosen
+        y = distribution.ppf(rng.uniform(distribution.pmf(0), 1)) * chosen
     else:
-        y = law.rvs(random_state=rng) * ~chosen
+        y = distribution.rvs(random_state=rng) * ~chosen
     return fitter("y ~ x", {"x": x, "y": y}, dist="negbin"), [1.5, 0.5, -0.5, 1]
 
 

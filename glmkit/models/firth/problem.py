@@ -80,12 +80,12 @@ class FirthProblem(GlmProblem):
     def _fisher(self, coef: Floats) -> tuple[Inverse | None, float]:
         """Give the inverse of the whole model's X'WX, and the penalised log-likelihood."""
         task, rank, _ = self._whole
-        rule = task.scoring(coef, not rank.inverse.accurate)
-        sums = take_sums(self.source, rule)
+        row_terms = task.scoring(coef, not rank.inverse.accurate)
+        sums = take_sums(self.source, row_terms)
         assert sums.gram is not None
         if not math.isfinite(sums.deviance + sums.gram.matrix.trace()):
             return None, -math.inf
-        inverse = invert(sums.gram, rank.kept, self.source, weights_of(rule))
+        inverse = invert(sums.gram, rank.kept, self.source, weights_of(row_terms))
         pivots = inverse.root[sums.gram.columns[rank.kept[sums.gram.columns]]].diagonal()
         penalty = -np.log(np.abs(pivots)).sum()
         if inverse.extra is not None:
@@ -102,7 +102,7 @@ class FirthProblem(GlmProblem):
         predictor = task.predictor(coef, not rank.inverse.accurate)
         quadratic = fisher.quadratic(source.layout)
 
-        def rule(block: Block) -> Working:
+        def row_terms(block: Block) -> Working:
             eta = predictor(block)
             deviance, weight, score = family.working(eta, block.y, block.weights)
             hat = weight * quadratic(block)
@@ -111,14 +111,16 @@ class FirthProblem(GlmProblem):
                 weight = weight + hat * family.working(eta, block.y, None).weight
             return Working(deviance, weight, score)
 
-        sums = take_sums(source, rule)
+        sums = take_sums(source, row_terms)
 
         def inverse() -> Inverse:
             assert sums.gram is not None
             if directions is None:
-                return invert(sums.gram, free, source, weights_of(rule))
+                return invert(sums.gram, free, source, weights_of(row_terms))
             moving = free | directions.any(axis=1)
-            return _within(invert(sums.gram, moving, source, weights_of(rule)), free, directions)
+            return _within(
+                invert(sums.gram, moving, source, weights_of(row_terms)), free, directions
+            )
 
         return Point(value, sums.score, inverse)
 

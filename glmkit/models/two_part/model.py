@@ -18,7 +18,7 @@ from glmkit.methods.notes import POISSON_LIMIT
 from glmkit.methods.summarising import SummaryChoices
 from glmkit.preparing import Contrasts, Functions, PerRow, set_up
 from glmkit.report import Coefficients, LikelihoodText, Parameter, Report, TwoPartSummary
-from glmkit.solvers.likelihood_problem import MixtureProblem
+from glmkit.solvers.likelihood_problem import LikelihoodProblem
 
 
 class TwoPartFit(Fit):
@@ -92,7 +92,7 @@ def _fit(fitter: Callable[..., Any], formula: str, data: object, **keywords: Any
     if family.zero_link.mean_range != (0, 1):
         one_of("link", family.zero_link.name, ("logit", "probit", "cloglog", "cauchit"))
     setup = set_up(fitter, formula, data, family, parts=2, **keywords)
-    problem = MixtureProblem(setup.source, family, setup.design.part_columns, negbin)
+    problem = LikelihoodProblem(setup.source, family, setup.design.part_columns, negbin)
     problem.require_rows()
     zeros = setup.source.sum(lambda block: float(block.copies @ (block.y == 0)))
     if zeros in (0, problem.counts.observations):
