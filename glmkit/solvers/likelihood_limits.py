@@ -14,7 +14,6 @@ from glmkit.arrays import Floats, Mask
 from glmkit.core.solution import NONZERO, Limit
 from glmkit.design.block import Block
 from glmkit.families import Working
-from glmkit.families.likelihood import TwoPartFamily
 from glmkit.linalg.rank import Rank, find_rank, generic_weights
 from glmkit.solvers.cone import Cone
 from glmkit.solvers.likelihood import Likelihood, weighted
@@ -38,11 +37,9 @@ def rank_of(source: Source, free: Mask, rows: Rows) -> Rank:
 
 
 def informs(likelihood: Likelihood, part: int) -> Rows:
-    """Mark the rows that say anything about a part. Zeros say nothing of a hurdle's counts."""
+    """Mark the rows that say anything about a part."""
     family = likelihood.family
-    if isinstance(family, TwoPartFamily) and family.hurdle and part == 0:
-        return lambda block: (block.copies > 0) & (block.y > 0)
-    return lambda block: block.copies > 0
+    return lambda block: (block.copies > 0) & family.informs(part, block.y)
 
 
 def find_limit(likelihood: Likelihood, parameters: Floats, value: float) -> Limit | None:
@@ -86,18 +83,8 @@ class _Search:
 
     def open_rows(self, part: int) -> Rows:
         """Mark the rows that still say something about a part."""
-        family = self.likelihood.family
-        moves = self.moves()
-        own = informs(self.likelihood, part)
-        inflated = isinstance(family, TwoPartFamily) and not family.hurdle
-
-        def of(block: Block) -> Mask:
-            moved = moves(block)
-            rows = own(block) & (moved[part] == 0)
-            # Where one part makes a zero certain, the other no longer matters.
-            return np.asarray(rows & (moved[0] >= 0) & (moved[1] <= 0) if inflated else rows)
-
-        return of
+        family, moves = self.likelihood.family, self.moves()
+        return lambda block: (block.copies > 0) & family.informs(part, block.y, moves(block))
 
     def rays(self, part: int) -> sparse.csc_array | None:
         """Look for a way to infinity in one part, among the far rows and then the farthest."""
@@ -121,22 +108,7 @@ class _Search:
     def _sides(self, part: int, rows: Rows, nearness: float) -> Callable[[Block], Floats]:
         family = self.likelihood.family_at(self.parameters)
         etas = self.likelihood.etas(self.parameters)
-        link = family.zero_link if isinstance(family, TwoPartFamily) and part else family.link
-        # As a truncated count's theta vanishes its mean does too, and only their ratio matters.
-        unit = (
-            min(family.shape, 1)
-            if isinstance(family, TwoPartFamily) and family.hurdle and not part
-            else 1
-        )
-        low, high = np.isinf(link.link(np.array([0.0, 1.0])))
-
-        def of(block: Block) -> Floats:
-            means = link.means(etas(block)[part])
-            up = high & (means.rest < nearness)
-            down = low & (means.mu < nearness * unit)
-            return np.asarray((up * 1.0 - down) * rows(block))
-
-        return of
+        return lambda block: family.far_side(part, etas(block)[part], nearness) * rows(block)
 
     def _loses_nothing(self, direction: Floats) -> bool:
         likelihood, moves = self.likelihood, self.moves(direction)

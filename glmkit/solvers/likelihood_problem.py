@@ -1,4 +1,4 @@
-"""Beta-binomial, zero-inflated and hurdle models as problems, solved by Newton's method."""
+"""Any `LikelihoodFamily` as a problem, solved by Newton's method."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -13,9 +13,8 @@ from glmkit.core.solution import Restriction, Solution
 from glmkit.design.block import Block
 from glmkit.design.layout import INTERCEPT_ONLY
 from glmkit.errors import ConvergenceError, one_of
-from glmkit.families import binomial, poisson
-from glmkit.families.distributions import Binomial, Counts
-from glmkit.families.likelihood import LikelihoodFamily, TwoPartFamily
+from glmkit.families import Family, gaussian
+from glmkit.families.likelihood import LikelihoodFamily
 from glmkit.linalg.rank import Rank
 from glmkit.solvers.irls import begin
 from glmkit.solvers.likelihood import Likelihood, repeats
@@ -36,7 +35,7 @@ class LikelihoodProblem(Problem):
 
     family: LikelihoodFamily
     parts: tuple[Mask, ...]
-    estimates_shape: bool
+    estimates_shape: bool = False
 
     def solve(
         self, restriction: Restriction | None = None, start: Floats | None = None
@@ -74,10 +73,6 @@ class LikelihoodProblem(Problem):
                 )
             return self._solution(likelihood, ascent, ranks, restriction)
 
-    @property
-    def has_several_maxima(self) -> bool:
-        return isinstance(self.family, TwoPartFamily) and not self.family.hurdle
-
     def _ranks(self, free: Mask) -> list[Rank]:
         whole = Likelihood(self.source, self.family, self.parts, free)
         return [rank_of(self.source, free & m, informs(whole, i)) for i, m in enumerate(self.parts)]
@@ -94,41 +89,33 @@ class LikelihoodProblem(Problem):
         self, restriction: Restriction, free: Mask, start: Floats | None, shape: float | None
     ) -> Iterator[tuple[Floats, float]]:
         """Give coefficients and shapes to climb from, the most promising first."""
-        usual = (30.0, 1.0) if self.family.takes_proportions else (1.0, 10.0)
-        shapes = usual if self.estimates_shape else (math.inf, math.inf)
+        shapes = self.family.starting_shapes if self.estimates_shape else (math.inf,)
         if start is not None:
             known = shape is not None and _VANISHING < shape < math.inf
             yield np.where(free, start, restriction.values), shape if shape and known else shapes[0]
-        tasks = [self._task(part, free, restriction.values) for part in range(len(self.parts))]
-        if self.family.takes_proportions:
-            coef = fit_glm(tasks[0]).coef if self.family.is_bounded else _first_step(tasks[0])
-            yield from ((coef, shape) for shape in shapes)
-            return
-        count, zero = map(_first_step, tasks)
-        yield count + zero, shapes[0]
-        family = self.family
-        assert isinstance(family, TwoPartFamily)
-        if not family.hurdle:  # the zeros may all be the count part's, or have no pattern
-            rare = tasks[1].source.map(lambda block: replace(block, y=0.02 + 0.1 * block.y))
-            yield _few_steps(tasks[0]) + _few_steps(replace(tasks[1], source=rare)), shapes[0]
-            yield _few_steps(tasks[0]) + _few_steps(tasks[1]), shapes[1]
-            yield count + tasks[1].held, shapes[1]
-        elif self.estimates_shape:
-            yield count + zero, shapes[1]
+        tasks = [
+            self.nearest_glm(part, free & mask, restriction.values * mask)
+            for part, mask in enumerate(self.parts)
+        ]
+        yield from self.starts(tasks, shapes)
 
-    def _task(self, part: int, free: Mask, values: Floats) -> Task:
-        """Give the generalized linear model that is nearest to one part."""
-        family, source, mask = self.family, self.source, self.parts[part]
-        if not isinstance(family, TwoPartFamily):
-            return Task(source, binomial(family.link), free, values)
-        if part == 0:
-            return Task(source, poisson(), free & mask, values * mask)
+    def starts(self, tasks: list[Task], shapes: Sequence[float]) -> Iterator[tuple[Floats, float]]:
+        """Give coefficients and shapes to climb from, given each part's `nearest_glm`."""
+        steps = [fit_glm(t).coef if t.family.is_bounded else first_step(t) for t in tasks]
+        for shape in shapes:
+            yield np.sum(steps, axis=0), shape
 
-        def zeros(block: Block) -> Block:
-            y = (block.y > 0) == family.hurdle
-            return replace(block, y=y.astype(float), offsets=block.offsets[1:])
+    def nearest_glm(self, part: int, free: Mask, held: Floats) -> Task:
+        """Give a generalized linear model whose coefficients are near to one part's.
 
-        return Task(source.map(zeros), binomial(family.zero_link), free & mask, values * mask)
+        Unless a subclass knows better, the parts after the first start with a predictor of 0.
+        """
+        own = self.family
+        if part:
+            flat = self.source.map(lambda b: replace(b, y=0 * b.y, offsets=b.offsets[part:]))
+            return Task(flat, gaussian(), free, held)
+        glm = Family(own.name, own.link, own.variance, None, own.start, True, own.allows_zero)
+        return Task(self.source, glm, free, held)
 
     def _climb(self, likelihood: Likelihood, coef: Floats, shape: float) -> Climb:
         likelihood = replace(likelihood, family=self.family.at(shape))
@@ -165,7 +152,7 @@ class LikelihoodProblem(Problem):
             kept,
             int(kept.sum()) + tied,
             inverse,
-            deviance=max(-2 * point.value, 0.0),
+            deviance=-2 * point.value,
             objective=-2 * (point.value + self._saturated),
             iterations=len(ascent.path) - 1,
             probe=np.sum(probes, axis=0) if probes else None,
@@ -178,12 +165,11 @@ class LikelihoodProblem(Problem):
     def _saturated(self) -> float:
         family = self.family
 
-        def of(block: Block) -> float:
-            if family.takes_proportions:
-                return float(block.repeats @ Binomial().saturated(block.y, block.sizes, 1.0))
-            return float(block.copies @ Counts().saturated(block.y, block.prior, 1.0))
+        def saturated(block: Block) -> float:
+            rows, times = family.saturated(block.y, block.sizes), repeats(block, family)
+            return float(rows.sum() if times is None else rows @ times)
 
-        return self.source.sum(of)
+        return self.source.sum(saturated)
 
     def _at(self, solution: Solution) -> tuple[Likelihood, Floats]:
         family = solution.family
@@ -233,14 +219,16 @@ class LikelihoodProblem(Problem):
         return of
 
     def null_deviance(self, solution: Solution, intercept: bool) -> float:
-        layout = INTERCEPT_ONLY if len(self.parts) == 1 else INTERCEPT_ONLY.with_constant()
+        layout = INTERCEPT_ONLY
+        for _ in self.parts[1:]:
+            layout = layout.with_constant()
 
         def bare(block: Block) -> Block:
             return replace(block.bare(None), layout=layout, offsets=block.offsets)
 
         parts = tuple(np.eye(layout.width, dtype=bool))
         null = replace(self, source=self.source.map(bare, layout), parts=parts)
-        return null.solve(Restriction.to(np.array([intercept, True][: layout.width]))).deviance
+        return null.solve(Restriction.to(intercept | ~parts[0])).deviance
 
 
 def _merit(ascent: Ascent, bonus: float = 0.0) -> tuple[bool, float]:
@@ -249,17 +237,7 @@ def _merit(ascent: Ascent, bonus: float = 0.0) -> tuple[bool, float]:
     return ascent.converged, round(value, 8) if math.isfinite(value) else -math.inf
 
 
-def _first_step(task: Task) -> Floats:
+def first_step(task: Task) -> Floats:
+    """Take one step of iteratively reweighted least squares, from the starting means."""
     _, sums, rank = begin(task, None)
     return task.held + rank.inverse.solve(sums.score)
-
-
-def _few_steps(task: Task) -> Floats:
-    """Go most of the way to the maximum, and stop short of infinity if it lies there."""
-    coef = _first_step(task)
-    for _ in range(3):
-        start, sums, rank = begin(task, coef)
-        if start is None:
-            break
-        coef = start + rank.inverse.solve(sums.score)
-    return coef
