@@ -1,0 +1,243 @@
+"""Tiles that keep each group of rows whole, for likelihoods that do not factor over rows.
+
+Each tile takes a range of the groups' codes. Blocks are split by tile, and then each tile's parts
+are joined and sorted. The same two steps shuffle a Dask frame.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from glmkit.arrays import Floats, Integers
+from glmkit.design.block import Block
+from glmkit.design.layout import Layout
+from glmkit.sources.source import Change, MemorySource, Source, add
+from glmkit.sources.threads import in_order
+
+T = TypeVar("T")
+Key = Callable[[Block], Integers]
+
+_FEW_GROUPS = 500  # up to here, reduceat's cost for each group does not matter
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """The groups of a tile, each a run of consecutive rows."""
+
+    starts: Integers
+    sizes: Integers
+    levels: Integers  # each group's code
+
+    @classmethod
+    def of(cls, codes: Integers) -> "Runs":
+        """Find the runs of equal codes."""
+        starts = np.flatnonzero(np.append(len(codes) > 0, codes[1:] != codes[:-1]))
+        return cls(starts, np.diff(starts, append=len(codes)), codes[starts])
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @cached_property
+    def common_size(self) -> int | None:
+        """The size of every group, if they all have the same."""
+        return int(self.sizes[0]) if len(self) and (self.sizes == self.sizes[0]).all() else None
+
+    @cached_property
+    def _members(self) -> sparse.csr_array:
+        rows = int(self.sizes.sum())
+        ends = np.append(self.starts, rows).astype(np.int32)
+        return sparse.csr_array((np.ones(rows), np.arange(rows, dtype=np.int32), ends))
+
+    def sum(self, values: Floats) -> Floats:
+        """Add up each group's values, along the last axis."""
+        if len(self) <= _FEW_GROUPS:
+            return np.add.reduceat(values, self.starts, axis=-1)
+        if self.common_size is not None:
+            sums = np.dot(values.reshape(-1, self.common_size), np.ones(self.common_size))
+        else:
+            sums = np.array([self._members @ row for row in values.reshape(-1, values.shape[-1])])
+        return np.asarray(sums).reshape(*values.shape[:-1], len(self))
+
+    def spread(self, values: Floats) -> Floats:
+        """Give each row its group's value, along the last axis."""
+        return np.repeat(values, self.common_size or self.sizes, axis=-1)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GroupedBlock(Block):
+    """A tile of whole groups, with its rows sorted by group."""
+
+    runs: Runs
+    origin: Integers  # each row's position in the user's order
+
+
+class Shard(NamedTuple):
+    """The rows that one block gives to one tile."""
+
+    block: Block
+    origin: Integers
+
+
+@dataclass(frozen=True, eq=False)
+class Regrouping:
+    """Which tile each group goes to, and how a tile is sorted."""
+
+    key: Key
+    within: Key | None
+    firsts: Integers  # the first code of each tile
+
+    @classmethod
+    def into(
+        cls, tiles: int, source: Source, key: Key, count: int, within: Key | None
+    ) -> "Regrouping":
+        """Share the groups among tiles of nearly equal size. Large groups leave some empty."""
+        if tiles == 1:
+            return cls(key, within, np.zeros(1, np.intp))
+        ends = source.sum(lambda block: np.bincount(key(block), minlength=count)).cumsum()
+        shares = ends[-1] * np.arange(tiles) // tiles
+        return cls(key, within, np.searchsorted(ends, shares, side="right"))
+
+    def destinations(self, block: Block) -> list[slice | Integers]:
+        """Give the rows of a block that go to each tile."""
+        if len(self.firsts) == 1:
+            return [slice(0, len(block))]
+        codes = self.key(block)
+        order = _stable_order(codes)
+        cuts = [*np.searchsorted(codes if order is None else codes[order], self.firsts), len(codes)]
+        spans = map(slice, cuts, cuts[1:])
+        return [span if order is None else order[span] for span in spans]
+
+    def tile(self, shards: Sequence[Shard]) -> GroupedBlock:
+        """Join shards, and sort their rows. Ties keep the user's order."""
+        block = _rowwise(_concatenated, [shard.block for shard in shards])
+        origin = _concatenated([shard.origin for shard in shards])
+        order = _stable_order(self.key(block), None if self.within is None else self.within(block))
+        if order is not None:
+            block, origin = _some(block, order), origin[order]
+        own = {field.name: getattr(block, field.name) for field in fields(Block)}
+        return GroupedBlock(**own, runs=Runs.of(self.key(block)), origin=origin)
+
+
+def shard(block: Block, rows: slice | Integers, first: int = 0) -> Shard:
+    """Take some rows. `first` is added to their positions."""
+    places = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
+    return Shard(_some(block, rows), places + (first + block.start))
+
+
+def _stable_order(codes: Integers, within: Integers | None = None) -> Integers | None:
+    """Give the order that sorts the rows, or None if they are sorted."""
+    keys = codes.astype(np.int64)
+    if within is not None:
+        keys *= int(within.max(initial=0)) + 1
+        keys += within
+    if (keys[1:] >= keys[:-1]).all():
+        return None
+    bits = len(keys).bit_length()
+    if int(keys.max()).bit_length() + bits > 63:
+        return np.argsort(keys, kind="stable")
+    # With each row's position in its key, a plain sort is stable, and several times quicker.
+    return np.sort(keys << bits | np.arange(len(keys))) & (2**bits - 1)
+
+
+def _concatenated(arrays: Sequence[Any]) -> Any:
+    return np.ascontiguousarray(arrays[0]) if len(arrays) == 1 else np.concatenate(arrays, axis=-1)
+
+
+def _some(block: Block, rows: slice | Integers) -> Block:
+    if isinstance(rows, slice):
+        return _rowwise(lambda arrays: arrays[0][..., rows], [block])
+    return _rowwise(lambda arrays: arrays[0].take(rows, axis=-1), [block])
+
+
+def _rowwise(combine: Callable[[Sequence[Any]], Any], blocks: Sequence[Block]) -> Block:
+    """Make a block by combining, field by field, the arrays of some blocks."""
+
+    def combined(values: Sequence[Any]) -> Any:
+        first = values[0]
+        if isinstance(first, tuple):
+            parts = map(combined, zip(*values, strict=True))
+            return first._make(parts) if hasattr(first, "_make") else tuple(parts)
+        return combine(values) if isinstance(first, np.ndarray) else first
+
+    names = (field.name for field in fields(Block))
+    return Block(**{name: combined([getattr(block, name) for block in blocks]) for name in names})
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedSource(Source):
+    """Tiles of whole groups, in order of code. Values for each row come in the user's order."""
+
+    layout: Layout
+    original: Source
+    tiles: Source
+
+    @property
+    def is_small(self) -> bool:
+        return self.tiles.is_small
+
+    def sum(self, function: Callable[[GroupedBlock], T], merge: Callable[[T, T], T] = add) -> T:
+        return self.tiles.sum(function, merge)  # type: ignore[arg-type]
+
+    def each(self, function: Callable[[GroupedBlock], T]) -> list[T]:
+        """Give the function's value on each tile."""
+        return self.sum(lambda block: [function(block)], list.__add__)
+
+    def map(
+        self, change: Change, layout: Layout | None = None, keep: bool = False
+    ) -> "GroupedSource":
+        """Change the tiles. `change` must keep their class, as `dataclasses.replace` does."""
+        original, tiles = self.original.map(change, layout), self.tiles.map(change, layout, keep)
+        return replace(self, layout=tiles.layout, original=original, tiles=tiles)
+
+    def series(self, function: Callable[[GroupedBlock], Floats], name: str | None = None) -> Any:
+        return self.frame(lambda block: {"values": function(block)})["values"].rename(name)
+
+    def frame(self, function: Callable[[GroupedBlock], Mapping[str, Floats]]) -> Any:
+        assert isinstance(self.original, MemorySource)
+        parts = self.each(lambda block: (block.origin, function(block)))
+        return in_users_order(parts, self.original.index)
+
+    def quantiles(self, function: Callable[[GroupedBlock], Floats], shares: Floats) -> Floats:
+        return self.tiles.quantiles(function, shares)  # type: ignore[arg-type]
+
+    def portions(
+        self,
+        function: Callable[[MemorySource], T],
+        merge: Callable[[T, T], T] = add,
+        columns: Collection[str] = (),
+        finish: Callable[[T], Any] = lambda merged: merged,
+    ) -> Any:
+        """Work on the original rows, since only those line up with the table."""
+        return self.original.portions(function, merge, columns, finish)
+
+
+def in_users_order(
+    parts: Sequence[tuple[Integers, Mapping[str, Floats]]], index: pd.Index
+) -> pd.DataFrame:
+    """Put named values back in the places that their rows came from."""
+    columns = {name: np.empty(len(index), values.dtype) for name, values in parts[0][1].items()}
+    for origin, part in parts:
+        for name, values in part.items():
+            columns[name][origin] = values
+    return pd.DataFrame(columns, index=index.view(), copy=False)
+
+
+def whole_groups(source: Source, key: Key, count: int, within: Key | None = None) -> GroupedSource:
+    """Regroup the rows by `key`, which gives codes below `count`. `within` orders each group."""
+    if not isinstance(source, MemorySource):
+        from glmkit.sources.shuffle import shuffled
+
+        return shuffled(source, key, count, within)
+    plan = Regrouping.into(len(source.blocks), source, key, count, within)
+    split = source.each(lambda block: (block, plan.destinations(block)))
+
+    def tile(number: int) -> GroupedBlock:
+        return plan.tile([shard(block, rows[number]) for block, rows in split])
+
+    tiles = tuple(filter(len, in_order(tile, range(len(split)), source.threads)))
+    return GroupedSource(source.layout, source, replace(source, blocks=tiles, changes=()))
