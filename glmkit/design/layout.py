@@ -170,8 +170,8 @@ def _groups(
     pure = [term for term in terms if _factors(design, term) == term.variables]
     groups = [group for term in terms if term not in pure for group in _slopes(design, term)]
     absorbed = _absorbable(design, pure)
-    last = [] if absorbed is None else [_pack(design, absorbed.variables, [absorbed])]
-    pure = [term for term in pure if term is not absorbed]
+    last = [_pack(design, absorbed[0].variables, absorbed)] if absorbed else []
+    pure = [term for term in pure if term not in absorbed]
     beside = max([height, *(group.cells for group in groups + last)])
     for factors in _packs(design, pure, rows, beside):
         inside = [term for term in pure if set(term.variables) <= set(factors)]
@@ -181,16 +181,16 @@ def _groups(
     return (*groups, *last), bool(last)
 
 
-def _absorbable(design: Design, terms: list[Term]) -> Term | None:
-    """Find the largest factor whose columns are plain dummies, if it is large."""
-    if any(term.part for term in design.terms):
-        return None
-    for term in sorted(terms, key=lambda term: -len(term.columns)):
-        if len(term.variables) == 1 and len(term.columns) >= ABSORB_LEVELS:
-            coding = sparse.csr_array(_term_coding(design, term))
-            if (coding.data == 1).all() and np.diff(coding.indptr).max() == 1:
-                return term
-    return None
+def _absorbable(design: Design, terms: list[Term]) -> list[Term]:
+    """Find the largest factor whose columns are plain dummies, if it is large, in each part."""
+
+    def is_plain(term: Term) -> bool:
+        coding = sparse.csr_array(_term_coding(design, term))
+        return bool((coding.data == 1).all() and np.diff(coding.indptr).max() == 1)
+
+    large = [t for t in terms if len(t.variables) == 1 and len(t.columns) >= ABSORB_LEVELS]
+    plain = sorted(filter(is_plain, large), key=lambda term: -len(term.columns))
+    return [term for term in plain if term.variables == plain[0].variables]
 
 
 def _packs(design: Design, terms: list[Term], rows: int, beside: int) -> list[tuple[int, ...]]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
 from glmkit.arrays import Floats, Integers, Mask
@@ -23,16 +24,33 @@ MAX_INFLATION = 1e8
 class Inverse:
     """The matrix root @ root.T + diag(extra), with zeros for the columns that were left out.
 
-    `extra` comes from an absorbed factor, so 100,000 levels need no dense square.
+    `extra` comes from an absorbed factor, so 100,000 levels need no dense square. If several
+    parts of a model have the factor, `blocks`.T @ `blocks` takes the place of diag(extra).
     """
 
     root: Floats
     extra: Floats | None = None
     accurate: bool = field(default=True)  # False when the columns are close to dependent
+    blocks: sparse.csr_array | None = None  # each row is in one level; `extra` is the diagonal
+
+    @classmethod
+    def with_blocks(cls, root: Floats, blocks: sparse.csr_array, accurate: bool) -> "Inverse":
+        """Make root @ root.T + blocks.T @ blocks."""
+        is_diagonal = np.diff(blocks.indptr).max() <= 1
+        return cls(root, blocks.power(2).sum(axis=0), accurate, None if is_diagonal else blocks)
+
+    @property
+    def level_root(self) -> sparse.csr_array | None:
+        """The A for which A'A is the absorbed factor's own part of the matrix."""
+        if self.extra is None or self.blocks is not None:
+            return self.blocks
+        return sparse.csr_array(sparse.diags_array(np.sqrt(self.extra)))
 
     def solve(self, vector: Floats) -> Floats:
         """Multiply a vector, or a matrix of columns."""
         result = self.root @ (self.root.T @ vector)
+        if self.blocks is not None:
+            return np.asarray(result + self.blocks.T @ (self.blocks @ vector))
         return result if self.extra is None else result + (vector.T * self.extra).T
 
     def diagonal(self) -> Floats:
@@ -44,7 +62,9 @@ class Inverse:
         """Give the dense matrix, or the square part for some columns."""
         root = self.root[columns]
         result = root @ root.T
-        if self.extra is not None:
+        if self.blocks is not None:
+            result += (self.blocks[:, columns].T @ self.blocks[:, columns]).toarray()
+        elif self.extra is not None:
             result[np.diag_indices_from(result)] += self.extra[columns]
         return result
 
