@@ -4,8 +4,8 @@ Tiles are worked on by threads, so these products avoid what holds Python's glob
 `np.bincount` on many rows, and `@` when its result is small, where `np.dot` does not.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from glmkit.arrays import Floats, Integers
+from glmkit.design.groupings import Membership
 from glmkit.design.layout import INTERCEPT_ONLY, Coding, Combination, Layout
 
 _SPARSE_TABLE = 2**19  # cells; a larger cross-table is mostly empty in any one tile
@@ -43,6 +44,8 @@ class Block:
     frequency: Floats | None = None
     trials: Floats | None = None  # of a cbind() response
     start: int = 0  # position of the first row among the rows used
+    groupings: tuple[Membership, ...] = ()  # for each of Design.groupings
+    extras: Mapping[str, Floats] = field(default_factory=dict)  # keywords such as fpc=
 
     def __len__(self) -> int:
         return int(self.numbers.shape[1])
@@ -175,6 +178,8 @@ class Block:
             some(self.frequency),
             some(self.trials),
             self.start + (rows.start or 0 if isinstance(rows, slice) else 0),
+            tuple(membership.take(rows) for membership in self.groupings),
+            {keyword: values[rows] for keyword, values in self.extras.items()},
         )
 
     def pieces(self, columns: int) -> Iterator["Block"]:

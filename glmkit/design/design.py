@@ -1,70 +1,44 @@
 """A design is what a formula has learnt from data. It turns any rows into a frame of values."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from itertools import cycle, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import scipy.sparse
 from numpy.typing import NDArray
 
 from glmkit.arrays import Floats, Integers, Mask
 from glmkit.data.table import Table, as_table
+from glmkit.design.coding import Term, Variable, lay_out
+from glmkit.design.groupings import Grouping, find_members, given_arrays
+from glmkit.design.groups import Members
 from glmkit.design.learner import check_keyword, keyword_numbers, per_row
 from glmkit.design.rows import Selection, array_name, positions_as_subset, select
 from glmkit.design.scope import NO_SCOPE
-from glmkit.errors import DataError, LimitError
-from glmkit.formula.contrasts import TREATMENT, Contrast, indicators
+from glmkit.errors import DataError
 from glmkit.formula.evaluate import Evaluator, Memory
-from glmkit.formula.formulas import Formula
+from glmkit.formula.formulas import Formula, effects_formula
 from glmkit.formula.labels import listing
 from glmkit.formula.levels import conformed
-from glmkit.formula.limits import MAX_COLUMNS, MAX_INTERACTION_COLUMNS
 from glmkit.formula.nodes import Node
-from glmkit.formula.values import Value, Vector, as_factor, missing, numbers
+from glmkit.formula.roles import GroupTerm
+from glmkit.formula.values import Matrix, Value, Vector, as_factor, missing, numbers
+
+__all__ = ["Design", "Frame", "Term", "Variable", "lay_out"]
 
 PART_PREFIXES = ("count_", "zero_")
 OFFSET_KEYWORDS = ("offset", "exposure")
 
 
-@dataclass(frozen=True)
-class Variable:
-    """One evaluated predictor, such as `x`, `ns(x, 3)` or `treat`."""
+class GroupedRows(NamedTuple):
+    """One grouping in a frame."""
 
-    name: str
-    reads: tuple[str, ...]  # the data columns that it needs
-    levels: tuple[str, ...] | None = None  # None if it is numeric
-    suffixes: tuple[str, ...] = ("",)  # numeric: what follows the name in each column's name
-    contrast: Contrast = TREATMENT
-
-    @property
-    def width(self) -> int:
-        """The number of columns of a numeric variable."""
-        return len(self.suffixes)
-
-    def coding(self, contrasted: bool) -> Floats | scipy.sparse.csr_array:
-        """A factor's levels-by-columns matrix: its contrasts, or a column for every level."""
-        count = len(self.levels or ())
-        return self.contrast.coding(count) if contrasted else indicators(count)
-
-    def column_suffixes(self, contrasted: bool) -> tuple[str, ...]:
-        if self.levels is None:
-            return self.suffixes
-        return self.contrast.suffixes(self.levels) if contrasted else self.levels
-
-
-@dataclass(frozen=True)
-class Term:
-    """A product of variables, of which the first varies fastest. The intercept has none."""
-
-    label: str
-    variables: tuple[int, ...]  # positions in Design.variables
-    contrasted: tuple[bool, ...]  # for each factor: contrasts, or a column for every level
-    columns: range  # positions in Design.names
-    part: int  # 1 for the terms after the | of a two-part formula
+    codes: Integers  # into Grouping.levels, valid if kept; -1 for an unseen level
+    values: tuple[NDArray[Any], ...]  # of Grouping.variables
+    found: Members  # the rows' own groups, by which an unseen level can be named
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +55,8 @@ class Frame:
     offsets: tuple[Floats | None, ...]  # one for each part
     weights: Floats | None
     frequency: Floats | None
+    groupings: tuple[GroupedRows, ...] = ()
+    extras: Mapping[str, Floats] = field(default_factory=dict)  # of Syntax.numbers
 
     @property
     def index(self) -> "pd.Index[Any]":
@@ -100,12 +76,15 @@ class Design:
     variables: tuple[Variable, ...]
     terms: tuple[Term, ...]
     names: tuple[str, ...]
-    parts: int = 1
+    prefixes: tuple[str, ...] = ("",)  # for each linear predictor, what starts its names
     response_levels: tuple[str, ...] | None = None
     keywords: dict[str, Node] = field(default_factory=dict)  # weights=, offset= and so on
     memory: Memory = field(default_factory=Memory)
     columns: tuple[str, ...] = ()  # the columns of Frame.table that learning read
     borrowed: tuple[str, ...] = ()  # the caller's variables that it read
+    groupings: tuple[Grouping, ...] = ()  # the formula's, and then those of keywords
+    implied_intercept: bool = False  # factors have contrasts, but the intercept has no column
+    repeated: bool = False  # the parts are equations for the response's levels, and share offsets
 
     @property
     def formula(self) -> str:
@@ -118,14 +97,27 @@ class Design:
 
     @property
     def intercept(self) -> bool:
-        return self.parsed.parts[0].intercept
+        return self.parsed.parts[0].intercept and not self.implied_intercept
+
+    @property
+    def parts(self) -> int:
+        """The number of linear predictors."""
+        return len(self.prefixes)
 
     @cached_property
     def part_columns(self) -> tuple[Mask, ...]:
         """For each part of the formula, its columns."""
-        first = sum(len(term.columns) for term in self.terms if term.part == 0)
-        later = np.arange(len(self.names)) >= first
-        return (~later, later)[: self.parts]
+        owners = np.repeat([t.part for t in self.terms], [len(t.columns) for t in self.terms] or 0)
+        return tuple(owners == part for part in range(self.parts))
+
+    def without_intercept(self) -> "Design":
+        """The design for a model whose thresholds, strata or factors take the intercept's place."""
+        terms, names = lay_out(self.parsed, self.variables, self.prefixes, implied_intercept=True)
+        return replace(self, terms=terms, names=names, implied_intercept=True)
+
+    def without_groupings(self) -> "Design":
+        """The design for population predictions, whose rows need no grouping columns."""
+        return replace(self, groupings=()) if self.groupings else self
 
     def encode(
         self,
@@ -137,28 +129,34 @@ class Design:
     ) -> Frame:
         """Evaluate new rows with what was learnt. Incomplete rows are left out of `Frame.rows`.
 
-        With `response`, the response, weights, frequency and subset are evaluated too. Keywords
-        such as `exposure=` replace the design's own, and must be given if those were arrays.
+        With `response`, the response, weights, frequency, subset and keywords such as `id=` are
+        evaluated too. Keywords such as `exposure=` replace the design's own, and must be given if
+        those were arrays.
         """
         table = as_table(data)
         evaluator = Evaluator(table, self.memory)
         keywords = {
             k: node for k, node in self.keywords.items() if response or k in OFFSET_KEYWORDS
         }
+        terms = [g.term for g in self.groupings if response or g.sampled is None]
+        arrays = given_arrays({t.role: given.pop(t.role, None) for t in terms}, table)
+        grouped = {t.role: t.keys[-1] for t in terms if t.keys[-1] not in arrays}
         for keyword, values in given.items():
             if values is not None:
                 keywords[keyword] = array_name(keyword)
                 value = per_row(values, table, scope, keyword, self.memory.functions)
                 evaluator.values[keywords[keyword].text] = value
-        for keyword, node in keywords.items():
+        for keyword, node in (keywords | grouped).items():
             if node.text not in evaluator.values and node == array_name(keyword):
                 raise DataError(
                     f"The model's {keyword} was given as an array, so new rows need their own. "
                     f"Pass {keyword}= here, or fit with {keyword}= naming a column."
                 )
         with np.errstate(all="ignore"):
-            selection = select_rows(evaluator, table.size, self.parsed, keywords, response)
-            return self.frame(evaluator, table, keywords, selection, response)
+            found = find_members(evaluator, table, terms, arrays)
+            members = list(zip(terms, found, strict=True))
+            selection = select_rows(evaluator, table.size, self.parsed, keywords, response, members)
+            return self.frame(evaluator, table, keywords, selection, response, found)
 
     def frame(
         self,
@@ -167,12 +165,17 @@ class Design:
         keywords: Mapping[str, Node],
         selection: Selection,
         response: bool,
+        members: Sequence[Members] = (),
     ) -> Frame:
         """Gather the values that `evaluator` found while the rows were selected."""
         size, keep = table.size, selection.keep
-        values = tuple(
-            _encoded(evaluator.value(node), variable, keep)
-            for node, variable in zip(self.parsed.predictors.values(), self.variables, strict=True)
+        groupings = tuple(
+            GroupedRows(
+                found.codes_in(grouping.levels),
+                _values(evaluator, effects_formula(grouping.term), grouping.variables, keep),
+                found,
+            )
+            for grouping, found in zip(self.groupings, members, strict=False)
         )
         outcome = None
         if response and self.parsed.response is not None:
@@ -180,28 +183,45 @@ class Design:
         arrays = {
             keyword: keyword_numbers(keyword, evaluator.value(node), size)
             for keyword, node in keywords.items()
-            if keyword != "subset"
+            if keyword not in ("subset", "offset")
         }
         for keyword in arrays.keys() & {"weights", "exposure"}:
             check_keyword(keyword, arrays[keyword] if keep is None else arrays[keyword][keep])
-        offsets = [
-            [keyword_numbers(node.label, evaluator.value(node), size) for node in part.offsets]
-            for part in (self.parsed.parts * self.parts)[: self.parts]
-        ]
-        offsets[0] += [arrays["offset"]] if "offset" in arrays else []
-        offsets[0] += [np.log(arrays["exposure"])] if "exposure" in arrays else []
         return Frame(
             size=size,
             rows=None if keep is None else np.flatnonzero(keep),
             missing=selection.missing,
             table=table,
-            values=values,
+            values=_values(evaluator, self.parsed, self.variables, keep),
             response=outcome,
             response_levels=self.response_levels,
-            offsets=tuple(sum(found[1:], found[0]) if found else None for found in offsets),
-            weights=arrays.get("weights"),
-            frequency=arrays.get("frequency"),
+            offsets=self._offsets(evaluator, keywords, arrays.pop("exposure", None), size),
+            weights=arrays.pop("weights", None),
+            frequency=arrays.pop("frequency", None),
+            groupings=groupings,
+            extras=arrays,
         )
+
+    def _offsets(
+        self, evaluator: Evaluator, keywords: Mapping[str, Node], exposure: Floats | None, size: int
+    ) -> tuple[Floats | None, ...]:
+        """Each part's total. Keywords belong to the first part, or to every repeated equation."""
+        totals = []
+        for part, side in enumerate(islice(cycle(self.parsed.parts), self.parts)):
+            takes_keywords = part == 0 or self.repeated
+            named = [(node.label, node) for node in side.offsets]
+            if takes_keywords and "offset" in keywords:
+                named.append(("offset", keywords["offset"]))
+            found = []
+            for name, node in named:
+                value = evaluator.value(node)
+                if self.repeated and isinstance(value, Matrix) and len(value.names) == self.parts:
+                    value = Vector(value.values[part])
+                found.append(keyword_numbers(name, value, size))
+            if takes_keywords and exposure is not None:
+                found.append(np.log(exposure))
+            totals.append(sum(found[1:], found[0]) if found else None)
+        return tuple(totals)
 
     def _response(self, value: Value, keep: Mask | None) -> Floats:
         name = str(self.response_name)
@@ -210,11 +230,15 @@ class Design:
         found = numbers(value, name)
         return found[0] if found.ndim == 2 and len(found) == 1 else found
 
-    def to_json(self) -> dict[str, Any]:
-        """What is needed to encode new rows, as plain JSON. It holds no rows and no code."""
+    def to_json(self, groupings: bool = False) -> dict[str, Any]:
+        """What is needed to encode new rows, as plain JSON. It holds no rows and no code.
+
+        Groups' labels may name people, so those of random terms and absorbed factors are saved
+        only with `groupings`, and those of strata and keywords never.
+        """
         from glmkit.design.saving import to_json
 
-        return to_json(self)
+        return to_json(self, groupings)
 
     @classmethod
     def from_json(
@@ -227,12 +251,22 @@ class Design:
 
 
 def select_rows(
-    evaluator: Evaluator, size: int, formula: Formula, keywords: Mapping[str, Node], response: bool
+    evaluator: Evaluator,
+    size: int,
+    formula: Formula,
+    keywords: Mapping[str, Node],
+    response: bool,
+    members: Sequence[tuple[GroupTerm, Members]] = (),
 ) -> Selection:
     """The rows to fit, or without `response`, the rows that can be predicted."""
     used = [*formula.predictors.values(), *(n for part in formula.parts for n in part.offsets)]
+    ungrouped = {}
+    for term, found in members:
+        used += effects_formula(term).predictors.values()
+        if found.codes.min(initial=0) < 0:
+            ungrouped[term.label] = found.codes < 0
     if not response:
-        return select(evaluator, size, used, (), keywords)
+        return select(evaluator, size, used, (), keywords, ungrouped)
     if formula.response is not None:
         used.insert(0, formula.response)
     subset = keywords.get("subset")
@@ -241,7 +275,14 @@ def select_rows(
         if isinstance(value, Vector) and not value.logical and not evaluator.reads_rows(subset):
             evaluator.values[array_name("subset").text] = positions_as_subset(value, size)
             keywords = {**keywords, "subset": array_name("subset")}
-    return select(evaluator, size, used, formula.removed, keywords)
+    return select(evaluator, size, used, formula.removed, keywords, ungrouped)
+
+
+def _values(
+    evaluator: Evaluator, formula: Formula, variables: Sequence[Variable], keep: Mask | None
+) -> tuple[NDArray[Any], ...]:
+    pairs = zip(formula.predictors.values(), variables, strict=True)
+    return tuple(_encoded(evaluator.value(node), variable, keep) for node, variable in pairs)
 
 
 def _encoded(value: Value, variable: Variable, keep: Mask | None) -> NDArray[Any]:
@@ -268,54 +309,3 @@ def _codes(value: Value, name: str, levels: tuple[str, ...], keep: Mask | None) 
                 f"It knows {listing(levels, 10)}."
             )
     return factor.codes
-
-
-def lay_out(
-    formula: Formula, variables: Sequence[Variable], parts: int
-) -> tuple[tuple[Term, ...], tuple[str, ...]]:
-    """Apply R's coding rules: the terms with their columns, and the names of all the columns."""
-    position = {text: i for i, text in enumerate(formula.predictors)}
-    terms: list[Term] = []
-    names: list[str] = []
-    for part, side in enumerate((formula.parts * parts)[:parts]):
-        prefix = PART_PREFIXES[part] if parts > 1 else ""
-        if side.intercept:
-            terms.append(
-                Term(f"{prefix}(Intercept)", (), (), range(len(names), len(names) + 1), part)
-            )
-            names.append(terms[-1].label)
-        spanned = side.intercept
-        for term, label, contrasted in zip(side.terms, side.labels, side.has_margin, strict=True):
-            if formula.repeats(term):
-                continue
-            indices = tuple([position[side.variables[i].text] for i in term])
-            members = [variables[i] for i in indices]
-            if not spanned and (factors := [k for k, v in enumerate(members) if v.levels]):
-                # With no intercept, the first factor takes its place.
-                contrasted = tuple(c and k != factors[0] for k, c in enumerate(contrasted))
-                spanned = True
-            start = len(names)
-            names += _column_names(prefix, label, members, contrasted, start)
-            terms.append(Term(prefix + label, indices, contrasted, range(start, len(names)), part))
-    return tuple(terms), tuple(names)
-
-
-def _column_names(
-    prefix: str, label: str, members: list[Variable], contrasted: tuple[bool, ...], before: int
-) -> list[str]:
-    suffixes = [v.column_suffixes(c) for v, c in zip(members, contrasted, strict=True)]
-    count = math.prod(map(len, suffixes))
-    if len(members) > 1 and count > MAX_INTERACTION_COLUMNS:
-        sizes = " × ".join(f"{len(each):,}" for each in suffixes)
-        raise LimitError(
-            f"The term {label} has {count:,} columns ({sizes}); the limit for an interaction is "
-            f"{MAX_INTERACTION_COLUMNS:,}. Is one of its variables an ID?"
-        )
-    if before + count > MAX_COLUMNS:
-        raise LimitError(
-            f"With {label}, the model has {before + count:,} columns; the limit is {MAX_COLUMNS:,}."
-        )
-    names = [prefix + members[0].name + suffix for suffix in suffixes[0]]
-    for variable, each in zip(members[1:], suffixes[1:], strict=True):
-        names = [f"{name}:{variable.name}{suffix}" for suffix in each for name in names]
-    return names

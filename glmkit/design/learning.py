@@ -1,68 +1,69 @@
 """Learn a design from a formula and data. Data in memory is the case of one partition."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from glmkit.data.table import as_table
+from glmkit.design.census import Census, Shape, no_rows, take_census
 from glmkit.design.choices import chosen_contrasts
-from glmkit.design.design import Design, Frame, Variable, lay_out, select_rows
+from glmkit.design.coding import Variable, lay_out
+from glmkit.design.design import PART_PREFIXES, Design, Frame, select_rows
+from glmkit.design.groupings import (
+    Grouping,
+    check_ids,
+    find_members,
+    given_arrays,
+    keyword_terms,
+    plain_key,
+)
+from glmkit.design.groups import Members
 from glmkit.design.learner import Learner, Partitions, expression, given_value
 from glmkit.design.rows import Selection, array_name
 from glmkit.design.scope import NO_SCOPE, own_functions
+from glmkit.design.syntax import PLAIN, Syntax
 from glmkit.errors import DataError, FormulaError
 from glmkit.formula.contrasts import POLYNOMIAL, TREATMENT, Contrast
 from glmkit.formula.evaluate import Evaluator, Memory
-from glmkit.formula.formulas import Formula, read_formula, with_dot
+from glmkit.formula.formulas import Formula, effects_formula, with_dot
 from glmkit.formula.levels import Levels
 from glmkit.formula.nodes import Call, Name, Node
-from glmkit.formula.values import LOGICAL_LEVELS, Factor, Matrix, Value, Vector
+from glmkit.formula.roles import GroupTerm
+from glmkit.formula.terms import is_offset
 
 Functions: TypeAlias = Mapping[str, Callable[..., Any]]
-# What the kept rows show of a variable: its levels, or the suffixes of its numeric columns.
-_Shape: TypeAlias = Levels | tuple[str, ...]
-_LOGICAL = Levels(LOGICAL_LEVELS, LOGICAL_LEVELS, "given", False, None, None)
 
 
 def learn(
     formula: str,
     data: object,
     *,
-    weights: object = None,
-    frequency: object = None,
-    offset: object = None,
-    exposure: object = None,
-    subset: object = None,
     contrasts: object = None,
     functions: Functions | None = None,
     scope: Mapping[str, object] = NO_SCOPE,
+    syntax: Syntax = PLAIN,
     parts: int = 1,
     need_response: bool = True,
+    **given: object,
 ) -> tuple[Design, Frame]:
     """Learn a design from data in memory, and evaluate its rows.
+
+    `given` holds the keywords with a value for each row, such as `weights` and `subset`.
 
     >>> design, frame = learn("y ~ log(x) + g", {"y": [1, 2, 4], "x": [1, 2, 3], "g": list("aba")})
     >>> design.names
     ('(Intercept)', 'log(x)', 'gb')
     """
-    given = {
-        "frequency": frequency,
-        "weights": weights,
-        "offset": offset,
-        "exposure": exposure,
-        "subset": subset,
-    }
+    syntax = Syntax(prefixes=PART_PREFIXES) if parts == 2 else syntax
     learner = Learner(as_table(data), Memory(), scope)
     with np.errstate(all="ignore"):
-        parsed, keywords = _evaluate(learner, formula, given, functions, parts, need_response)
-        selection = select_rows(learner, learner.table.size, parsed, keywords, True)
-        census = _census(learner, parsed, selection)
-        design = _design(learner, parsed, keywords, census, contrasts, parts)
-        return design, design.frame(learner, learner.table, keywords, selection, True)
+        request = _evaluate(learner, formula, given, functions, syntax, need_response)
+        census, selection, members = request.survey(learner)
+        design = _design(learner, request, census, contrasts)
+        frame = design.frame(learner, learner.table, request.keywords, selection, True, members)
+        return design, frame
 
 
 def learn_partitions(
@@ -72,6 +73,7 @@ def learn_partitions(
     contrasts: object = None,
     functions: Functions | None = None,
     scope: Mapping[str, object] = NO_SCOPE,
+    syntax: Syntax = PLAIN,
     parts: int = 1,
     **given: object,
 ) -> tuple[Design, int, int]:
@@ -87,23 +89,61 @@ def learn_partitions(
             raise DataError(
                 f"On partitioned data, {keyword}= must name a column or be an expression."
             )
+    syntax = Syntax(prefixes=PART_PREFIXES) if parts == 2 else syntax
     learner = Learner(partitions.empty, Memory(), scope, partitions)
     with np.errstate(all="ignore"):
-        parsed, keywords = _evaluate(learner, formula, given, functions, parts, True)
-        for node in [*_mentioned(parsed), *keywords.values()]:
+        request = _evaluate(learner, formula, given, functions, syntax, True)
+        keywords = request.keywords
+        for node in [*request.variables, *request.keys, *keywords.values()]:
             # On no rows, only a constant has values. One offset or weight may serve every row.
             if len(learner.value(node)) > (0 if node is keywords.get("subset") else 1):
                 raise DataError(
                     f"On partitioned data, {node.label} must be computed from the data's columns."
                 )
-        summarise = partial(_partition_census, formula=parsed, keywords=keywords)
-        census = learner.reduce(summarise, _Census.merge)
-        design = _design(learner, parsed, keywords, census, contrasts, parts)
-        return design, census.kept, census.missing
+        census = learner.reduce(request.census, Census.merge)
+        return _design(learner, request, census, contrasts), census.kept, census.missing
 
 
-def _mentioned(formula: Formula) -> list[Node]:
-    return [node for part in formula.parts for node in part.variables]
+@dataclass(frozen=True)
+class _Request:
+    """A formula and its keywords, read but not yet applied to rows."""
+
+    formula: Formula
+    keywords: dict[str, Node]  # those that are not groupings
+    terms: tuple[GroupTerm, ...]  # the formula's groupings, and then those of keywords
+    arrays: dict[Node, object]  # groupings that were given as arrays
+    syntax: Syntax
+
+    @property
+    def variables(self) -> list[Node]:
+        """All that is evaluated in the formula, apart from the grouping factors."""
+        formula = self.formula
+        nodes = [] if formula.response is None else [formula.response]
+        nodes += [*formula.predictors.values(), *formula.removed]
+        nodes += [node for part in formula.parts for node in part.variables if is_offset(node)]
+        return nodes + [n for t in self.terms for n in effects_formula(t).predictors.values()]
+
+    @property
+    def keys(self) -> list[Node]:
+        """The variables of the grouping factors."""
+        keys = (plain_key(key) for term in self.terms for key in term.keys)
+        return [key for key in keys if key not in self.arrays]
+
+    def survey(self, evaluator: Evaluator) -> tuple[Census, Selection, list[Members]]:
+        """Choose the rows of one table, and see what they hold."""
+        table, formula, terms = as_table(evaluator.table), self.formula, self.terms
+        found = find_members(evaluator, table, terms, self.arrays)
+        pairs = list(zip(terms, found, strict=True))
+        selection = select_rows(evaluator, table.size, formula, self.keywords, True, pairs)
+        census = take_census(evaluator, formula, selection, terms, self.syntax.categorical)
+        members = [each.among(selection.keep) for each in found]
+        if members:
+            sampled = tuple(each.groups for each in found[len(formula.group_terms) :])
+            census = replace(census, groups=tuple(m.groups for m in members), sampled=sampled)
+        return census, selection, members
+
+    def census(self, evaluator: Evaluator) -> Census:
+        return self.survey(evaluator)[0]
 
 
 def _evaluate(
@@ -111,11 +151,11 @@ def _evaluate(
     text: str,
     given: Mapping[str, object],
     functions: Functions | None,
-    parts: int,
+    syntax: Syntax,
     need_response: bool,
-) -> tuple[Formula, dict[str, Node]]:
+) -> _Request:
     """Read the formula and the keywords and evaluate them once, which learns their statistics."""
-    formula = read_formula(text, parts)
+    formula = syntax.read(text)
     if need_response and formula.response is None:
         raise FormulaError(f"{formula.text} has no response. Name it before the ~.")
     if formula.has_dot:
@@ -125,9 +165,17 @@ def _evaluate(
     keywords = {
         keyword: expression(value, learner.table) if isinstance(value, str) else array_name(keyword)
         for keyword, value in given.items()
-        if value is not None
+        if value is not None and keyword not in syntax.groups
     }
-    nodes = _mentioned(formula)
+    terms = (*formula.group_terms, *keyword_terms(syntax, given, learner.table))
+    arrays = given_arrays({name: given.get(name) for name in syntax.groups}, learner.table)
+    request = _Request(formula, keywords, terms, arrays, syntax)
+    nodes = request.variables
+    for key in request.keys:
+        if isinstance(key, Name) and key.name in learner.table:
+            learner.columns[key.name] = None
+        else:
+            nodes.append(key)
     if functions is not None:
         _admit(learner, functions, [*nodes, *keywords.values()])
 
@@ -145,7 +193,7 @@ def _evaluate(
     for keyword in keywords:
         if keyword != "frequency":
             evaluate(keyword)
-    return formula, keywords
+    return request
 
 
 def _admit(learner: Learner, functions: Functions, nodes: list[Node]) -> None:
@@ -161,112 +209,52 @@ def _admit(learner: Learner, functions: Functions, nodes: list[Node]) -> None:
             learner.memory.functions[name] = function
 
 
-@dataclass(frozen=True)
-class _Census:
-    """What the kept rows of some partitions show."""
-
-    size: int
-    chosen: int
-    kept: int
-    missing: int
-    gaps: dict[str, int]
-    shapes: dict[str, _Shape] | None  # by text, and "~" for the response; None if no rows
-
-    def merge(self, other: "_Census") -> "_Census":
-        shapes = other.shapes if self.shapes is None else self.shapes
-        if self.shapes is not None and other.shapes is not None:
-            shapes = {k: _merged(k, shape, other.shapes[k]) for k, shape in self.shapes.items()}
-        gaps = Counter(self.gaps) + Counter(other.gaps)
-        counts = (
-            getattr(self, n) + getattr(other, n) for n in ("size", "chosen", "kept", "missing")
-        )
-        size, chosen, kept, missing = counts
-        return _Census(size, chosen, kept, missing, gaps, shapes)
-
-
-def _merged(name: str, one: _Shape, other: _Shape) -> _Shape:
-    if isinstance(one, Levels) and isinstance(other, Levels):
-        return one.merge(other)
-    if one != other:
-        raise DataError(f"{name} has different types in different partitions. Give it one dtype.")
-    return one
-
-
-def _partition_census(evaluator: Evaluator, formula: Formula, keywords: dict[str, Node]) -> _Census:
-    selection = select_rows(evaluator, evaluator.table.size, formula, keywords, True)
-    return _census(evaluator, formula, selection)
-
-
-def _census(evaluator: Evaluator, formula: Formula, selection: Selection) -> _Census:
-    size, keep = evaluator.table.size, selection.keep
-    kept = size if keep is None else int(np.count_nonzero(keep))
-    census = _Census(size, selection.chosen, kept, selection.missing, selection.gaps, None)
-    if not kept:
-        return census
-
-    def shape(value: Value) -> _Shape:
-        if isinstance(value, Factor):
-            return Levels.of(value, keep)
-        if isinstance(value, Vector) and value.logical:
-            return _LOGICAL
-        return value.names if isinstance(value, Matrix) and len(value.names) > 1 else ("",)
-
-    shapes = {text: shape(evaluator.value(node)) for text, node in formula.predictors.items()}
-    if formula.response is not None:
-        outcome = evaluator.value(formula.response)
-        shapes["~"] = shape(outcome) if isinstance(outcome, Factor) else ("",)
-    return replace(census, shapes=shapes)
-
-
-def _no_rows(census: _Census) -> DataError:
-    if not census.size:
-        return DataError("The data has no rows.")
-    if not census.chosen:
-        return DataError("No rows are left: subset= is false, or frequency= is 0, in every row.")
-    worst = sorted(census.gaps.items(), key=lambda item: -item[1])
-    if worst[0][1] == census.chosen:
-        cause = f"{worst[0][0]} is missing in all {census.chosen:,} rows"
-    else:
-        counts = ", ".join(f"{label} in {count:,}" for label, count in worst[:6])
-        cause = f"of {census.chosen:,} rows, values are missing for {counts}"
-    return DataError(
-        f"There are no complete rows: {cause}. Check how that was read, or leave it out."
-    )
-
-
-def _design(
-    learner: Learner,
-    formula: Formula,
-    keywords: dict[str, Node],
-    census: _Census,
-    contrasts: object,
-    parts: int,
-) -> Design:
+def _design(learner: Learner, request: _Request, census: Census, contrasts: object) -> Design:
     if census.shapes is None:
-        raise _no_rows(census)
+        raise no_rows(census)
+    formula, syntax = request.formula, request.syntax
     outcome, response_levels = census.shapes.get("~"), None
     if isinstance(outcome, Levels):
         declares_two = outcome.sorting == "given" and len(outcome.labels) == 2
+        declares_two &= not syntax.categorical
         response_levels = outcome.labels if declares_two else outcome.in_use()
     shapes = [(node, census.shapes[text]) for text, node in formula.predictors.items()]
     chosen = {} if contrasts is None else chosen_contrasts(contrasts, shapes, learner)
     variables = tuple(
         _variable(node, learner, shape, chosen.get(node.text)) for node, shape in shapes
     )
+    prefixes = syntax.equations(response_levels or ()) if syntax.equations else syntax.prefixes
+    implied_intercept = not syntax.intercept or any(t.role == "absorbed" for t in request.terms)
     return Design(
         formula,
         variables,
-        *lay_out(formula, variables, parts),
-        parts,
+        *lay_out(formula, variables, prefixes, implied_intercept),
+        prefixes,
         response_levels,
-        keywords,
+        request.keywords,
         learner.memory,
         tuple(learner.columns),
         tuple(learner.borrowed),
+        _groupings(learner, request.terms, census, census.shapes),
+        implied_intercept,
+        repeated=syntax.equations is not None,
     )
 
 
-def _variable(node: Node, learner: Learner, shape: _Shape, contrast: Contrast | None) -> Variable:
+def _groupings(
+    learner: Learner, terms: Sequence[GroupTerm], census: Census, shapes: Mapping[str, Shape]
+) -> tuple[Grouping, ...]:
+    sampled = [*[None] * (len(terms) - len(census.sampled)), *census.sampled]
+    groupings = []
+    for term, groups, in_all_rows in zip(terms, census.groups, sampled, strict=True):
+        check_ids(term, groups)
+        predictors = effects_formula(term).predictors.items()
+        variables = tuple(_variable(node, learner, shapes[text], None) for text, node in predictors)
+        groupings.append(Grouping(term, groups, variables, in_all_rows))
+    return tuple(groupings)
+
+
+def _variable(node: Node, learner: Learner, shape: Shape, contrast: Contrast | None) -> Variable:
     reads = (node.name,) if isinstance(node, Name) else learner.reads(node)
     if not isinstance(shape, Levels):
         return Variable(node.label, reads, None, shape)

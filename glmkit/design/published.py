@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from glmkit.data.dtypes import to_value
-from glmkit.design.design import Design, Variable, lay_out
+from glmkit.design.coding import Variable, lay_out
+from glmkit.design.design import Design
 from glmkit.design.scope import own_functions
 from glmkit.errors import FormulaError
 from glmkit.formula.contrasts import POLYNOMIAL, TREATMENT
@@ -47,7 +48,7 @@ def design_from_names(
         variables = tuple(_variable(node, reader, names) for node in parsed.predictors.values())
         for offset in parsed.parts[0].offsets:
             reader.read(offset)
-    design = Design(parsed, variables, *lay_out(parsed, variables, 1), memory=memory)
+    design = Design(parsed, variables, *lay_out(parsed, variables), memory=memory)
     if sorted(design.names) != sorted(names):
         extra = [name for name in names if name not in design.names]
         lacking = [name for name in design.names if name not in names]

@@ -37,8 +37,9 @@ def select(
     used: Sequence[Node],
     removed: Sequence[Node],
     keywords: Mapping[str, Node],
+    ungrouped: Mapping[str, Mask],
 ) -> Selection:
-    """The rows with a value for all that the model mentions."""
+    """The rows with a value for all that the model mentions. `ungrouped` rows lack a group."""
     doubtful: dict[str, tuple[Node, Value]] = {}
     for node in (*used, *removed):
         value = evaluator.value(node)
@@ -53,7 +54,7 @@ def select(
         value = full_length(keyword, evaluator.value(node), size)
         if not _complete(value):
             doubtful[_keyword_label(keyword, node)] = node, value
-    if not doubtful and "subset" not in keywords and "frequency" not in keywords:
+    if not (doubtful or ungrouped or "subset" in keywords or "frequency" in keywords):
         return Selection(None, 0, {}, size)
 
     chosen, counts = np.ones(size, bool), None
@@ -64,9 +65,10 @@ def select(
         check_keyword("frequency", counts[chosen & ~np.isnan(counts)])
         chosen = chosen & (counts != 0)
     gaps = {label: missing(value) & chosen for label, (_, value) in doubtful.items()}
+    _check_undefined(evaluator, [(doubtful[label][0], rows) for label, rows in gaps.items()])
+    gaps |= {label: rows & chosen for label, rows in ungrouped.items()}
     dropped = reduce(np.logical_or, gaps.values(), np.zeros(size, bool))
     keep, ignored = chosen & ~dropped, {node.label for node in removed}
-    _check_undefined(evaluator, [(doubtful[label][0], rows) for label, rows in gaps.items()])
     for label, (_, value) in doubtful.items():
         if label not in ignored:
             _check_finite(label, value, keep)

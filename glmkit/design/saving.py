@@ -6,24 +6,36 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from glmkit.design.design import OFFSET_KEYWORDS, Design, Variable, lay_out
+from glmkit.design.coding import Variable, lay_out
+from glmkit.design.design import OFFSET_KEYWORDS, Design
+from glmkit.design.groupings import Grouping, plain_key
+from glmkit.design.groups import Groups
 from glmkit.design.scope import own_functions
 from glmkit.errors import GlmkitError
 from glmkit.formula.contrasts import CONTRAST_NAMES, Contrast
 from glmkit.formula.evaluate import Memory
-from glmkit.formula.formulas import read_formula
+from glmkit.formula.formulas import Formula, effects_formula, read_formula
 from glmkit.formula.nodes import Call, Node, variable_names
 from glmkit.formula.parser import parse
+from glmkit.formula.roles import ROLES, GroupTerm
 from glmkit.formula.summaries import SUMMARIES
 from glmkit.formula.values import Factor, Matrix, Value, Vector, labels_of, numbers, text
 
+_PREDICTIVE = ("random", "absorbed")  # the groupings that predictions can depend on
+_FIRST_PREFIXES = {1: ("",), 2: ("count_", "zero_")}  # format version 1 counted the parts
 
-def to_json(design: Design) -> dict[str, Any]:
+
+def to_json(design: Design, groupings: bool) -> dict[str, Any]:
     keywords = {k: node for k, node in design.keywords.items() if k in OFFSET_KEYWORDS}
     # What the subset, the weights or the response learnt is left out: it may name patients.
     roots: list[Node] = [*design.parsed.predictors.values(), *keywords.values()]
     roots += [node for part in design.parsed.parts for node in part.offsets]
+    kept = [g for g in design.groupings if groupings and g.role in _PREDICTIVE]
+    for grouping in kept:
+        roots += map(plain_key, grouping.term.keys)
+        roots += effects_formula(grouping.term).predictors.values()
     nodes = [node for root in roots for node in root.walk()]
     texts = {node.text for node in nodes}
     names = {name for root in roots for name in variable_names(root, skipping=SUMMARIES)}
@@ -31,7 +43,10 @@ def to_json(design: Design) -> dict[str, Any]:
     memory = design.memory
     saved = {
         "formula": design.formula,
-        "parts": design.parts,
+        "prefixes": design.prefixes,
+        "implied_intercept": design.implied_intercept,
+        "repeated": design.repeated,
+        "groupings": list(map(_saved_grouping, kept)),
         "response_levels": design.response_levels,
         "variables": [asdict(variable) for variable in design.variables],
         "keywords": {keyword: node.text for keyword, node in keywords.items()},
@@ -62,22 +77,50 @@ def _design(saved: Mapping[str, Any], functions: Mapping[str, Callable[..., Any]
                 f"The formula calls your own function {name}(), and code is never saved. "
                 f"Pass it again, as functions={{{name!r}: ...}}."
             )
-    parts = {1: 1, 2: 2}[saved["parts"]]
-    formula = read_formula(saved["formula"], parts)
-    variables = tuple(map(_variable, saved["variables"]))
-    if [v.name for v in variables] != [node.label for node in formula.predictors.values()]:
-        raise ValueError("its variables are not those of its formula")
+    prefixes = _FIRST_PREFIXES[saved["parts"]] if "parts" in saved else tuple(saved["prefixes"])
+    formula = read_formula(saved["formula"], min(len(prefixes), 2), ROLES)
+    variables = _variables(saved["variables"], formula)
+    implied_intercept = bool(saved.get("implied_intercept"))
+    groupings: tuple[Grouping, ...] = ()
+    if saved.get("groupings"):
+        terms = [term for term in formula.group_terms if term.role in _PREDICTIVE]
+        groupings = tuple(_grouping(*pair) for pair in zip(saved["groupings"], terms, strict=True))
     statistics = {key: dict(found) for key, found in saved["statistics"].items()}
     constants = {name: _value(value) for name, value in saved["constants"].items()}
     return Design(
         formula,
         variables,
-        *lay_out(formula, variables, parts),
-        parts,
+        *lay_out(formula, variables, prefixes, implied_intercept),
+        prefixes,
         _labels(saved["response_levels"]),
         {k: parse(saved["keywords"][k]) for k in OFFSET_KEYWORDS if k in saved["keywords"]},
         Memory(constants, statistics, {name: given[name] for name in saved["functions"]}),
+        groupings=groupings,
+        implied_intercept=implied_intercept,
+        repeated=bool(saved.get("repeated")),
     )
+
+
+def _saved_grouping(grouping: Grouping) -> dict[str, Any]:
+    return {
+        "keys": [{"levels": f.levels, "codes": f.codes.tolist()} for f in grouping.levels.factors],
+        "variables": [asdict(variable) for variable in grouping.variables],
+    }
+
+
+def _grouping(saved: Mapping[str, Any], term: GroupTerm) -> Grouping:
+    columns = tuple(
+        pd.CategoricalIndex(pd.Categorical.from_codes(key["codes"], key["levels"]))
+        for key, _ in zip(saved["keys"], term.keys, strict=True)
+    )
+    return Grouping(term, Groups(columns), _variables(saved["variables"], effects_formula(term)))
+
+
+def _variables(saved: list[Mapping[str, Any]], formula: Formula) -> tuple[Variable, ...]:
+    variables = tuple(map(_variable, saved))
+    if [v.name for v in variables] != [node.label for node in formula.predictors.values()]:
+        raise ValueError("its variables are not those of its formula")
+    return variables
 
 
 def _labels(saved: list[str] | None) -> tuple[str, ...] | None:

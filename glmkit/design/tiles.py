@@ -1,10 +1,16 @@
 """Cutting evaluated rows into blocks. This makes the only copy of the user's data."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from glmkit.arrays import Floats, Integers
 from glmkit.design.block import Block
-from glmkit.design.design import Design, Frame, Term
+from glmkit.design.coding import Term, Variable
+from glmkit.design.design import Design, Frame, GroupedRows
+from glmkit.design.groupings import Grouping, Membership
 from glmkit.design.layout import Group, Layout
 
 Rows = slice | Integers
@@ -48,14 +54,37 @@ def cut(
         copy(frame.weights),
         copy(frame.frequency),
         start=span.start,
+        groupings=tuple(
+            _membership(grouping, found, rows)
+            for grouping, found in zip(design.groupings, frame.groupings, strict=False)
+        ),
+        extras={keyword: np.array(values[rows]) for keyword, values in frame.extras.items()},
     )
 
 
 def term_columns(design: Design, term: Term, frame: Frame, rows: Rows) -> Floats:
     """Give a term's columns x rows; a single column may come as a vector."""
+    return _product(design.variables, term, frame.values, rows)
+
+
+def _membership(grouping: Grouping, found: GroupedRows, rows: Rows) -> Membership:
+    codes = found.codes[rows]
+    shape = len(grouping.names), len(codes)
+    if not grouping.variables:  # an intercept at most, which needs no memory
+        return Membership(codes, np.broadcast_to(1.0, shape))
+    effects = np.empty(shape)
+    for term in grouping.effect_terms:
+        own = slice(term.columns.start, term.columns.stop)
+        effects[own] = _product(grouping.variables, term, found.values, rows)
+    return Membership(codes, effects)
+
+
+def _product(
+    variables: Sequence[Variable], term: Term, columns: Sequence[NDArray[Any]], rows: Rows
+) -> Floats:
     result = None
     for position, contrasted in zip(term.variables, term.contrasted, strict=True):
-        variable, values = design.variables[position], frame.values[position][..., rows]
+        variable, values = variables[position], columns[position][..., rows]
         if variable.levels is not None:
             coded = variable.coding(contrasted)[values]
             values = (coded if isinstance(coded, np.ndarray) else coded.toarray()).T

@@ -1,14 +1,15 @@
 """Whole formulas: the response, the parts, the dot, and R's update()."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 from glmkit.errors import FormulaError, LimitError
 from glmkit.formula.limits import MAX_TERMS
 from glmkit.formula.nodes import Call, Chain, Name, Node, Number, Unary, variable_names
 from glmkit.formula.parser import parse, precedence
-from glmkit.formula.terms import Terms, expand, is_offset
+from glmkit.formula.roles import GroupTerm, absorbed_terms, check_roles, group_terms, with_colons
+from glmkit.formula.terms import Terms, expand, grouping_role, is_offset
 
 _DOT = Name(".")
 _ONE = Number(1.0)
@@ -20,10 +21,11 @@ class Formula:
 
     response: Node | None
     sides: tuple[Node, ...]
+    absorbed: Node | None = None  # what follows the bar, where that is not a second part
 
     @cached_property
     def text(self) -> str:
-        right = " | ".join(side.text for side in self.sides)
+        right = " | ".join(side.text for side in (*self.sides, self.absorbed) if side is not None)
         return f"~{right}" if self.response is None else f"{self.response.text} ~ {right}"
 
     @cached_property
@@ -44,13 +46,28 @@ class Formula:
         }
 
     @cached_property
+    def group_terms(self) -> tuple[GroupTerm, ...]:
+        """The random terms and strata in the order written, and then the absorbed factors."""
+        found = [term for part in self.parts for node in part.grouped for term in group_terms(node)]
+        if strata := [key for term in found if term.role == "strata" for key in term.keys]:
+            found = [term for term in found if term.role != "strata"]
+            found.append(GroupTerm("strata", tuple(dict.fromkeys(strata))))
+        if self.absorbed is not None:
+            found += absorbed_terms(self.absorbed)
+        return tuple(dict.fromkeys(found))
+
+    @cached_property
     def removed(self) -> tuple[Node, ...]:
         """Variables that are mentioned but not used. As in R, their missing values drop rows."""
+        nodes = [n for part in self.parts for n in part.variables[self.response is not None :]]
+        if self.absorbed is not None:
+            nodes += expand(self.absorbed).variables
+        keys = {key.text for term in self.group_terms for key in term.keys}
         return tuple(
             node
-            for part in self.parts
-            for node in part.variables[self.response is not None :]
-            if node.text not in self.predictors and not is_offset(node)
+            for node in nodes
+            if not (node.text in self.predictors or node.text in keys)
+            and not (is_offset(node) or grouping_role(node))
         )
 
     def repeats(self, term: tuple[int, ...]) -> bool:
@@ -58,31 +75,53 @@ class Formula:
         return self.response is not None and term == (0,)
 
 
+@lru_cache(maxsize=64)
+def effects_formula(term: GroupTerm) -> Formula:
+    """What stands before the bar of a random term, as a formula. Other groupings have `~ 0`."""
+    return Formula(None, (term.effects or Number(0.0),))
+
+
 @lru_cache(maxsize=32)
 def with_dot(formula: Formula, columns: tuple[str, ...]) -> Formula:
-    """Write out `.` as the columns that the response does not use."""
+    """Write out `.` as the columns that neither the response nor a grouping factor uses."""
     taken = set() if formula.response is None else set(variable_names(formula.response))
+    nodes = (node for side in formula.sides for node in _grouped(side))
+    terms = Formula(None, tuple(nodes), formula.absorbed).group_terms
+    taken |= {key.name for term in terms for key in term.keys if isinstance(key, Name)}
     others = [Name(column) for column in columns if column not in taken]
     if len(others) > MAX_TERMS:
         raise LimitError(f"The . stands for {len(others):,} terms; the limit is {MAX_TERMS:,}.")
     if _DOT in others:
         raise FormulaError("A column is named '.', which a formula cannot use. Rename it.")
     dot = _joined(others, "+") if others else _ONE
-    return Formula(formula.response, tuple(_substitute(side, dot, False) for side in formula.sides))
+    sides = tuple(_substitute(side, dot, False) for side in formula.sides)
+    return Formula(formula.response, sides, formula.absorbed)
 
 
-def read_formula(text: str, parts: int | None = None) -> Formula:
-    """Read a formula. `parts` is 1, 2 for a model with a zero part, or None for either."""
+def _grouped(node: Node) -> Iterator[Node]:
+    """The random terms and strata of a side that cannot be multiplied out yet."""
+    if grouping_role(node):
+        yield node
+    elif not isinstance(node, Call):
+        for child in node.children:
+            yield from _grouped(child)
+
+
+def read_formula(text: str, parts: int | None = None, roles: Collection[str] = ()) -> Formula:
+    """Read a formula for a model with one or two `parts`, and groupings in these `roles`.
+
+    Without `parts`, any formula is read, and what follows a bar is taken for a second part.
+    """
     if not isinstance(text, str):
         raise FormulaError(
             f'The formula must be text such as "y ~ x", not {type(text).__name__}. '
             "It comes before the data."
         )
-    return _read_formula(text, parts)
+    return _read_formula(text, parts, tuple(roles))
 
 
 @lru_cache(maxsize=256)
-def _read_formula(text: str, parts: int | None) -> Formula:
+def _read_formula(text: str, parts: int | None, roles: tuple[str, ...]) -> Formula:
     response: Node | None
     match parse(text):
         case Chain((response, right), ("~",)):
@@ -91,38 +130,64 @@ def _read_formula(text: str, parts: int | None) -> Formula:
             response = None
         case _:
             raise FormulaError(f'A formula has exactly one ~, as in "y ~ x": got {text[:80]!r}.')
-    if parts != 1 and isinstance(right, Chain) and set(right.operators) == {"|"}:
-        if len(right.operands) > 2:
-            raise FormulaError("A formula has two parts at most: y ~ count terms | zero terms.")
-        return Formula(response, right.operands)
-    return Formula(response, (right,))
+    sides: tuple[Node, ...] = (right,)
+    if isinstance(right, Chain) and set(right.operators) == {"|"}:
+        sides = right.operands
+    if len(sides) > 2:
+        raise FormulaError(
+            "A formula has one | at most, outside brackets. Join absorbed factors with +, "
+            "and put brackets around each random effect."
+        )
+    formula = Formula(response, sides)
+    if parts == 1 and len(sides) == 2:
+        check_roles([("absorbed", sides[1])], roles)
+        formula = Formula(response, sides[:1], with_colons(sides[1]))
+    if parts is not None:
+        grouped = [node for side in formula.sides for node in _grouped(side)]
+        check_roles([(str(grouping_role(node)), node) for node in grouped], roles)
+    return formula
 
 
-def update_formula(old: str, change: str) -> str:
+def update_formula(old: str, change: str, parts: int = 2) -> str:
     """Change a formula as R's `update` does: `.` stands for what was there.
 
     A change with no `|` alters only the first part of a two-part formula. Unlike R's, it can
-    remove an offset.
+    remove an offset. In a model with one of `parts`, what follows the bar are absorbed factors.
 
     >>> update_formula("y ~ a * b", ". ~ . - a:b + x")
     'y ~ a + b + x'
     >>> update_formula("y ~ a | b", "log(.) ~ . | . + z")
     'log(y) ~ a | b + z'
+    >>> update_formula("y ~ a + (1 | g)", ". ~ . * b")
+    'y ~ a + b + a:b + (1 | g)'
     """
     before, after = read_formula(old), read_formula(change)
     response = after.response or before.response
     if before.response is not None and after.response is not None:
         response = _substitute(after.response, before.response, True)
+    olds, news = [*before.sides, before.sides[0] if parts > 1 else _ONE], [*after.sides, _DOT]
+    if parts == 1:
+        news[1] = with_colons(news[1])
     count = max(len(before.sides), len(after.sides))
-    sides = [
-        _simplified(expand(_substitute(new, previous, True), response))
-        for previous, new in zip((before.sides * 2)[:count], (*after.sides, _DOT), strict=False)
-    ]
+    sides = [_updated(*pair, response) for pair in zip(olds[:count], news, strict=False)]
+    if parts == 1 and sides[1:] == [_ONE]:
+        sides.pop()
     return Formula(response, tuple(sides)).text
 
 
+def _updated(old: Node, new: Node, response: Node | None) -> Node:
+    """One side. Random terms and strata stay out of the dot, so that `.^2` leaves them alone."""
+    terms = expand(old)
+    if terms.grouped and _DOT in new.walk():
+        old = _simplified(replace(terms, grouped=()))
+        if not (isinstance(new, Chain) and new.operators[0] in ("+", "-")):
+            new = Chain((new,), ())
+        new = Chain((*terms.grouped, *new.operands), ("+",) * len(terms.grouped) + new.operators)
+    return _simplified(expand(_substitute(new, old, True), response))
+
+
 def formula_terms(formula: str, part: int = 0) -> dict[str, frozenset[str]]:
-    """The label of each term, with the labels of its variables. No data is needed.
+    """The label of each fixed term, with the labels of its variables. No data is needed.
 
     >>> {label: sorted(names) for label, names in formula_terms("~ a / log(x)").items()}
     {'a': ['a'], 'a:log(x)': ['a', 'log(x)']}
@@ -174,5 +239,6 @@ def _simplified(terms: Terms) -> Node:
     pieces = [
         _joined([_bracketed(terms.variables[i], ":") for i in term], ":") for term in terms.terms
     ]
-    side = _joined([*pieces, *terms.offsets] or [_ONE], "+")
+    fixed = [*pieces, *terms.offsets] or [_ONE]
+    side = _joined([*fixed, *terms.grouped], "+")
     return side if terms.intercept else Chain((side, _ONE), ("-",))

@@ -22,6 +22,7 @@ class Terms:
     terms: tuple[tuple[int, ...], ...]  # positions in `variables`; main effects come first
     offsets: tuple[Node, ...]
     intercept: bool
+    grouped: tuple[Node, ...] = ()  # random terms and strata(), which are not among `terms`
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -65,10 +66,32 @@ def expand(side: Node, response: Node | None = None) -> Terms:
     terms = algebra.terms(side, adding=True)
     variables = tuple(algebra.variables)
     offsets = {i for term in terms for i in term if is_offset(variables[i])}
-    kept = sorted((tuple(sorted(term)) for term in terms if offsets.isdisjoint(term)), key=len)
+    grouped = {i for term in terms for i in term if grouping_role(variables[i])}
+    for term in terms:
+        if len(term) > 1 and (inside := term & grouped):
+            raise FormulaError(
+                f"{variables[min(inside)].text} cannot be part of an interaction. Add it with +. "
+                "For slopes that differ by group, write (x | g) or x:factor(g)."
+            )
+    apart = offsets | grouped
+    kept = sorted((tuple(sorted(term)) for term in terms if apart.isdisjoint(term)), key=len)
     return Terms(
-        variables, tuple(kept), tuple(variables[i] for i in sorted(offsets)), algebra.intercept
+        variables,
+        tuple(kept),
+        tuple(variables[i] for i in sorted(offsets)),
+        algebra.intercept,
+        tuple(variables[i] for i in sorted(grouped)),
     )
+
+
+def grouping_role(node: Node) -> str | None:
+    """The role of a term that groups the rows, or None for any other."""
+    match node:
+        case Unary("(", Chain(_, ("|" | "||", *_))):
+            return "random"
+        case Call("strata"):
+            return "strata"
+    return None
 
 
 def is_offset(node: Node) -> bool:
@@ -103,7 +126,7 @@ class _Algebra:
                 )
             case String(name):
                 raise FormulaError(f"{node.text} is text, not a column: write {Name(name).text}.")
-            case Unary("(" | "+", operand):
+            case Unary("(" | "+", operand) if not grouping_role(node):
                 return self.terms(operand, adding)
             case Unary("-", operand):
                 return self.remove({}, operand, adding)
@@ -113,8 +136,8 @@ class _Algebra:
                 return self.chain(node, adding)
             case Chain(_, ("|" | "||", *_)):
                 raise FormulaError(
-                    f"The | in {node.text} has no meaning here. Random effects are not supported, "
-                    "and only zeroinfl and hurdle take a second part. For 'or', write I(a | b)."
+                    f"The bar in {node.text} has no meaning here. A random effect needs brackets, "
+                    "as in (1 | g). For 'or', write I(a | b)."
                 )
             case Chain(_, ("~", *_)) | Unary("~"):
                 raise FormulaError("A formula has one ~ only.")
@@ -153,6 +176,8 @@ class _Algebra:
             raise FormulaError(
                 f"There is no {operand.text} to remove. To subtract an offset, write offset(-x)."
             )
+        if grouping_role(operand) and not removed.keys() <= left.keys():
+            raise FormulaError(f"There is no {operand.text} to remove. Write it as in the formula.")
         for term in removed:
             left.pop(term, None)
         return left

@@ -19,7 +19,7 @@ def total(count, form="x{}"):
         ("2 * x", "I(2 * x)"),
         ("x + 2", "backticks"),
         ("'my x'", "`my x`"),
-        ("x + (1 | g)", "Random effects"),
+        ("x + (1 | g)", "lmer"),
         ("x | z", "zeroinfl"),
         ("x - offset(z)", "offset(-x)"),
         ("(x ~ z)", "one ~"),

@@ -1,0 +1,103 @@
+"""What the rows that are kept show: their number, and the levels of each factor and grouping."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+
+from glmkit.design.groups import Groups
+from glmkit.design.rows import Selection
+from glmkit.errors import DataError
+from glmkit.formula.evaluate import Evaluator
+from glmkit.formula.formulas import Formula, effects_formula
+from glmkit.formula.levels import Levels
+from glmkit.formula.roles import GroupTerm
+from glmkit.formula.values import LOGICAL_LEVELS, Factor, Matrix, Value, Vector, as_factor
+
+# What the kept rows show of a variable: its levels, or the suffixes of its numeric columns.
+Shape: TypeAlias = Levels | tuple[str, ...]
+_LOGICAL = Levels(LOGICAL_LEVELS, LOGICAL_LEVELS, "given", False, None, None)
+
+
+@dataclass(frozen=True)
+class Census:
+    """What the kept rows of some partitions show."""
+
+    size: int
+    chosen: int
+    kept: int
+    missing: int
+    gaps: dict[str, int]
+    shapes: dict[str, Shape] | None  # by text, and "~" for the response; None if no rows
+    groups: tuple[Groups, ...] = ()  # for each grouping
+    sampled: tuple[Groups, ...] = ()  # for each keyword's grouping, in all the rows
+
+    def merge(self, other: "Census") -> "Census":
+        shapes = other.shapes if self.shapes is None else self.shapes
+        if self.shapes is not None and other.shapes is not None:
+            shapes = {k: _merged(k, shape, other.shapes[k]) for k, shape in self.shapes.items()}
+        gaps = Counter(self.gaps) + Counter(other.gaps)
+        counts = (
+            getattr(self, n) + getattr(other, n) for n in ("size", "chosen", "kept", "missing")
+        )
+        size, chosen, kept, missing = counts
+        groups = tuple(map(Groups.merge, self.groups, other.groups))
+        sampled = tuple(map(Groups.merge, self.sampled, other.sampled))
+        return Census(size, chosen, kept, missing, gaps, shapes, groups, sampled)
+
+
+def _merged(name: str, one: Shape, other: Shape) -> Shape:
+    if isinstance(one, Levels) and isinstance(other, Levels):
+        return one.merge(other)
+    if one != other:
+        raise DataError(f"{name} has different types in different partitions. Give it one dtype.")
+    return one
+
+
+def take_census(
+    evaluator: Evaluator,
+    formula: Formula,
+    selection: Selection,
+    terms: Sequence[GroupTerm],
+    categorical: bool,
+) -> Census:
+    """Count the rows and find the variables' levels. `categorical` makes the response a factor."""
+    size, keep = evaluator.table.size, selection.keep
+    kept = size if keep is None else int(np.count_nonzero(keep))
+    census = Census(size, selection.chosen, kept, selection.missing, selection.gaps, None)
+    if not kept:
+        return census
+
+    def shape(value: Value) -> Shape:
+        if isinstance(value, Factor):
+            return Levels.of(value, keep)
+        if isinstance(value, Vector) and value.logical:
+            return _LOGICAL
+        return value.names if isinstance(value, Matrix) and len(value.names) > 1 else ("",)
+
+    formulas = [formula, *map(effects_formula, terms)]
+    shapes = {text: shape(evaluator.value(n)) for f in formulas for text, n in f.predictors.items()}
+    if formula.response is not None:
+        outcome = evaluator.value(formula.response)
+        if categorical:
+            outcome = as_factor(outcome)
+        shapes["~"] = shape(outcome) if isinstance(outcome, Factor) else ("",)
+    return replace(census, shapes=shapes)
+
+
+def no_rows(census: Census) -> DataError:
+    if not census.size:
+        return DataError("The data has no rows.")
+    if not census.chosen:
+        return DataError("No rows are left: subset= is false, or frequency= is 0, in every row.")
+    worst = sorted(census.gaps.items(), key=lambda item: -item[1])
+    if worst[0][1] == census.chosen:
+        cause = f"{worst[0][0]} is missing in all {census.chosen:,} rows"
+    else:
+        counts = ", ".join(f"{label} in {count:,}" for label, count in worst[:6])
+        cause = f"of {census.chosen:,} rows, values are missing for {counts}"
+    return DataError(
+        f"There are no complete rows: {cause}. Check how that was read, or leave it out."
+    )
