@@ -162,6 +162,8 @@ def _rowwise(combine: Callable[[Sequence[Any]], Any], blocks: Sequence[Block]) -
         if isinstance(first, tuple):
             parts = map(combined, zip(*values, strict=True))
             return first._make(parts) if hasattr(first, "_make") else tuple(parts)
+        if isinstance(first, dict):
+            return {key: combined([each[key] for each in values]) for key in first}
         return combine(values) if isinstance(first, np.ndarray) else first
 
     names = (field.name for field in fields(Block))

@@ -123,6 +123,8 @@ class MemorySource(Source):
                 *b.codes,
                 *b.slopes,
                 *b.offsets,
+                *b.extras.values(),
+                *(array for membership in b.groupings for array in membership),
             )
         )
         return sum(array.nbytes for array in arrays if array is not None)
