@@ -1,0 +1,232 @@
+"""Block Cholesky of Z'WZ + Sigma^-1: the chain of nested factors in turn, then the crossed block.
+
+Each factor's Sigma is given by a root Lambda, and only Lambda' A Lambda + I is ever factorised
+(Bates et al. 2015), so Sigma may be singular. The selected inverse is Takahashi's recursion.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from glmkit.arrays import Floats
+from glmkit.linalg.grouped import GroupedGram, SelectedInverse
+from glmkit.linalg.pattern import Pattern, Stage
+from glmkit.linalg.stacks import cholesky_solve, product, sums_by, total_square, transpose
+
+# Below this signal-to-noise ratio, dividing by a crossed factor's Sigma would cost 6 digits.
+_FAINT = 1e-6
+
+
+class Eliminated(NamedTuple):
+    """A stage's rows of the matrix, as the earlier stages left them, and of its Cholesky factor."""
+
+    stage: Stage
+    strip: Floats  # own effects x (own effects, then later stages') x levels
+    linked: Floats  # own effects x links
+    whitener: Floats  # F for each level, where F'F = (own block + Sigma^-1)^-1
+    white_strip: Floats  # F strip
+    white_linked: Floats  # F linked
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedCholesky:
+    """The factorisation. Its inverse C is the conditional covariance of the random effects."""
+
+    pattern: Pattern
+    roots: Sequence[Floats]
+    steps: Sequence[Eliminated]
+    reduced: Floats  # the crossed block, once the chain is eliminated
+    lower: Floats  # the Cholesky factor of Lambda' reduced Lambda + I
+    log_determinant: float  # of Lambda' Z'WZ Lambda + I
+
+    def solve(self, vectors: Floats) -> Floats:
+        """Multiply by C a vector of all the effects, or k x effects."""
+        if vectors.ndim == 1:
+            return np.asarray(self.solve(vectors[None])[0])
+        pattern, result = self.pattern, np.empty(vectors.shape)
+        whitened, tail = self._forward(vectors)
+        if pattern.crossed:
+            scaled = lapack.dpotrs(self.lower, _scale(pattern, self.roots, tail).T, lower=True)[0]
+            tail = _scale(pattern, [root.T for root in self.roots], scaled.T)
+            result[:, pattern.tail] = tail
+        later = np.empty(0)
+        for step, white in zip(reversed(self.steps), reversed(whitened), strict=True):
+            stage, width = step.stage, len(step.strip)
+            if stage.links is not None:
+                white -= stage.links.times(step.white_linked, tail)
+            if stage.parents is not None:
+                later = stage.parents.spread(later)
+                white -= product(later, transpose(step.white_strip[:, width:]))
+            own = pattern.view(result, stage.factor)
+            own[:] = product(white, step.whitener)
+            later = own if stage.parents is None else np.concatenate([own, later], axis=1)
+        return result
+
+    def _forward(self, vectors: Floats) -> tuple[list[Floats], Floats]:
+        """Forward substitution: each stage's result, and what is left for the crossed block."""
+        whitened, tail, taken = [], vectors[:, self.pattern.tail], None
+        for step in self.steps:
+            stage, width = step.stage, len(step.strip)
+            own = self.pattern.view(vectors, stage.factor)
+            own = own if taken is None else own - taken[:, :width]
+            whitened.append(product(own, transpose(step.whitener)))
+            if stage.links is not None:
+                tail = tail - stage.links.transposed(step.white_linked, whitened[-1])
+            if stage.parents is not None:
+                more = product(whitened[-1], step.white_strip[:, width:])
+                taken = stage.parents.totals(more if taken is None else more + taken[:, width:])
+        return whitened, tail
+
+    def selected_inverse(self) -> SelectedInverse:
+        """Give C on the pattern of Z'WZ, working back from the crossed block."""
+        crossed, blocks, slopes = self._crossed_inverse()
+        nested = linked = np.empty(0)
+        for step in reversed(self.steps):
+            nested, linked, slope = _extend_inverse(step, nested, linked, crossed)
+            width = len(step.strip)
+            blocks[step.stage.factor], slopes[step.stage.factor] = nested[:width, :width], slope
+        factors = range(len(self.roots))
+        return SelectedInverse(
+            self.pattern,
+            nested,
+            linked,
+            crossed,
+            tuple(blocks[factor] for factor in factors),
+            tuple(slopes[factor] for factor in factors),
+        )
+
+    def _crossed_inverse(self) -> tuple[Floats, dict[int, Floats], dict[int, Floats]]:
+        pattern = self.pattern
+        if not pattern.crossed:
+            return self.lower, {}, {}
+        spherical = lapack.dpotri(self.lower, lower=True)[0].T
+        spherical += np.triu(spherical, 1).T
+        inverse = _scale_both_sides(pattern, [root.T for root in self.roots], spherical)
+        blocks, slopes = {}, {}
+        for factor in pattern.crossed:
+            span, root = pattern.span_in_tail(factor), self.roots[factor]
+            width, levels = len(root), pattern.levels[factor]
+            blocks[factor] = _level_blocks(inverse[span, span], width).copy()
+            total = _level_blocks(self.reduced[span, span], width).sum(axis=-1)
+            if np.linalg.eigvalsh(root.T @ total @ root)[0] > _FAINT * levels:
+                left = _level_blocks(spherical[span, span], width).sum(axis=-1)
+                undo = np.linalg.inv(root)
+                slopes[factor] = undo.T @ (levels * np.eye(width) - left) @ undo
+            else:
+                rows = self.reduced[span]
+                explained = (rows @ inverse).reshape(width, -1) @ rows.reshape(width, -1).T
+                slopes[factor] = total - explained
+        return inverse, blocks, slopes
+
+
+def factorise_groups(gram: GroupedGram, roots: Sequence[Floats]) -> GroupedCholesky | None:
+    """Factorise, given each factor's Lambda. Gives None if the matrix is not positive definite."""
+    pattern, nested, linked = gram.pattern, gram.nested, gram.linked
+    reduced, steps, log_determinant = gram.crossed.copy(), [], 0.0
+    for stage in pattern.chain:
+        root = roots[stage.factor]
+        width = len(root)
+        scaled = (root.T @ nested[:width].reshape(width, -1)).reshape(width, *nested.shape[1:])
+        own = np.einsum("ijl,jk->ikl", scaled[:, :width], root) + np.eye(width)[:, :, None]
+        repeated = root.T[:, :, None].repeat(nested.shape[-1], axis=-1)
+        solved = cholesky_solve(own, repeated, scaled)
+        if solved is None:
+            return None
+        log_determinant += solved[1]
+        whitener, white = solved[0][:, :width], solved[0][:, width:]
+        later, white_linked, own_linked = white[:, width:], linked[:width], linked[:width]
+        if stage.links is not None:
+            white_linked = _times_links(stage, whitener, own_linked)
+            stage.links.subtract_square(white_linked, reduced)
+        steps.append(Eliminated(stage, nested[:width], own_linked, whitener, white, white_linked))
+        if stage.parents is not None:
+            nested = stage.parents.totals(nested[width:, width:] - product(transpose(later), later))
+        if stage.parent_links is not None:
+            explained = _times_links(stage, transpose(later), white_linked)
+            linked = stage.parent_links.totals(linked[width:] - explained)
+
+    lower = reduced
+    if pattern.crossed:
+        matrix = _scale_both_sides(pattern, roots, reduced)
+        matrix[np.diag_indices_from(matrix)] += 1
+        lower, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+        if failed:
+            return None
+        log_determinant += 2 * float(np.log(lower.diagonal()).sum())
+    return GroupedCholesky(pattern, roots, steps, reduced, lower, log_determinant)
+
+
+def _extend_inverse(
+    step: Eliminated, nested: Floats, linked: Floats, crossed: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Add a stage to the selected inverse of the later ones, and give the stage's slope.
+
+    With A its own block, B the rest of its strip, K = (A + Sigma^-1)^-1 and C the later inverse,
+    the stage's blocks are K + K B C B' K and -K B C. The slope is the sum over its levels of
+    A - A K A - (I - A K) B C B' (I - K A), which has no need of Sigma^-1.
+    """
+    stage, width = step.stage, len(step.strip)
+    white_own, rest = step.white_strip[:, :width], step.strip[:, width:]
+    alone = product(transpose(step.whitener), step.whitener)
+    slope = step.strip[:, :width].sum(axis=-1) - total_square(white_own)
+    if stage.parents is None and stage.links is None:
+        return alone, step.linked, slope
+
+    # B C has a part beside the later stages and a part on the links.
+    nested = rest[:0] if stage.parents is None else stage.parents.spread(nested)
+    beside, on_links, middle = product(rest, nested), step.linked, np.zeros_like(alone)
+    if stage.links is not None:
+        on_links = stage.links.selected_product(step.linked, crossed)
+        if stage.parent_links is not None:
+            linked = stage.parent_links.spread(linked)
+            on_links += _times_links(stage, rest, linked)
+            beside += _link_products(stage, step.linked, linked)
+        middle = _link_products(stage, on_links, step.linked)
+        on_links = -_times_links(stage, alone, on_links)
+    middle += product(beside, transpose(rest))
+
+    left_over = np.eye(width)[:, :, None] - product(transpose(white_own), step.whitener)
+    slope -= np.einsum("ijl,kjl->ik", product(left_over, middle), left_over)
+    own, beside = alone + product(product(alone, middle), alone), -product(alone, beside)
+    nested = np.concatenate([np.hstack([own, beside]), np.hstack([transpose(beside), nested])])
+    return nested, on_links if stage.parent_links is None else np.vstack([on_links, linked]), slope
+
+
+def _times_links(stage: Stage, matrices: Floats, values: Floats) -> Floats:
+    """Multiply each link's values by its level's matrix."""
+    assert stage.links is not None
+    return np.asarray(np.einsum("ijl,jl->il", matrices.take(stage.links.levels, axis=-1), values))
+
+
+def _link_products(stage: Stage, a: Floats, b: Floats) -> Floats:
+    """Give the sum of a b' over each level's links."""
+    assert stage.links is not None
+    return sums_by(stage.links.levels, stage.links.shape[0], a[:, None] * b)
+
+
+def _level_blocks(square: Floats, width: int) -> Floats:
+    """Give effects x effects x levels: the diagonal blocks of one factor's square."""
+    return square.reshape(width, -1, width, len(square) // width).diagonal(axis1=1, axis2=3)
+
+
+def _scale(pattern: Pattern, roots: Sequence[Floats], rows: Floats) -> Floats:
+    """Give rows @ Lambda, for rows over the crossed effects."""
+    result = np.empty(rows.shape)
+    for factor in pattern.crossed:
+        span, root = pattern.span_in_tail(factor), roots[factor]
+        shape = (len(rows), len(root), -1)
+        own, target = rows[:, span].reshape(shape), result[:, span].reshape(shape)
+        np.einsum("kil,ij->kjl", own, root, out=target)
+    return result
+
+
+def _scale_both_sides(pattern: Pattern, roots: Sequence[Floats], matrix: Floats) -> Floats:
+    """Give Lambda' matrix Lambda."""
+    result = _scale(pattern, roots, matrix)
+    for factor in pattern.crossed:
+        rows = result[pattern.span_in_tail(factor)].reshape(len(roots[factor]), -1)
+        rows[:] = np.einsum("il,ij->jl", rows, roots[factor])
+    return result
