@@ -4,10 +4,10 @@ Each tile takes a range of the groups' codes. Blocks are split by tile, and then
 are joined and sorted. The same two steps shuffle a Dask frame.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ T = TypeVar("T")
 Key = Callable[[Block], Integers]
 
 _FEW_GROUPS = 500  # up to here, reduceat's cost for each group does not matter
+_DENSE_TILE = 2**18  # numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +68,13 @@ class Runs:
         """Give each row its group's value, along the last axis."""
         return np.repeat(values, self.common_size or self.sizes, axis=-1)
 
+    def by_size(self) -> Iterator[Integers]:
+        """Give the rows of the groups of each size, as groups x size, for batched algebra."""
+        order = np.argsort(self.sizes, kind="stable")
+        alike = Runs.of(self.sizes[order])
+        for first, count, size in zip(alike.starts, alike.sizes, alike.levels, strict=True):
+            yield self.starts[order[first : first + count], None] + np.arange(size)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GroupedBlock(Block):
@@ -74,6 +82,11 @@ class GroupedBlock(Block):
 
     runs: Runs
     origin: Integers  # each row's position in the user's order
+
+    @classmethod
+    def like(cls, block: Block, **changes: Any) -> Self:
+        """Make a tile of this class from a block's fields, with some of them changed."""
+        return cls(**{field.name: getattr(block, field.name) for field in fields(block)} | changes)
 
 
 class Shard(NamedTuple):
@@ -89,18 +102,19 @@ class Regrouping:
 
     key: Key
     within: Key | None
-    firsts: Integers  # the first code of each tile
+    width: int  # of a dense matrix that will be made of each tile, or 0
+    firsts: Integers  # the first code of each destination
 
     @classmethod
     def into(
-        cls, tiles: int, source: Source, key: Key, count: int, within: Key | None
+        cls, parts: int, source: Source, key: Key, count: int, within: Key | None, width: int
     ) -> "Regrouping":
-        """Share the groups among tiles of nearly equal size. Large groups leave some empty."""
-        if tiles == 1:
-            return cls(key, within, np.zeros(1, np.intp))
+        """Share the groups among nearly equal parts. Large groups leave some parts empty."""
+        if parts == 1:
+            return cls(key, within, width, np.zeros(1, np.intp))
         ends = source.sum(lambda block: np.bincount(key(block), minlength=count)).cumsum()
-        shares = ends[-1] * np.arange(tiles) // tiles
-        return cls(key, within, np.searchsorted(ends, shares, side="right"))
+        shares = ends[-1] * np.arange(parts) // parts
+        return cls(key, within, width, np.searchsorted(ends, shares, side="right"))
 
     def destinations(self, block: Block) -> list[slice | Integers]:
         """Give the rows of a block that go to each tile."""
@@ -112,15 +126,21 @@ class Regrouping:
         spans = map(slice, cuts, cuts[1:])
         return [span if order is None else order[span] for span in spans]
 
-    def tile(self, shards: Sequence[Shard]) -> GroupedBlock:
+    def tiles(self, shards: Sequence[Shard]) -> list[GroupedBlock]:
         """Join shards, and sort their rows. Ties keep the user's order."""
         block = _rowwise(_concatenated, [shard.block for shard in shards])
         origin = _concatenated([shard.origin for shard in shards])
         order = _stable_order(self.key(block), None if self.within is None else self.within(block))
         if order is not None:
             block, origin = _some(block, order), origin[order]
-        own = {field.name: getattr(block, field.name) for field in fields(Block)}
-        return GroupedBlock(**own, runs=Runs.of(self.key(block)), origin=origin)
+        runs, rows = Runs.of(self.key(block)), len(block)
+        count = rows // max(_DENSE_TILE // self.width, 2048) if self.width else 0
+        if count < 2:
+            return [GroupedBlock.like(block, runs=runs, origin=origin)]
+        holders = np.searchsorted(runs.starts, rows * np.arange(count) // count, side="right") - 1
+        cuts = [*np.unique(runs.starts[holders]), rows]
+        pieces = ((_some(block, span), origin[span]) for span in map(slice, cuts, cuts[1:]))
+        return [GroupedBlock.like(b, runs=Runs.of(self.key(b)), origin=at) for b, at in pieces]
 
 
 def shard(block: Block, rows: slice | Integers, first: int = 0) -> Shard:
@@ -229,17 +249,23 @@ def in_users_order(
     return pd.DataFrame(columns, index=index.view(), copy=False)
 
 
-def whole_groups(source: Source, key: Key, count: int, within: Key | None = None) -> GroupedSource:
-    """Regroup the rows by `key`, which gives codes below `count`. `within` orders each group."""
+def whole_groups(
+    source: Source, key: Key, count: int, within: Key | None = None, width: int = 0
+) -> GroupedSource:
+    """Regroup the rows by `key`, which gives codes below `count`. `within` orders each group.
+
+    With a `width`, the tiles are short enough for that many dense columns to stay in the cache.
+    """
     if not isinstance(source, MemorySource):
         from glmkit.sources.shuffle import shuffled
 
-        return shuffled(source, key, count, within)
-    plan = Regrouping.into(len(source.blocks), source, key, count, within)
+        return shuffled(source, key, count, within, width)
+    plan = Regrouping.into(len(source.blocks), source, key, count, within, width)
     split = source.each(lambda block: (block, plan.destinations(block)))
 
-    def tile(number: int) -> GroupedBlock:
-        return plan.tile([shard(block, rows[number]) for block, rows in split])
+    def gather(number: int) -> list[GroupedBlock]:
+        return plan.tiles([shard(block, rows[number]) for block, rows in split])
 
-    tiles = tuple(filter(len, in_order(tile, range(len(split)), source.threads)))
+    parts = in_order(gather, range(len(split)), source.threads)
+    tiles = tuple(tile for part in parts for tile in part if len(tile))
     return GroupedSource(source.layout, source, replace(source, blocks=tiles, changes=()))

@@ -59,8 +59,8 @@ class _Shuffled(_Held):
             return [list(own) for own in zip(*source._local(read.value).each(shards), strict=True)]
 
         def join(read: Read[MemorySource], *received: list[Shard]) -> Read[MemorySource]:
-            tile = plan.tile([each for shards in received for each in shards])
-            return replace(read, value=replace(read.value, blocks=(tile,), changes=()))
+            tiles = plan.tiles([each for shards in received for each in shards])
+            return replace(read, value=replace(read.value, blocks=tuple(tiles), changes=()))
 
         splitting, joining = ship(split), ship(join)
         sent = [splitting(read, number) for number, read in enumerate(reads)]
@@ -79,10 +79,16 @@ class _ShuffledSource(GroupedSource):
         def send_back(read: Read[MemorySource]) -> list[list[Values]]:
             if not len(read.value.blocks[0]):
                 return [[] for _ in range(count)]
-            (block,) = tiles._local(read.value).each(lambda block: block)
-            assert isinstance(block, GroupedBlock)
-            with np.errstate(all="ignore"):
-                return _by_partition(block.origin, function(block), count)
+            sent = tiles._local(read.value).each(by_partition)  # type: ignore[arg-type]
+            return [list(own) for own in zip(*sent, strict=True)]
+
+        def by_partition(block: GroupedBlock) -> list[Values]:
+            values, order = function(block), np.argsort(block.origin)
+            cuts = np.searchsorted(block.origin[order], _PARTITION * np.arange(1, count))
+            return [
+                (block.origin[rows] % _PARTITION, {name: values[name][rows] for name in values})
+                for rows in np.split(order, cuts)
+            ]
 
         def names(block: GroupedBlock) -> dict[str, Floats]:
             return {name: values[:0] for name, values in function(block).items()}
@@ -102,18 +108,9 @@ class _ShuffledSource(GroupedSource):
         return dd.from_delayed(frames, meta, divisions, verify_meta=False)
 
 
-def _by_partition(origin: Integers, values: Mapping[str, Floats], count: int) -> list[list[Values]]:
-    order = np.argsort(origin)
-    cuts = np.searchsorted(origin[order], _PARTITION * np.arange(1, count))
-    return [
-        [(origin[rows] % _PARTITION, {name: column[rows] for name, column in values.items()})]
-        for rows in np.split(order, cuts)
-    ]
-
-
-def shuffled(source: Source, key: Key, count: int, within: Key | None) -> GroupedSource:
-    """Give `whole_groups` of a Dask source: one tile for each of its partitions."""
+def shuffled(source: Source, key: Key, count: int, within: Key | None, width: int) -> GroupedSource:
+    """Give `whole_groups` of a Dask source, in as many partitions as it has."""
     assert isinstance(source, DaskSource)
-    plan = Regrouping.into(len(source.held.tasks()), source, key, count, within)
+    plan = Regrouping.into(len(source.held.tasks()), source, key, count, within, width)
     tiles = DaskSource(source.layout, _Shuffled(source, plan))
     return _ShuffledSource(source.layout, source, tiles)
