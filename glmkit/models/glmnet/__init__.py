@@ -1,0 +1,1 @@
+"""The lasso, ridge and elastic net, as in R's glmnet."""

@@ -1,0 +1,125 @@
+"""X'WX in the two forms that the elastic net needs: as a Gram matrix, or as its few rows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from scipy.linalg import lapack
+
+from glmkit.arrays import Floats, Mask
+from glmkit.linalg.gram import Gram
+from glmkit.linalg.inverse import eliminate
+
+# Columns may be dependent, so each solve is damped by this share of the diagonal. That shortens
+# steps, and does not move the point where they end.
+DAMPING = 1e-11
+
+
+class Curvature(Protocol):
+    """The second derivatives of a loss."""
+
+    def diagonal(self) -> Floats:
+        """Give the diagonal."""
+
+    def times(self, vector: Floats) -> Floats:
+        """Multiply a vector."""
+
+    def solve(self, active: Mask, ridge: Floats, vector: Floats) -> Floats:
+        """Solve with `ridge` added to the diagonal, over the active columns. The rest get 0."""
+
+
+@dataclass(frozen=True, eq=False)
+class GramCurvature:
+    """X'WX itself. A large factor's block is diagonal, and is eliminated in each solve."""
+
+    gram: Gram
+
+    @cached_property
+    def damping(self) -> Floats:
+        return DAMPING * self.diagonal() + 1e-300
+
+    def diagonal(self) -> Floats:
+        return self.gram.diagonal()
+
+    def times(self, vector: Floats) -> Floats:
+        matrix, columns, absorbed = self.gram
+        if absorbed is None:
+            return np.asarray(matrix.dot(vector))
+        levels, diagonal, cross = absorbed
+        result = np.empty(len(vector))
+        result[columns] = matrix @ vector[columns] + vector[levels] @ cross
+        result[levels] = cross @ vector[columns] + diagonal * vector[levels]
+        return result
+
+    def solve(self, active: Mask, ridge: Floats, vector: Floats) -> Floats:
+        matrix, columns, absorbed = self.gram
+        result, ridge = np.zeros(len(vector)), ridge + self.damping
+        if absorbed is None:
+            columns = active.nonzero()[0]
+            square = matrix.take(columns, 0).take(columns, 1)
+            result[columns] = _solve(square, ridge[columns], vector[columns])
+            return result
+        absorbed = absorbed._replace(diagonal=absorbed.diagonal + ridge[absorbed.columns])
+        reduced = eliminate(Gram(matrix, columns, absorbed), active)
+        assert reduced.means is not None
+        assert reduced.extra is not None
+        columns, levels = reduced.columns, reduced.levels
+        within = vector[columns] - vector[levels] @ reduced.means
+        result[columns] = _solve(reduced.matrix, ridge[columns], within)
+        result[levels] = (reduced.extra * vector)[levels] - reduced.means @ result[columns]
+        return result
+
+
+@dataclass(frozen=True, eq=False)
+class RowCurvature:
+    """X and W, for more columns than rows. No solve is larger than the rows make necessary."""
+
+    columns: Floats  # columns x rows
+    weight: Floats
+
+    def diagonal(self) -> Floats:
+        return np.asarray(np.einsum("ij,ij,j->i", self.columns, self.columns, self.weight))
+
+    def times(self, vector: Floats) -> Floats:
+        moved = vector.nonzero()[0]
+        few = 4 * len(moved) < len(vector)
+        eta = vector[moved] @ self.columns[moved] if few else vector @ self.columns
+        return np.asarray(self.columns @ (self.weight * eta))
+
+    def solve(self, active: Mask, ridge: Floats, vector: Floats) -> Floats:
+        result, rows = np.zeros(len(vector)), len(self.weight)
+        scaled = self.columns[active] * np.sqrt(self.weight)
+        ridge, vector = ridge[active], vector[active]
+        damping = DAMPING * np.einsum("ij,ij->i", scaled, scaled) + 1e-300
+        shrunk = ridge > 1e3 * damping
+        if np.count_nonzero(shrunk) <= rows:
+            result[active] = _solve(scaled @ scaled.T, ridge + damping, vector)
+            return result
+        # Woodbury's identity takes out the columns that have a ridge, and leaves the others.
+        scale, others = 1 / np.sqrt(ridge[shrunk]), scaled[~shrunk]
+        unit, pull = scaled[shrunk] * scale[:, None], vector[shrunk] * scale
+        solved = _solve(unit.T @ unit, np.ones(rows), np.vstack([pull @ unit, others]).T)
+        step = np.empty(len(vector))
+        step[~shrunk] = _solve(
+            others @ solved[:, 1:],
+            (ridge + damping)[~shrunk],
+            vector[~shrunk] - others @ solved[:, 0],
+        )
+        step[shrunk] = scale * (pull - unit @ (solved[:, 0] + solved[:, 1:] @ step[~shrunk]))
+        result[active] = step
+        return result
+
+
+def _solve(square: Floats, ridge: Floats, right: Floats) -> Floats:
+    """Solve by Cholesky, with more on the diagonal if rounding has left the matrix indefinite."""
+    if not len(right):
+        return right
+    for _ in range(20):
+        ridged = square.copy()
+        ridged.ravel()[:: len(ridged) + 1] += ridge
+        _, solution, failed = lapack.dposv(ridged.T, right, overwrite_a=True)
+        if not failed:
+            break
+        ridge = 10 * ridge
+    return np.asarray(solution)

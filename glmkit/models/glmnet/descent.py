@@ -1,0 +1,90 @@
+"""Proximal Newton's method (Lee, Sun and Saunders, 2014) for a loss plus the elastic net."""
+
+import numpy as np
+
+from glmkit.arrays import Floats, Integers
+from glmkit.errors import ConvergenceError
+from glmkit.models.glmnet.active_set import Penalty, minimise_quadratic
+from glmkit.models.glmnet.loss import Loss
+
+MAX_ITERATIONS = 200
+# X'WX costs several passes, so it is kept until a step gains more than this share of the last.
+_SLOW = 3e-3
+
+
+class Descent:
+    """Fits side by side, each with its coefficients and a quadratic model of its loss there."""
+
+    def __init__(self, loss: Loss, start: Floats) -> None:
+        self.loss = loss
+        self.coef = np.tile(start, (len(loss.fits), 1))
+        self.value, self.gradient = loss.at(self.coef, loss.fits)
+        if not np.isfinite(self.value).all():
+            raise _stuck()
+        self.first_value = self.value.copy()
+        if loss.family.is_linear:
+            self.curvatures = loss.moments.curvatures
+        else:
+            self.curvatures = loss.curvatures(self.coef, loss.fits)
+
+    def minimise(self, penalty: Penalty, tolerance: Floats, guess: Floats | None = None) -> None:
+        """Step until each fit gains less than its `tolerance`, as a share of its first loss.
+
+        The last step is taken on trust: `value` and `gradient` are then the quadratic model's.
+        """
+        fits, enough = self.loss.fits, tolerance * np.abs(self.first_value)
+        if self.loss.family.is_linear:
+            while (self._step(penalty, fits) > enough).any():
+                enough = 10 * enough + 1e-300  # a repeat only undoes the damping
+            return
+        if guess is not None:
+            self._move(penalty, fits, guess, np.full(len(fits), np.inf))
+        last = np.full(len(fits), np.inf)
+        for _ in range(MAX_ITERATIONS):
+            before, ceiling = self.coef.copy(), self.value + penalty.value(self.coef)
+            gain = self._step(penalty, fits)
+            # Once the gain is down in the rounding error, it stops falling.
+            going = (gain > enough[fits]) & ((gain < last) | (gain > 1e-17 * self.first_value[fits]))
+            slow = (gain > _SLOW * last) | (gain > 0.01 * np.abs(self.value[fits]))
+            fits, slow, last = fits[going], slow[going], gain[going]
+            if not fits.size:
+                return
+            target, self.coef[fits] = self.coef[fits], before[fits]
+            self._move(penalty, fits, target, ceiling[fits] + 1e-6 * last)
+            if slow.any():
+                stale = fits[slow]
+                for i, new in zip(stale, self.loss.curvatures(self.coef[stale], stale), strict=True):
+                    self.curvatures[i] = new
+        raise _stuck()
+
+    def _step(self, penalty: Penalty, fits: Integers) -> Floats:
+        """Go to the minimum of the quadratic model, and give each step's squared length in it."""
+        curvatures, penalty = [self.curvatures[i] for i in fits], penalty.take(fits)
+        coef, gradient = self.coef[fits], self.gradient[fits]
+        target, slope = minimise_quadratic(curvatures, gradient, coef, penalty)
+        step = target - coef
+        self.coef[fits], self.gradient[fits] = target, slope
+        self.value[fits] += 0.5 * ((gradient + slope) * step).sum(axis=1)
+        return np.asarray(((slope - gradient + penalty.ridge * step) * step).sum(axis=1))
+
+    def _move(self, penalty: Penalty, fits: Integers, target: Floats, ceiling: Floats) -> None:
+        """Go towards the target, halving the way until the objective is under the ceiling."""
+        ceiling = ceiling + 1e-9 * np.abs(self.first_value[fits])
+        for _ in range(60):
+            value, gradient = self.loss.at(target, fits)
+            fell = value + penalty.take(fits).value(target) < ceiling
+            done = fits[fell]
+            self.coef[done], self.value[done] = target[fell], value[fell]
+            self.gradient[done] = gradient[fell]
+            if fell.all():
+                return
+            fits, ceiling = fits[~fell], ceiling[~fell]
+            target = (self.coef[fits] + target[~fell]) / 2
+        raise _stuck()
+
+
+def _stuck() -> ConvergenceError:
+    return ConvergenceError(
+        "The penalised fit did not converge: its minimum may lie at the edge of the means that "
+        'the link allows. Use the link "log" or "logit", or a larger penalty.'
+    )
