@@ -27,7 +27,7 @@ class Moments(NamedTuple):
 
 
 def fold_of(block: Block) -> Floats:
-    """Give each row's fold, from 1 up. `folds.dealt` keeps it after the block's offsets."""
+    """Give each row's fold, from 1 up, which is kept after the block's offsets."""
     folds = block.offsets[-1]
     assert folds is not None
     return folds
