@@ -48,18 +48,19 @@ def minimise_quadratic(
     """Minimise, given the quadratic's gradient at the start. Gives the gradient there too."""
     coef, gradient = start.copy(), gradient.copy()
     settled = np.zeros(len(coef), bool)  # whether a fit is at the minimum for its signs
+    finished = settled.copy()
     for _ in range(100 + 2 * coef.shape[1]):
         entering = _entering(coef, gradient, penalty)
-        fits = (entering.any(axis=1) | ~settled).nonzero()[0]
+        fits = ((entering.any(axis=1) | ~settled) & ~finished).nonzero()[0]
         if not fits.size:
             break
         own, shrink = [curvatures[i] for i in fits], penalty.take(fits)
         before, slope = coef[fits], gradient[fits]
         signs, step = _newton_step(own, before, slope, shrink, entering[fits])
-        after, change, settled[fits] = _projected_search(own, before, slope, shrink, signs, step)
-        if settled.all() and not ((after == 0) != (before == 0)).any() and entering.any():
-            break  # what would enter is rounding error, since the step turns it back
-        coef[fits], gradient[fits] = after, slope + change
+        after, change, whole = _projected_search(own, before, slope, shrink, signs, step)
+        # From a minimum, some column that enters moves the right way, unless it is rounding error.
+        finished[fits] = settled[fits] & ((after == 0) == (before == 0)).all(axis=1)
+        coef[fits], gradient[fits], settled[fits] = after, slope + change, whole
     return coef, gradient
 
 

@@ -161,13 +161,11 @@ def _half_deviances(
     family: Family, eta: Floats, y: Floats, weights: Floats
 ) -> tuple[Floats, Floats]:
     """Give half the deviance of each row of `eta`, and the scores."""
-    means = family.link.means(eta)
-    scores, halves = family.variance.deviance_terms(y, means)
-    scores *= weights
+    means = family.link.means(eta.ravel())
+    scores, halves = family.variance.deviance_terms(np.tile(y, len(eta)), means)
     if family.canonical_ratio != 1:
         scores *= means.slope / family.variance.value(means)
-    halves *= weights
-    totals = halves.sum(axis=1)
+    totals = np.vecdot(halves.reshape(eta.shape), weights)
     if family.is_bounded:
         totals[[not family.allows(each) for each in eta]] = np.inf
-    return totals, scores
+    return totals, scores.reshape(eta.shape) * weights
