@@ -8,6 +8,7 @@ from itertools import cycle
 import scipy.sparse
 
 from glmkit.arrays import Floats
+from glmkit.design.smooth import Smooth
 from glmkit.errors import LimitError
 from glmkit.formula.contrasts import TREATMENT, Contrast, indicators
 from glmkit.formula.formulas import Formula
@@ -49,6 +50,12 @@ class Term:
     contrasted: tuple[bool, ...]  # for each factor: contrasts, or a column for every level
     columns: range  # positions in Design.names
     part: int  # which linear predictor it is in: 1 after the | of a two-part formula
+    smooth: Smooth | None = None  # for s() and te()
+
+    @property
+    def curve(self) -> Smooth | None:
+        """The smooth, if its bases give the columns in place of a product of the variables."""
+        return self.smooth if self.smooth is not None and self.smooth.bases else None
 
 
 def lay_out(

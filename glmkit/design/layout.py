@@ -22,6 +22,7 @@ SMALL_MATRIX = 20_000  # entries; below this, a pass is all overhead
 DENSE_MATRIX = 100_000  # entries; below this, one dense tile is quicker than codes
 ABSORB_LEVELS = 200  # from here up, the largest factor is eliminated from X'WX
 _TABLE_CELLS = 100_000  # a cross-table should be no larger than the tile that fills it
+_STORED_BASES = 2**21  # entries
 _DENSE_CODING = 100_000  # entries
 
 
@@ -64,6 +65,7 @@ class Layout:
     columns: Integers
     groups: tuple[Group, ...] = ()
     absorbs: bool = False  # whether the last group is one factor with a diagonal block in X'WX
+    defers: bool = False  # whether stored blocks hold the smooths' variables, and not their bases
 
     @cached_property
     def is_plain(self) -> bool:
@@ -71,10 +73,18 @@ class Layout:
         return not self.groups and self.rows.tolist() == list(range(self.height))
 
     @property
+    def stored_height(self) -> int:
+        """The rows in the numbers of a stored block."""
+        curves = (term for term, _ in self.dense if self.defers and term.curve)
+        return self.height - sum(len(term.columns) - len(term.variables) for term in curves)
+
+    @property
     def tile_rows(self) -> int:
         """The most rows in a tile: few enough for the cache, but with each call on them long
         enough that threads seldom wait for Python's lock."""
         rows = min(2**17, max(2**21 // self.height, 4096))
+        if self.defers:  # each pass makes the tile anew, and should find it still in the cache
+            rows = max(2**19 // self.height, 4096)
         return max([rows, *(2 * group.cells for group in self.groups)])
 
     def is_small(self, rows: int) -> bool:
@@ -128,18 +138,20 @@ def plan_layout(design: Design, rows: int, absorb: bool = True) -> Layout:
     for term in design.terms:
         if term in coded:
             continue
-        first = first_rows.setdefault((term.variables, term.contrasted), height)
+        key = term.smooth or (term.variables, term.contrasted)
+        first = first_rows.setdefault(key, height)
         if first == height and term.columns:
             dense.append((term, first))
             height += len(term.columns)
         elif first == height:
-            del first_rows[term.variables, term.contrasted]
+            del first_rows[key]
         number_rows += range(first, first + len(term.columns))
         columns += term.columns
     groups, absorbs = _groups(design, coded, rows, height) if coded else ((), False)
     absorbs &= absorb
     stored = np.array(number_rows, np.intp), np.array(columns, np.intp)
-    return Layout(len(design.names), height, tuple(dense), *stored, groups, absorbs)
+    defers = rows * sum(len(term.columns) for term, _ in dense if term.curve) > _STORED_BASES
+    return Layout(len(design.names), height, tuple(dense), *stored, groups, absorbs, defers)
 
 
 def _factors(design: Design, term: Term) -> tuple[int, ...]:
@@ -152,7 +164,8 @@ def _sizes(design: Design, factors: tuple[int, ...]) -> tuple[int, ...]:
 
 def _worth_coding(design: Design) -> list[Term]:
     """Find the terms to store as codes. Beside many numbers, a few dummies cost less."""
-    with_factors = [term for term in design.terms if _factors(design, term) and term.columns]
+    products = [term for term in design.terms if term.columns and term.curve is None]
+    with_factors = [term for term in products if _factors(design, term)]
     spare = (len(design.names) - sum(len(term.columns) for term in with_factors)) // 3
     coded = []
     for term in sorted(with_factors, key=lambda term: len(term.columns)):

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from glmkit.arrays import Mask
 from glmkit.data.table import as_table
 from glmkit.design.census import Census, Shape, no_rows, take_census
 from glmkit.design.choices import chosen_contrasts
@@ -23,6 +24,7 @@ from glmkit.design.groups import Members
 from glmkit.design.learner import Learner, Partitions, expression, given_value
 from glmkit.design.rows import Selection, array_name
 from glmkit.design.scope import NO_SCOPE, own_functions
+from glmkit.design.smooth_learning import lay_out_smooths, learn_smooths
 from glmkit.design.syntax import PLAIN, Syntax
 from glmkit.errors import DataError, FormulaError
 from glmkit.formula.contrasts import POLYNOMIAL, TREATMENT, Contrast
@@ -145,6 +147,10 @@ class _Request:
     def census(self, evaluator: Evaluator) -> Census:
         return self.survey(evaluator)[0]
 
+    def kept(self, evaluator: Evaluator) -> Mask | None:
+        """The rows that a formula with no groupings uses; None for all."""
+        return select_rows(evaluator, evaluator.table.size, self.formula, self.keywords, True).keep
+
 
 def _evaluate(
     learner: Learner,
@@ -225,10 +231,14 @@ def _design(learner: Learner, request: _Request, census: Census, contrasts: obje
     )
     prefixes = syntax.equations(response_levels or ()) if syntax.equations else syntax.prefixes
     implied_intercept = not syntax.intercept or any(t.role == "absorbed" for t in request.terms)
+    laid_out = lay_out(formula, variables, prefixes, implied_intercept)
+    if formula.smooths:
+        smooths = learn_smooths(learner, formula, variables, request.kept, syntax.knots)
+        laid_out = lay_out_smooths(formula, variables, smooths, *laid_out)
     return Design(
         formula,
         variables,
-        *lay_out(formula, variables, prefixes, implied_intercept),
+        *laid_out,
         prefixes,
         response_levels,
         request.keywords,

@@ -13,6 +13,8 @@ from glmkit.design.design import OFFSET_KEYWORDS, Design
 from glmkit.design.groupings import Grouping, plain_key
 from glmkit.design.groups import Groups
 from glmkit.design.scope import own_functions
+from glmkit.design.smooth import Smooth
+from glmkit.design.smooth_learning import lay_out_smooths
 from glmkit.errors import GlmkitError
 from glmkit.formula.contrasts import CONTRAST_NAMES, Contrast
 from glmkit.formula.evaluate import Memory
@@ -54,6 +56,8 @@ def to_json(design: Design, groupings: bool) -> dict[str, Any]:
         "statistics": {k: found for k, found in memory.statistics.items() if k in texts},
         "functions": sorted(called & memory.functions.keys()),
     }
+    if design.parsed.smooths:
+        saved["smooths"] = [term.smooth.to_json() for term in design.terms if term.smooth]
     plain: dict[str, Any] = json.loads(json.dumps(saved))
     return plain
 
@@ -87,10 +91,12 @@ def _design(saved: Mapping[str, Any], functions: Mapping[str, Callable[..., Any]
         groupings = tuple(_grouping(*pair) for pair in zip(saved["groupings"], terms, strict=True))
     statistics = {key: dict(found) for key, found in saved["statistics"].items()}
     constants = {name: _value(value) for name, value in saved["constants"].items()}
+    smooths = list(map(Smooth.from_json, saved.get("smooths", ())))
+    parametric = lay_out(formula, variables, prefixes, implied_intercept)
     return Design(
         formula,
         variables,
-        *lay_out(formula, variables, prefixes, implied_intercept),
+        *lay_out_smooths(formula, variables, smooths, *parametric),
         prefixes,
         _labels(saved["response_levels"]),
         {k: parse(saved["keywords"][k]) for k in OFFSET_KEYWORDS if k in saved["keywords"]},

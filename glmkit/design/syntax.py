@@ -1,6 +1,6 @@
 """What a fitter accepts in its formula and its keywords."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from glmkit.formula.formulas import Formula, read_formula
@@ -11,7 +11,7 @@ from glmkit.formula.nodes import Number
 class Syntax:
     """A fitter's dialect. The default is one linear predictor, and no groups."""
 
-    roles: tuple[str, ...] = ()  # of "random", "absorbed" and "strata"
+    roles: tuple[str, ...] = ()  # of "random", "absorbed", "strata" and "smooth"
     # What starts the names of each part's columns. With two, the formula may have two sides.
     prefixes: tuple[str, ...] = ("",)
     constant_second: bool = False  # a second side that is left out is 1, and not the first again
@@ -22,6 +22,7 @@ class Syntax:
     groups: tuple[str, ...] = ()  # keywords that group the rows, such as "id"
     within: Mapping[str, str] = field(default_factory=dict)  # such as {"cluster": "strata"}
     numbers: tuple[str, ...] = ()  # further keywords with a number for each row, such as "fpc"
+    knots: Mapping[str, Sequence[float]] = field(default_factory=dict)  # of smooths, by covariate
 
     @property
     def keywords(self) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Cutting evaluated rows into blocks. This makes the only copy of the user's data."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,7 @@ def cut(
     """Make the block of one span. Its response and weights are still as the user gave them.
 
     `store` has room for all the spans' numbers: one large array is quicker to get than many.
+    A block that is stored there needs `with_bases` if the layout defers them.
     """
     rows: Rows = slice(span.start, span.stop)
     if frame.rows is not None:
@@ -39,10 +41,15 @@ def cut(
         return None if values is None else np.array(values[..., rows], float)
 
     room = np.empty((len(span), layout.height)) if store is None else store[span.start : span.stop]
-    numbers = room.reshape(layout.height, len(span))
+    numbers, first = room.reshape(room.shape[::-1]), 1
     numbers[0] = 1.0
-    for term, first in layout.dense:
-        numbers[first : first + len(term.columns)] = term_columns(design, term, frame, rows)
+    for term, _ in layout.dense:
+        if term.curve and layout.defers and store is not None:
+            columns, count = _inputs(term, frame.values, rows), len(term.variables)
+        else:
+            columns, count = term_columns(design, term, frame, rows), len(term.columns)
+        numbers[first : first + count] = columns
+        first += count
     y = copy(frame.response)
     return Block(
         layout,
@@ -62,9 +69,30 @@ def cut(
     )
 
 
+def with_bases(block: Block) -> Block:
+    """Put each smooth's columns in the place of its variables, for the length of one pass."""
+    numbers, stored = np.empty((block.layout.height, len(block))), 1
+    numbers[0] = 1.0
+    for term, first in block.layout.dense:
+        room = numbers[first : first + len(term.columns)]
+        count = len(room) if term.curve is None else len(term.variables)
+        if term.curve is None:
+            room[:] = block.numbers[stored : stored + count]
+        else:
+            term.curve.columns(block.numbers[stored : stored + count], room)
+        stored += count
+    return replace(block, numbers=numbers)
+
+
 def term_columns(design: Design, term: Term, frame: Frame, rows: Rows) -> Floats:
     """Give a term's columns x rows; a single column may come as a vector."""
+    if term.curve is not None:
+        return term.curve.columns(_inputs(term, frame.values, rows))
     return _product(design.variables, term, frame.values, rows)
+
+
+def _inputs(term: Term, columns: Sequence[NDArray[Any]], rows: Rows) -> Floats:
+    return np.array([columns[position][rows] for position in term.variables], float)
 
 
 def _membership(grouping: Grouping, found: GroupedRows, rows: Rows) -> Membership:

@@ -9,6 +9,7 @@ from glmkit.formula.limits import MAX_TERMS
 from glmkit.formula.nodes import Call, Chain, Name, Node, Number, Unary, variable_names
 from glmkit.formula.parser import parse, precedence
 from glmkit.formula.roles import GroupTerm, absorbed_terms, check_roles, group_terms, with_colons
+from glmkit.formula.smooths import SmoothTerm, smooth_term
 from glmkit.formula.terms import Terms, expand, grouping_role, is_offset
 
 _DOT = Name(".")
@@ -39,16 +40,26 @@ class Formula:
     @cached_property
     def predictors(self) -> dict[str, Node]:
         """The variables that some term uses, by their text, in order of appearance."""
-        return {
+        parametric = {
             part.variables[i].text: part.variables[i]
             for part in self.parts
             for i in sorted({i for term in part.terms for i in term if not self.repeats(term)})
         }
+        return parametric | {node.text: node for term in self.smooths for node in term.variables}
+
+    @cached_property
+    def smooths(self) -> tuple[SmoothTerm, ...]:
+        """The s() and te() terms, in the order written."""
+        nodes = (node for part in self.parts for node in part.grouped)
+        return tuple(
+            smooth_term(n) for n in nodes if isinstance(n, Call) and grouping_role(n) == "smooth"
+        )
 
     @cached_property
     def group_terms(self) -> tuple[GroupTerm, ...]:
         """The random terms and strata in the order written, and then the absorbed factors."""
-        found = [term for part in self.parts for node in part.grouped for term in group_terms(node)]
+        nodes = [n for part in self.parts for n in part.grouped if grouping_role(n) != "smooth"]
+        found = [term for node in nodes for term in group_terms(node)]
         if strata := [key for term in found if term.role == "strata" for key in term.keys]:
             found = [term for term in found if term.role != "strata"]
             found.append(GroupTerm("strata", tuple(dict.fromkeys(strata))))

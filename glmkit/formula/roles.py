@@ -7,7 +7,7 @@ from glmkit.errors import FormulaError
 from glmkit.formula.nodes import Call, Chain, Name, Node, Unary
 from glmkit.formula.terms import expand
 
-ROLES = ("random", "absorbed", "strata")
+ROLES = ("random", "absorbed", "strata", "smooth")
 
 _WHERE_ACCEPTED = {
     "random": "{} is a random effect. Use lmer, or glmer for other families. "
@@ -16,6 +16,7 @@ _WHERE_ACCEPTED = {
     "a |, and zeroinfl, hurdle and betareg take a second part. A random effect needs brackets, "
     "as in (1 | g). For 'or', write I(a | b).",
     "strata": "{} is for matched sets: use clogit. For a survey's strata, use svyglm with strata=.",
+    "smooth": "{} is a smooth: use gam. For a spline of fixed flexibility, write ns(x, 4).",
 }
 
 
@@ -85,6 +86,8 @@ def check_roles(found: Iterable[tuple[str, Node]], accepted: Collection[str]) ->
     """Refuse a term that this fitter has no use for, and name the fitter that has."""
     for role, node in found:
         if role not in accepted:
+            if role == "random" and "smooth" in accepted:
+                raise FormulaError(f'In gam, write {node.text} as a smooth: s(g, bs = "re").')
             raise FormulaError(_WHERE_ACCEPTED[role].format(node.text))
 
 

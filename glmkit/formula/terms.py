@@ -22,7 +22,7 @@ class Terms:
     terms: tuple[tuple[int, ...], ...]  # positions in `variables`; main effects come first
     offsets: tuple[Node, ...]
     intercept: bool
-    grouped: tuple[Node, ...] = ()  # random terms and strata(), which are not among `terms`
+    grouped: tuple[Node, ...] = ()  # random terms, strata() and smooths: not among `terms`
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -69,9 +69,12 @@ def expand(side: Node, response: Node | None = None) -> Terms:
     grouped = {i for term in terms for i in term if grouping_role(variables[i])}
     for term in terms:
         if len(term) > 1 and (inside := term & grouped):
+            node = variables[min(inside)]
+            fix = "For slopes that differ by group, write (x | g) or x:factor(g)."
+            if grouping_role(node) == "smooth":
+                fix = "For curves that differ by group, write g + s(x, by = g); or use te(x, z)."
             raise FormulaError(
-                f"{variables[min(inside)].text} cannot be part of an interaction. Add it with +. "
-                "For slopes that differ by group, write (x | g) or x:factor(g)."
+                f"{node.text} cannot be part of an interaction. Add it with +. {fix}"
             )
     apart = offsets | grouped
     kept = sorted((tuple(sorted(term)) for term in terms if apart.isdisjoint(term)), key=len)
@@ -85,12 +88,14 @@ def expand(side: Node, response: Node | None = None) -> Terms:
 
 
 def grouping_role(node: Node) -> str | None:
-    """The role of a term that groups the rows, or None for any other."""
+    """The role of a term that groups the rows or is a smooth, or None for any other."""
     match node:
         case Unary("(", Chain(_, ("|" | "||", *_))):
             return "random"
         case Call("strata"):
             return "strata"
+        case Call("s" | "te"):
+            return "smooth"
     return None
 
 

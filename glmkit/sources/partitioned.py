@@ -59,7 +59,7 @@ class _Held:
             layout = self.encoder.layout
             if (
                 client is not None
-                or 8 * self.rows * (layout.height + len(layout.groups) + 2) < HELD_BYTES
+                or 8 * self.rows * (layout.stored_height + len(layout.groups) + 2) < HELD_BYTES
             ):
                 tasks = list(persist(*tasks, optimize_graph=False))
             self._tasks = client, tasks
@@ -94,7 +94,7 @@ class DaskSource(Source):
         return self.layout.is_small(self.held.rows)
 
     def _local(self, rows: MemorySource) -> MemorySource:
-        return replace(rows, layout=self.layout, changes=self.changes)
+        return replace(rows, layout=self.layout, changes=(*rows.changes, *self.changes))
 
     def sum(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
         def of(rows: MemorySource) -> list[T]:

@@ -14,7 +14,7 @@ from glmkit.arrays import Floats, Integers
 from glmkit.design import Design, Frame, Table
 from glmkit.design.block import Block
 from glmkit.design.layout import Layout, plan_layout
-from glmkit.design.tiles import cut, spans
+from glmkit.design.tiles import cut, spans, with_bases
 from glmkit.sources.progress import count_pass
 from glmkit.sources.threads import in_order, quietly, single_threaded_blas
 
@@ -100,14 +100,15 @@ class MemorySource(Source):
             layout = plan_layout(design, frame.kept)
 
         tiles = spans(layout, frame)
-        store = np.empty((tiles[-1].stop, layout.height))
+        store = np.empty((tiles[-1].stop, layout.stored_height))
 
         def make(span: range) -> Block:
             block = cut(design, layout, frame, span, store)
             return block if finish is None else finish(block)
 
         blocks = tuple(in_order(make, tiles, threads))
-        return cls(layout, blocks, table or frame.table, frame.rows, threads)
+        changes = (with_bases,) if layout.defers else ()
+        return cls(layout, blocks, table or frame.table, frame.rows, threads, changes)
 
     def __sizeof__(self) -> int:
         """The bytes of the blocks, by which a Dask worker decides when to spill them to disk."""

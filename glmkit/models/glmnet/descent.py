@@ -44,7 +44,9 @@ class Descent:
             before, ceiling = self.coef.copy(), self.value + penalty.value(self.coef)
             gain = self._step(penalty, fits)
             # Once the gain is down in the rounding error, it stops falling.
-            going = (gain > enough[fits]) & ((gain < last) | (gain > 1e-17 * self.first_value[fits]))
+            going = (gain > enough[fits]) & (
+                (gain < last) | (gain > 1e-17 * self.first_value[fits])
+            )
             slow = (gain > _SLOW * last) | (gain > 0.01 * np.abs(self.value[fits]))
             fits, slow, last = fits[going], slow[going], gain[going]
             if not fits.size:
@@ -53,7 +55,9 @@ class Descent:
             self._move(penalty, fits, target, ceiling[fits] + 1e-6 * last)
             if slow.any():
                 stale = fits[slow]
-                for i, new in zip(stale, self.loss.curvatures(self.coef[stale], stale), strict=True):
+                for i, new in zip(
+                    stale, self.loss.curvatures(self.coef[stale], stale), strict=True
+                ):
                     self.curvatures[i] = new
         raise _stuck()
 

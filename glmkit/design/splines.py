@@ -1,0 +1,242 @@
+"""The bases of smooths, and their penalties (Wood, Generalized Additive Models, 2017, chapter 5).
+
+Every basis is turned so that its penalty is diagonal and its first function is the constant.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.linalg import eigsh
+from scipy.spatial.distance import cdist
+
+from glmkit.arrays import Floats, Integers
+
+EXACT_KNOTS = 2000  # as in mgcv, a thin plate uses every distinct point up to this many
+_KNOTS_EACH = 10  # for each function, in a thin plate with fewer knots than points
+_CELLS = 4096  # of the table that finds a value's interval
+
+
+@dataclass(frozen=True, eq=False)
+class Cubic:
+    """Cubic splines of one variable, which go on as straight lines or, if cyclic, start again."""
+
+    knots: Floats
+    values: Floats  # knots x functions
+    ends: Floats | None  # 2 x functions: the second derivatives there; None if cyclic
+
+    def __call__(self, points: Floats) -> Floats:
+        """Give rows x functions, from 1 x rows."""
+        x, knots = points[0], self.knots
+        if self.ends is None:
+            inside = (x >= knots[0]) & (x <= knots[-1])
+            x = np.where(inside, x, knots[0] + (x - knots[0]) % (knots[-1] - knots[0]))
+        piece = self._pieces(x)
+        offset = x - np.append(knots[0], knots).take(piece)
+        powers, columns = np.ones((len(x), 4)), np.empty((len(x), 4), np.int32)
+        columns[:, 0] = 4 * piece
+        for degree in (1, 2, 3):
+            np.multiply(powers[:, degree - 1], offset, out=powers[:, degree])
+            np.add(columns[:, 0], degree, out=columns[:, degree])
+        starts = np.arange(0, powers.size + 1, 4, dtype=np.int32)
+        table = self.polynomials.reshape(-1, self.values.shape[1])
+        terms = sparse.csr_array((powers.ravel(), columns.ravel(), starts), (len(x), len(table)))
+        return np.asarray(terms @ table)
+
+    def turned(self, matrix: Floats) -> "Cubic":
+        """Give combinations of the functions."""
+        ends = None if self.ends is None else self.ends @ matrix
+        return Cubic(self.knots, self.values @ matrix, ends)
+
+    @cached_property
+    def polynomials(self) -> Floats:
+        """Pieces x degrees x functions: before the first knot, and from each knot on."""
+        from scipy.interpolate import CubicSpline
+
+        ends = "periodic" if self.ends is None else tuple((2, end) for end in self.ends)
+        spline = CubicSpline(self.knots, self.values, bc_type=ends)
+        pieces = np.zeros((len(self.knots) + 1, 4, self.values.shape[1]))
+        pieces[1:-1] = spline.c[::-1].transpose(1, 0, 2)
+        pieces[[0, -1], 0] = self.values[[0, -1]]
+        pieces[[0, -1], 1] = spline(self.knots[[0, -1]], 1)
+        return pieces
+
+    def wiggliness(self) -> Floats:
+        """Give the integrals of products of second derivatives, which are linear between knots."""
+        widths, inner = np.diff(self.knots)[:, None], self.polynomials[1:-1]
+        rise = 6 * inner[:, 3] * widths
+        middle = 2 * inner[:, 2] + rise / 2
+        return np.asarray(middle.T @ (widths * middle) + rise.T @ (widths * rise) / 12)
+
+    def _pieces(self, x: Floats) -> Integers:
+        """Count the knots at or below each value. A table spares most rows the search."""
+        knots = self.knots
+        if len(x) < _CELLS:
+            return knots.searchsorted(x, "right")
+        cells = (x - knots[0]) * (_CELLS / (knots[-1] - knots[0])) + 1
+        piece: Integers = self._table.take(cells.clip(0, _CELLS + 1).astype(np.intp))
+        unsure = np.flatnonzero(piece < 0)
+        piece[unsure] = knots.searchsorted(x[unsure], "right")
+        return piece
+
+    @cached_property
+    def _table(self) -> Integers:
+        """The piece of each even cell, or -1 for cells that hold a knot or are outside them."""
+        edges = np.linspace(self.knots[0], self.knots[-1], _CELLS + 1)
+        pieces = self.knots.searchsorted(edges, "right")
+        return np.concatenate([[-1], np.where(np.diff(pieces), -1, pieces[:-1]), [-1]])
+
+
+@dataclass(frozen=True, eq=False)
+class ThinPlate:
+    """Thin-plate splines of several variables: radial functions about knots, plus a plane."""
+
+    knots: Floats  # knots x variables
+    radial: Floats  # knots x functions
+    plane: Floats  # (1 + variables) x functions, about the knots' mean
+
+    def __call__(self, points: Floats) -> Floats:
+        """Give rows x functions, from variables x rows."""
+        codes, distinct = distinct_points(points)
+        values = self.plane[0] + (distinct - self.knots.mean(axis=0)) @ self.plane[1:]
+        step = max(2**16 // len(self.knots), 32)
+        for rows in (slice(i, i + step) for i in range(0, len(distinct), step)):
+            values[rows] += np.dot(_radial(distinct[rows], self.knots), self.radial)
+        return np.asarray(values.take(codes, axis=0))
+
+
+Basis: TypeAlias = Cubic | ThinPlate
+
+
+class Penalised(NamedTuple):
+    """A basis, and the diagonal of its penalty."""
+
+    basis: Basis
+    penalty: Floats
+
+
+def distinct_points(points: Floats) -> tuple[Integers, Floats]:
+    """Give each row's code, and the distinct points x variables, from variables x rows."""
+    codes = pd.factorize(points[0])[0]
+    for values in points[1:]:
+        codes = pd.factorize(codes * len(codes) + pd.factorize(values)[0])[0]
+    rows = np.empty(codes.max(initial=-1) + 1, np.intp)
+    rows[codes] = np.arange(len(codes))
+    return codes, points.T[rows]
+
+
+def cubic_regression(knots: Floats) -> Penalised:
+    """The natural cubic spline, by its values at the knots: mgcv's "cr"."""
+    basis = Cubic(knots, np.eye(len(knots)), np.zeros((2, len(knots))))
+    return _diagonal(basis, basis.wiggliness(), 2)
+
+
+def cyclic_cubic(knots: Floats) -> Penalised:
+    """The cubic spline whose ends meet smoothly: mgcv's "cc"."""
+    count = len(knots) - 1
+    basis = Cubic(knots, np.eye(count)[np.arange(count + 1) % count], None)
+    return _diagonal(basis, basis.wiggliness(), 1)
+
+
+def p_spline(low: float, high: float, count: int) -> Penalised:
+    """Even cubic B-splines, with second differences penalised (Eilers and Marx, 1996): "ps"."""
+    margin = (high - low) / 1000
+    knots = np.linspace(low - margin, high + margin, count - 2)
+    differences = np.diff(np.eye(count), 2, axis=0)
+    # At a knot, the three B-splines that are not 0 are 1/6, 4/6 and 1/6.
+    values = np.eye(count)[1:-1] + differences / 6
+    basis = Cubic(knots, values, differences[[0, -1]] / (knots[1] - knots[0]) ** 2)
+    return _diagonal(basis, differences.T @ differences, 2)
+
+
+def thin_plate(points: Floats, count: int) -> Penalised:
+    """The best approximation of this rank to a thin-plate spline (Wood, 2003): mgcv's "tp".
+
+    `points` are distinct: sorted if there is one variable, and otherwise in no pattern.
+    """
+    variables, few = points.shape[1], _KNOTS_EACH * count
+    knots, shares = points, np.ones(len(points))
+    if len(points) > max(EXACT_KNOTS, 2 * few) and variables == 1:
+        chosen = _spread_out(points[:, 0], few)  # each stands for the points that are nearest it
+        middles = (points[chosen[1:], 0] + points[chosen[:-1], 0]) / 2
+        knots = points[chosen]
+        shares = np.diff([0, *points[:, 0].searchsorted(middles), len(points)]) ** 0.5
+    elif len(points) > max(EXACT_KNOTS, few):
+        knots, shares = points[:few], shares[:few]
+    kernel = _radial(knots, knots)
+    sizes, vectors = _largest(
+        kernel * np.outer(shares, shares) if shares.max() > 1 else kernel, count
+    )
+
+    spread = knots.std(axis=0)
+    plane = np.diag([1, *1 / spread])
+    flat = np.column_stack([np.ones(len(knots)), knots - knots.mean(axis=0)]) @ plane
+    weights = vectors * shares[:, None]
+    # The radial weights must be orthogonal to the plane, whose own bending costs nothing.
+    allowed = np.linalg.qr(weights.T @ flat, mode="complete").Q[:, variables + 1 :]
+    bending, axes = np.linalg.eigh(allowed.T @ (sizes[:, None] * allowed))
+    turn = allowed @ axes[:, ::-1]
+    values = (vectors * sizes / shares[:, None]) @ turn
+    scale = values.std(axis=0)
+    penalty = np.append(np.zeros(variables + 1), np.abs(bending[::-1]) / scale**2)
+    if variables > 1:
+        radial = np.hstack([np.zeros_like(flat), weights @ turn / scale])
+        return Penalised(ThinPlate(knots, radial, plane @ np.eye(variables + 1, count)), penalty)
+    # With one variable these are natural cubic splines, and a few of the knots are enough.
+    chosen = _spread_out(knots[:, 0], few)
+    values = np.hstack([flat, values / scale])[chosen]
+    return Penalised(Cubic(knots[chosen, 0], values, np.zeros((2, count))), penalty)
+
+
+def by_values(penalised: Penalised, low: float, high: float) -> Penalised:
+    """Take evenly spaced values as the coefficients, so that a tensor's margins are alike."""
+    basis, penalty = penalised
+    assert isinstance(basis, Cubic)
+    inverse = np.linalg.pinv(basis(np.linspace(low, high, len(penalty))[None]))
+    matrix = inverse.T @ (penalty[:, None] * inverse)
+    return _diagonal(basis.turned(inverse), matrix, np.count_nonzero(penalty == 0))
+
+
+def _diagonal(basis: Cubic, penalty: Floats, free: int) -> Penalised:
+    """Rotate a basis whose functions add up to 1. `free` of them are not penalised."""
+    count = len(penalty)
+    others = np.linalg.qr(np.ones((count, 1)), mode="complete").Q[:, 1:]
+    sizes, axes = np.linalg.eigh(others.T @ penalty @ others)
+    sizes = np.append(np.zeros(free), np.abs(sizes[free - 1 :] / sizes[-1]))
+    turned = basis.turned(np.column_stack([np.ones(count), others @ axes * count**0.5]))
+    if turned.ends is None:
+        turned.values[-1] = turned.values[0]  # to the last bit
+    return Penalised(turned, sizes)
+
+
+def _radial(points: Floats, knots: Floats) -> Floats:
+    """The thin plate's function of distance for one, two or three variables, up to a factor."""
+    if knots.shape[1] == 1:
+        distance = np.abs(points - knots.T)
+        return np.asarray(distance * distance * distance)
+    squares: Floats = cdist(points, knots, "sqeuclidean")
+    return squares * np.log(squares + 1e-300) if knots.shape[1] == 2 else -np.sqrt(squares)
+
+
+def _largest(matrix: Floats, count: int) -> tuple[Floats, Floats]:
+    """Give the eigenvalues that are largest in size, and their vectors."""
+    if len(matrix) > max(6 * count, 100):
+        scale, start = np.abs(matrix[0]).max(), np.sin(np.arange(len(matrix)) ** 2 + 1.0)
+        sizes, vectors = eigsh(matrix / scale, count, v0=start, tol=1e-10)
+        return sizes * scale, vectors
+    sizes, vectors = np.linalg.eigh(matrix)
+    largest = np.argsort(np.abs(sizes))[-count:]
+    return sizes[largest], vectors[:, largest]
+
+
+def _spread_out(x: Floats, count: int) -> Integers:
+    """Choose among sorted values, evenly by rank and evenly by value, with none all but equal."""
+    chosen = np.arange(len(x))
+    if len(x) > 2 * count:
+        by_value = x.searchsorted(np.linspace(x[0], x[-1], count)[1:-1])
+        by_rank = np.rint(np.linspace(0, len(x) - 1, count)).astype(np.intp)
+        chosen = np.unique(np.concatenate([by_rank, by_value, by_value - 1]))
+    return chosen[np.diff(x[chosen], prepend=-np.inf) > 1e-9 * (x[-1] - x[0])]
