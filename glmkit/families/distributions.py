@@ -121,7 +121,7 @@ class InverseGaussian(_Positive):
     """As in R, weights multiply the log-likelihood but the shape of a draw."""
 
     def saturated(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
-        return np.asarray(-0.5 * weights * (_LOG_2PI + math.log(dispersion) + 3 * np.log(y)))
+        return np.asarray(-0.5 * weights * (_LOG_2PI + np.log(dispersion) + 3 * np.log(y)))
 
     def cdf(self, y: Floats, mu: Floats, weights: Floats, dispersion: float) -> Floats:
         shape = weights / dispersion

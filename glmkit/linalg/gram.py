@@ -33,6 +33,24 @@ class Gram(NamedTuple):
         result[self.absorbed.columns] = self.absorbed.diagonal
         return result
 
+    def times(self, values: Floats) -> Floats:
+        """Multiply a vector, or a matrix of columns."""
+        if self.absorbed is None:
+            return np.asarray(self.matrix.dot(values))
+        levels, diagonal, cross = self.absorbed
+        dense, grouped, result = values[self.columns], values[levels], np.empty(values.shape)
+        result[self.columns] = self.matrix @ dense + cross.T @ grouped
+        result[levels] = cross @ dense + (grouped.T * diagonal).T
+        return result
+
+    def plus(self, penalty: Floats) -> "Gram":
+        """Add to the diagonal."""
+        matrix, absorbed = self.matrix.copy(), self.absorbed
+        matrix.ravel()[:: len(matrix) + 1] += penalty[self.columns]
+        if absorbed is not None:
+            absorbed = absorbed._replace(diagonal=absorbed.diagonal + penalty[absorbed.columns])
+        return Gram(matrix, self.columns, absorbed)
+
 
 def assemble(layout: Layout, tables: Tables) -> Gram:
     """Apply the contrasts to the summed tables."""
