@@ -39,12 +39,23 @@ def generic_weights(count: int) -> Floats:
     return np.random.default_rng(0).uniform(1, 2, count)
 
 
-def find_rank(gram: Gram, free: Mask, source: Source, weigh: Weigh, total_weight: float) -> Rank:
-    """Invert X'WX over the free columns, leaving out those that are aliased."""
-    squares = gram.diagonal()
+def find_rank(
+    gram: Gram,
+    free: Mask,
+    source: Source,
+    weigh: Weigh,
+    total_weight: float,
+    squares: Floats | None = None,
+) -> Rank:
+    """Invert X'WX over the free columns, leaving out those that are aliased.
+
+    For columns that were partialled, `squares` are their sums of squares before it.
+    """
+    squares = gram.diagonal() if squares is None else squares
     kept, sizes = free & (squares > 0), np.sqrt(squares / (total_weight or 1))
     empty = np.flatnonzero(free ^ kept)
     reduced = eliminate(gram, kept)
+    reduced = reduced._replace(squares=squares[reduced.columns])
     inverse = by_cholesky(reduced)
     if inverse is not None and not empty.size:
         return Rank(kept, inverse, None, sizes, total_weight)
