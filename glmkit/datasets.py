@@ -9,7 +9,17 @@ from glmkit.errors import DataError
 
 __all__ = ["NAMES", "load"]
 
-NAMES = ("betablocker", "biochemists", "birthwt", "dbp", "insurance", "polyps")
+NAMES = (
+    "apistrat",
+    "betablocker",
+    "biochemists",
+    "birthwt",
+    "dbp",
+    "infert",
+    "insurance",
+    "polyps",
+    "respiratory",
+)
 
 DBP_URL = (
     "https://raw.githubusercontent.com/ricket-sjtu/bi476/"
@@ -39,14 +49,17 @@ def load(name: str) -> pd.DataFrame:
     name : str
         In upper or lower case, one of:
 
+        - ``apistrat``: a stratified sample of 200 Californian schools.
         - ``betablocker``: deaths in 22 trials of beta blockers after a heart attack.
         - ``biochemists``: articles published by 915 doctoral students.
         - ``birthwt``: birth weights and risk factors of 189 infants.
         - ``dbp``: diastolic blood pressure of 40 patients at five visits. It is read from
           ``dbp.txt`` in the folder named by the environment variable ``GLMKIT_DATA`` if that is
           set, and otherwise downloaded once and cached.
+        - ``infert``: 83 women with secondary infertility, and their matched controls.
         - ``insurance``: car insurance claims in 64 groups of policyholders.
         - ``polyps``: colonic polyps in 20 patients after a year on a drug or placebo.
+        - ``respiratory``: the respiratory status of 111 patients at four visits of a trial.
 
     Returns
     -------
