@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from glmkit.arrays import Floats
 from glmkit.families.links import LINKS, Link, Means
@@ -42,6 +43,10 @@ class Variance(ABC):
     @abstractmethod
     def deviance_terms(self, y: Floats, means: Means) -> tuple[Floats, Floats]:
         """Give each row's residual y - mu and half its unit deviance."""
+
+    def saturated_quasi(self, y: Floats) -> Floats:
+        """Give the quasi-likelihood at mu = y. It is a convention, which follows Pan (2001)."""
+        return np.zeros(len(y))
 
     def canonical_ratio(self, link: Link) -> float | None:
         """Give slope / variance if that is constant, as it is for the canonical link."""
@@ -88,6 +93,11 @@ class PowerVariance(Variance):
             half /= (1 - p) * (2 - p)
         return residual, half
 
+    def saturated_quasi(self, y: Floats) -> Floats:
+        if self.power == 1:
+            return np.asarray(special.xlogy(y, y) - y)
+        return -1 - np.log(y + (y == 0)) if self.power == 2 else np.zeros(len(y))
+
     def canonical_ratio(self, link: Link) -> float | None:
         return 1 / (link.exponent or 1) if link.exponent == 1 - self.power else None
 
@@ -119,6 +129,9 @@ class BinomialVariance(Variance):
         failed *= rest
         chance += failed
         return residual, np.negative(np.log(chance, out=chance), out=chance)
+
+    def saturated_quasi(self, y: Floats) -> Floats:
+        return np.asarray(special.xlogy(y, y) + special.xlogy(1 - y, 1 - y))
 
     def canonical_ratio(self, link: Link) -> float | None:
         return 1.0 if link is LINKS["logit"] else None

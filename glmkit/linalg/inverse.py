@@ -11,6 +11,7 @@ from scipy.linalg import lapack
 from glmkit.arrays import Floats, Integers, Mask
 from glmkit.design.block import Block
 from glmkit.design.layout import Layout
+from glmkit.errors import LimitError
 from glmkit.linalg.gram import Gram
 from glmkit.sources.source import Source
 
@@ -18,6 +19,7 @@ Weigh = Callable[[Block], Floats | None]
 
 # Cholesky loses about log10 of the largest variance inflation in digits. Up to here, 8 are left.
 MAX_INFLATION = 1e8
+MAX_DENSE_ROOT = 3_000  # coefficients
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,18 @@ class Inverse:
         if self.extra is None or self.blocks is not None:
             return self.blocks
         return sparse.csr_array(sparse.diags_array(np.sqrt(self.extra)))
+
+    def dense(self) -> "Inverse":
+        """Give the same matrix as a root alone, with a column for each free coefficient."""
+        if (levels := self.level_root) is None:
+            return self
+        if len(self.root) > MAX_DENSE_ROOT:
+            raise LimitError(
+                f"This takes up to {MAX_DENSE_ROOT:,} coefficients, and the model has "
+                f"{len(self.root):,}. Pool the levels of its largest factor."
+            )
+        own = levels[np.flatnonzero(abs(levels).sum(axis=1))].toarray()
+        return Inverse(np.hstack([self.root, own.T]), accurate=self.accurate)
 
     def solve(self, vector: Floats) -> Floats:
         """Multiply a vector, or a matrix of columns."""
