@@ -145,7 +145,7 @@ def newton_step(
 ) -> tuple[Callable[[float], Variances], float]:
     """Give the function that takes a share of Newton's step, and the fall that it promises."""
     if not at.is_singular:
-        straight = -_solve(hessian, gradient)
+        straight = -_solve(_convex(hessian), gradient)
         whole = at.shifted(straight)
         if whole is not None:
             return (
@@ -154,14 +154,15 @@ def newton_step(
             )
     chart = Chart.at(at, gradient)
     slope = gradient @ chart.jacobian
-    movable = chart.on_face | np.isfinite(chart.lowest)
-    step = _bounded_step(slope, chart.curvature(hessian), chart.lowest, movable)
+    moving = chart.on_face | ((chart.lowest == 0) & (slope < 0))
+    curvature, step = _convex(chart.curvature(hessian)[moving][:, moving]), np.zeros(len(slope))
+    step[moving] = _bounded_step(slope[moving], curvature, chart.lowest[moving])
     return lambda share: chart.move(share * step), -float(slope @ step)
 
 
-def _bounded_step(gradient: Floats, hessian: Floats, lowest: Floats, movable: Mask) -> Floats:
+def _bounded_step(gradient: Floats, hessian: Floats, lowest: Floats) -> Floats:
     """Minimise a quadratic above lower bounds, by Lawson and Hanson's active sets."""
-    step, free = np.zeros(len(gradient)), movable & (lowest < 0)
+    step, free = np.zeros(len(gradient)), np.ones(len(gradient), bool)
     for _ in range(4 * len(gradient) + 1):
         change = np.zeros(len(step))
         change[free] = -_solve(hessian[free][:, free], (gradient + hessian @ step)[free])
@@ -173,20 +174,25 @@ def _bounded_step(gradient: Floats, hessian: Floats, lowest: Floats, movable: Ma
             step[first], free[first] = lowest[first], False
             continue
         step += change
-        pull = np.where(movable & ~free, gradient + hessian @ step, 0)
-        if not pull.min() < -1e-9 * np.sqrt(abs(hessian.diagonal()[pull.argmin()])):
+        pull = np.where(free, 0, gradient + hessian @ step)
+        if not (pull < -1e-9 * np.sqrt(hessian.diagonal())).any():
             break
         free[pull.argmin()] = True
     return step
 
 
 def _solve(hessian: Floats, gradient: Floats) -> Floats:
-    """Solve, with a floor under the curvature where the data leave a direction flat."""
-    if not gradient.size:
-        return gradient
-    upper, solution, failed = lapack.dposv(hessian, gradient)
+    return np.asarray(lapack.dposv(hessian, gradient)[1]) if gradient.size else gradient
+
+
+def _convex(hessian: Floats) -> Floats:
+    """Flip negative curvature, and put a floor under any direction that the data leave flat."""
+    if not hessian.size:
+        return hessian
+    upper, failed = lapack.dpotrf(hessian)
     if not failed and (upper.diagonal() ** 2 > 1e-11 * hessian.diagonal()).all():
-        return np.asarray(solution)
+        return hessian
     scale = np.sqrt(abs(hessian.diagonal())).clip(1e-15)
     values, vectors = np.linalg.eigh(hessian / np.outer(scale, scale))
-    return np.asarray(vectors @ (gradient / scale @ vectors / abs(values).clip(1e-11)) / scale)
+    vectors *= scale[:, None]
+    return np.asarray(vectors * abs(values).clip(1e-11) @ vectors.T)

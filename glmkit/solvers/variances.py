@@ -108,7 +108,10 @@ class _Secants:
         return known
 
     def correct(self, vector: Floats, gradient: Floats, information: Floats) -> Floats:
-        """Record the step to here, and give the information after Powell's damped BFGS updates."""
+        """Record the step to here, and give the information after symmetric rank-one updates.
+
+        BFGS would not do: at a minimum on the boundary, the true Hessian is often indefinite.
+        """
         if self.last is not None:
             step = vector - self.last[0]
             before, after = self.last[2] @ step, information @ step
@@ -118,16 +121,12 @@ class _Secants:
             else:  # so long a step says little about the curvature here
                 self.errors = []
         self.last, corrected = (vector, gradient, information), information
+        scale = abs(information.diagonal()).clip(1e-30)
         for step, error in self.errors:
-            expected, seen = corrected @ step, information @ step + error
-            old, new = float(step @ expected), float(step @ seen)
-            if not old > 0:
-                continue
-            if new < 0.2 * old:
-                seen = expected + (seen - expected) * (0.8 * old / (old - new))
-                new = 0.2 * old
-            corrected = corrected + seen[:, None] * (seen / new)
-            corrected -= expected[:, None] * (expected / old)
+            missed = error - (corrected - information) @ step
+            along = float(missed @ step)
+            if along**2 > 1e-8 * (step**2 @ scale) * (missed**2 @ (1 / scale)):
+                corrected = corrected + missed[:, None] * (missed / along)
         return corrected
 
 
