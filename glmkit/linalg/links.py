@@ -51,11 +51,11 @@ class Links:
 
     def times(self, values: Floats, vectors: Floats) -> Floats:
         """Multiply k x columns by each effect's table, to give k x effects x levels."""
-        return np.stack([(self._table(own) @ vectors.T).T for own in values], axis=1)
+        return np.stack([(self._thin(own) @ vectors.T).T for own in values], axis=1)
 
     def transposed(self, values: Floats, vectors: Floats) -> Floats:
         """Multiply k x effects x levels by the transposed tables, to give k x columns."""
-        parts = (self._table(own).T @ vectors[:, i].T for i, own in enumerate(values))
+        parts = (self._thin(own).T @ vectors[:, i].T for i, own in enumerate(values))
         return np.asarray(sum(parts)).T
 
     def subtract_square(self, values: Floats, matrix: Floats) -> None:
@@ -88,9 +88,13 @@ class Links:
         pairs = float(np.square(np.diff(self._starts), dtype=float).sum())
         return self.shape[0] * self.shape[1] ** 2 < _DENSE_SPEED * (pairs + _CACHED)
 
-    def _table(self, values: Floats) -> Floats | sparse.csr_array:
-        if not self._is_dense:
-            return sparse.csr_array((values, self.columns, self._starts), self.shape)
+    def _thin(self, values: Floats) -> Floats | sparse.csr_array:
+        """Give a table for products with a few vectors, which do not repay filling a large one."""
+        if self.shape[0] * self.shape[1] < _CACHED:
+            return self._table(values)
+        return sparse.csr_array((values, self.columns, self._starts), self.shape)
+
+    def _table(self, values: Floats) -> Floats:
         table = np.zeros(self.shape)
         table.put(self.cells, values)
         return table
