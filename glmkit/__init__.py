@@ -2,7 +2,14 @@
 
 from glmkit import datasets
 from glmkit.design import model_matrix
-from glmkit.errors import ConvergenceError, DataError, FormulaError, GlmkitError, LimitError
+from glmkit.errors import (
+    ConvergenceError,
+    DataError,
+    FormulaError,
+    GlmkitError,
+    GlmkitWarning,
+    LimitError,
+)
 from glmkit.families import (
     Family,
     Gamma,
@@ -20,16 +27,15 @@ from glmkit.families import (
 )
 from glmkit.fit import Fit
 from glmkit.likelihood import BetaBinomial, GammaPoisson, mle
-from glmkit.methods.comparing import anova
-from glmkit.methods.loading import load
+from glmkit.loading import load
+from glmkit.methods.functions import anova, summary
 from glmkit.methods.side_by_side import compare
-from glmkit.methods.summarising import summary
-from glmkit.models.beta_binomial import glm_betabin
+from glmkit.models.beta_binomial.model import glm_betabin
 from glmkit.models.glm import glm
 from glmkit.models.lm import lm
 from glmkit.models.negative_binomial.model import glm_nb
 from glmkit.models.published import from_coefficients
-from glmkit.models.two_part.model import hurdle, zeroinfl
+from glmkit.models.two_part.fitters import hurdle, zeroinfl
 from glmkit.odds_and_logits import expit, logit, odds, probability
 from glmkit.rules import LinearModel, LinearModelType, Predictor
 
@@ -43,6 +49,7 @@ __all__ = [
     "Gamma",
     "GammaPoisson",
     "GlmkitError",
+    "GlmkitWarning",
     "LimitError",
     "LinearModel",
     "LinearModelType",

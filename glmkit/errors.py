@@ -1,5 +1,7 @@
 """The errors that glmkit raises."""
 
+import sys
+import warnings
 from collections.abc import Collection
 from typing import TypeVar
 
@@ -66,6 +68,28 @@ class ConvergenceError(GlmkitError):
     Traceback (most recent call last):
     glmkit.errors.ConvergenceError: No maximum was found...
     """
+
+
+class GlmkitWarning(UserWarning):
+    """A result was given, but something about it can change a conclusion.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from glmkit import GlmkitWarning, glm
+    >>> with warnings.catch_warnings(action="error", category=GlmkitWarning):
+    ...     glm("y ~ x", {"x": [0, 0, 1, 1], "y": [0, 1, 1, 1]}, family="binomial")
+    Traceback (most recent call last):
+    glmkit.errors.GlmkitWarning: The data are separated by x...
+    """
+
+
+def warn(message: str) -> None:
+    """Issue a `GlmkitWarning` from the user's own line."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith("glmkit."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, GlmkitWarning, stacklevel=level)
 
 
 def one_of(keyword: str, value: object, choices: Collection[T]) -> T:

@@ -1,17 +1,44 @@
-"""The fit, put together from its groups of methods."""
+"""The fit: one class for every kind of model, which it asks for all that differs."""
 
-from glmkit.methods.diagnostics import DiagnosticMethods
-from glmkit.methods.plotting import PlotMethods
-from glmkit.methods.predicting import PredictionMethods
-from glmkit.methods.saving import SaveMethods
-from glmkit.methods.selection import SelectionMethods
-from glmkit.methods.tidying import TidyMethods
+import math
+from contextlib import AbstractContextManager
+from functools import cached_property, lru_cache
+from typing import Any
+
+import pandas as pd
+
+from glmkit.arrays import Floats
+from glmkit.core.call import Echo, FitCall
+from glmkit.core.model import Model
+from glmkit.families import Family
+from glmkit.inference.wald import default_table, standard_errors
+from glmkit.methods import (
+    averaging,
+    covariances,
+    diagnostics,
+    intervals,
+    plotting,
+    predicting,
+    saving,
+    selection,
+    significance,
+    summarising,
+    tidying,
+)
+from glmkit.sources.progress import Progress, progress_bar
+
+_WITH_OWN_VALUES: dict[type[Model], type["Fit"]] = {}
 
 
-class Fit(
-    SaveMethods, TidyMethods, SelectionMethods, DiagnosticMethods, PredictionMethods, PlotMethods
-):
-    """A fitted model, as `lm`, `glm` and the other fitters return. It never changes.
+@lru_cache(maxsize=32)
+def _index(names: tuple[str, ...]) -> "pd.Index[str]":
+    return pd.Index(names)  # building one takes a tenth of a small fit's time
+
+
+class Fit:
+    """A fitted model, as `lm`, `glm` and the other fitters return.
+
+    It never changes: each pandas object that it gives is a new one.
 
     Examples
     --------
@@ -21,5 +48,181 @@ class Fit(
     (True, 179.54, 17)
     """
 
+    _model: Model
+    _call: FitCall | Echo
+
+    def __init__(self, model: Model, call: FitCall | Echo) -> None:
+        vars(self).update(_model=model, _call=call)
+
+    summary = summarising.summary
+    vcov = covariances.vcov
+    confint = intervals.confint
+    ratios = intervals.ratios
+    tidy = tidying.tidy
+    glance = tidying.glance
+    anova = significance.anova
+    drop1 = significance.drop1
+    test = significance.test
+    update = selection.update
+    add1 = selection.add1
+    step = selection.step
+    predict = predicting.predict
+    simulate = predicting.simulate
+    emmeans = averaging.emmeans
+    marginal_effects = averaging.marginal_effects
+    goodness_of_fit = diagnostics.goodness_of_fit
+    dispersion_test = diagnostics.dispersion_test
+    zero_test = diagnostics.zero_test
+    link_test = diagnostics.link_test
+    influence = diagnostics.influence
+    vif = diagnostics.vif
+    plot = plotting.plot
+    plot_effects = plotting.plot_effects
+    save = saving.save
+
+    def __init_subclass__(cls, model: type[Model] | None = None) -> None:
+        """Note which kind of model a subclass adds values for, such as theta."""
+        if model is not None:
+            _WITH_OWN_VALUES[model] = cls
+
+    @staticmethod
+    def _of(model: Model, call: FitCall | Echo) -> "Fit":
+        kinds = (_WITH_OWN_VALUES.get(kind) for kind in type(model).__mro__)
+        return next(filter(None, kinds), Fit)(model, call)
+
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A fit never changes, so {name} cannot be set. See update().")
+
+    def __repr__(self) -> str:
+        return repr(summarising.short_text(self))
+
+    def _repr_html_(self) -> str:
+        return summarising.short_text(self)._repr_html_()
+
+    def _progress(
+        self, label: str, wanted: bool | None, total: int | None, unit: str
+    ) -> AbstractContextManager[Progress]:
+        return progress_bar(
+            label, self._call.shows_progress if wanted is None else wanted, total, unit
+        )
+
+    @cached_property
+    def _names(self) -> "pd.Index[str]":
+        return _index(self._model.names)
+
+    def _by_coefficient(self, values: Floats) -> "pd.Series[float]":
+        return pd.Series(values, self._names.view(), copy=False)
+
+    @property
+    def formula(self) -> str:
+        """The formula, as R prints it."""
+        return self._model.design.formula
+
+    @property
+    def family(self) -> Family:
+        """The family and its link."""
+        return self._model.family
+
+    @property
+    def coef(self) -> "pd.Series[float]":
+        """The estimates: NaN if aliased, and infinite if the data are separated."""
+        return self._by_coefficient(self._model.solution.estimates)
+
+    @property
+    def se(self) -> "pd.Series[float]":
+        """The standard errors of the estimates."""
+        return self._by_coefficient(standard_errors(self._model, self._model.covariance()))
+
+    @property
+    def p_values(self) -> "pd.Series[float]":
+        """The p-value of each coefficient against zero, as in the summary."""
+        return self._by_coefficient(default_table(self._model, self._model.covariance()).p)
+
+    @property
+    def separated(self) -> list[str]:
+        """The terms whose estimates are infinite, because the data are separated."""
+        return [term.label for term in self._model.separated]
+
+    @property
+    def linear_predictor(self) -> Any:
+        """The linear predictor of each row used, with its offset."""
+        source = self._model.problem.source
+        etas = self._model.etas(source.layout)
+        return source.series(lambda block: etas(block)[0])
+
+    @property
+    def fitted(self) -> Any:
+        """The fitted mean of each row used, or its probability of each outcome."""
+        return self.predict()
+
+    def residuals(self, type: str | None = None) -> Any:
+        """Give the residual of each row used.
+
+        Parameters
+        ----------
+        type : {"deviance", "pearson", "working", "response"}
+            As in R. The default is "deviance"; for `lm`, "response"; and for models
+            outside the exponential family, "pearson".
+
+        Returns
+        -------
+        Series
+
+        Examples
+        --------
+        >>> from glmkit import glm
+        >>> glm("y ~ 1", {"y": [2, 6]}, family="poisson").residuals("pearson").round(3).tolist()
+        [-1.0, 1.0]
+        """
+        model = self._model
+        return model.problem.source.series(model.residuals(type or model.default_residuals))
+
+    @property
+    def deviance(self) -> float:
+        """The residual deviance; for `lm`, the residual sum of squares."""
+        return float(self._model.solution.deviance)
+
+    @property
+    def null_deviance(self) -> float:
+        """The deviance with only the offset and, if the model has one, the intercept."""
+        return float(self._model.null_deviance)
+
+    @property
+    def df_residual(self) -> float:
+        """The observations less the estimated coefficients."""
+        return self._model.df_residual
+
+    @property
+    def df_null(self) -> float:
+        """The degrees of freedom of the null deviance."""
+        return self._model.df_null
+
+    @property
+    def dispersion(self) -> float:
+        """1 for binomial and Poisson fits; otherwise the estimate that `summary` uses."""
+        return float(self._model.dispersion)
+
+    @property
+    def loglik(self) -> float:
+        """The log-likelihood; NaN if the model has none, as a quasi family has not."""
+        return float(self._model.loglik)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's information criterion."""
+        return float(self._model.criterion(2))
+
+    @property
+    def bic(self) -> float:
+        """The Bayesian information criterion."""
+        return float(self._model.criterion(math.log(self.nobs)))
+
+    @property
+    def nobs(self) -> int:
+        """The number of observations used: rows of positive weight, times their frequency."""
+        return self._model.nobs
+
+    @property
+    def iterations(self) -> int:
+        """The number of iterations that the fit took."""
+        return self._model.solution.iterations

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,21 +13,24 @@ from glmkit.core.call import PER_ROW, FitCall, origin
 from glmkit.core.model import Model
 from glmkit.core.problem import Problem
 from glmkit.core.reader import ResponseReader
+from glmkit.core.solution import Solution
 from glmkit.data.table import copied, is_partitioned
-from glmkit.design import Design, kept_scope, learn, learn_partitions
+from glmkit.design import Design, Syntax, kept_scope, learn, learn_partitions
 from glmkit.design.layout import Layout, plan_layout
-from glmkit.errors import GlmkitError, LimitError
+from glmkit.design.syntax import PLAIN
+from glmkit.errors import GlmkitError, LimitError, warn
 from glmkit.families import Family
-from glmkit.families.likelihood import LikelihoodFamily
 from glmkit.sources.progress import progress_bar
-from glmkit.sources.source import MemorySource, Source
+from glmkit.sources.source import Change, MemorySource, Source
 from glmkit.sources.threads import thread_count
+
+M = TypeVar("M", bound=Model)
 
 PerRow: TypeAlias = str | ArrayLike | None
 Contrasts: TypeAlias = str | Mapping[str, object] | None
 Functions: TypeAlias = Mapping[str, Callable[..., Any]] | None
 
-_MUTABLE = (*PER_ROW, "contrasts", "start")
+
 MAX_DENSE_COLUMNS = 10_000
 MAX_ABSORBED_CELLS = 200_000_000
 
@@ -41,14 +44,25 @@ class Setup:
     source: Source
     missing: int
 
-    def solved(self, problem: Problem) -> Model:
+    def solve(self, kind: type[M], problem: Problem) -> M:
         """Fit a problem on these rows."""
+        return self.model(kind, problem, self.solution(problem))
+
+    def solution(self, problem: Problem) -> Solution:
+        """Find the maximum, from the user's start if there is one."""
         start = _start(self.call.keywords.get("start"), self.design)
         with progress_bar(self.call.fitter.__name__, self.call.shows_progress):
             solution = problem.solve(None, start)
         if not solution.rank:  # counting the rows sooner would cost every fit a pass
             problem.require_rows()
-        return Model(self.design, solution, problem, self.missing)
+        return solution
+
+    def model(self, kind: type[M], problem: Problem, solution: Solution) -> M:
+        """Make the model, and warn of whatever it has to say."""
+        model = kind(self.design, solution, problem, self.missing)
+        for message in model.warnings():
+            warn(message)
+        return model
 
 
 def set_up(
@@ -58,23 +72,27 @@ def set_up(
     family: Family,
     /,
     *,
-    parts: int = 1,
+    syntax: Syntax = PLAIN,
+    reader: Callable[[Design], Change] | None = None,
+    absorb: bool = True,
     **keywords: Any,
 ) -> Setup:
-    """Learn the design, and cut the rows into blocks with the response checked for the family."""
+    """Learn the design, and cut the rows into blocks with the response checked for the family.
+
+    `reader` makes the function that checks a block's response, in place of `ResponseReader`.
+    Without `absorb`, a large factor is not set apart from the dense part of X'WX.
+    """
     given = {name: value for name, value in keywords.items() if value is not None}
     if "exposure" in given:
         family.check_exposure()
     data, data_name, scope = origin(data)
     threads = thread_count(given.get("threads"))
-    choices = {name: given[name] for name in (*PER_ROW, "contrasts", "functions") if name in given}
-    whole_for = fitter.__name__ if isinstance(family, LikelihoodFamily) else None
+    per_row = (*PER_ROW, *syntax.keywords)
+    choices = {name: given[name] for name in (*per_row, "contrasts", "functions") if name in given}
 
-    def plan(design: Design, rows: int) -> tuple[Layout, ResponseReader]:
-        layout = checked(design, plan_layout(design, rows, absorb=whole_for is None))
-        return layout, ResponseReader(
-            str(design.response_name), design.response_levels, family, whole_for
-        )
+    def plan(design: Design, rows: int) -> tuple[Layout, Change]:
+        layout = checked(design, plan_layout(design, rows, absorb))
+        return layout, reader(design) if reader else ResponseReader.of(design, family)
 
     source: Source
     if is_partitioned(data):
@@ -82,15 +100,16 @@ def set_up(
 
         stream = Stream(data)
         design, rows, missing = learn_partitions(
-            formula, stream, scope=scope, parts=parts, **choices
+            formula, stream, scope=scope, syntax=syntax, **choices
         )
         source, data = DaskSource.of(design, stream, rows, *plan(design, rows)), stream
     else:
-        design, frame = learn(formula, data, scope=scope, parts=parts, **choices)
-        layout, reader = plan(design, frame.kept)
+        design, frame = learn(formula, data, scope=scope, syntax=syntax, **choices)
+        layout, finish = plan(design, frame.kept)
         data, missing = frame.table.snapshot(design.columns), frame.missing
-        source = MemorySource.of(design, frame, threads, layout, finish=reader, table=data)
-    kept = {name: copied(v) if name in _MUTABLE else v for name, v in given.items()}
+        source = MemorySource.of(design, frame, threads, layout, finish=finish, table=data)
+    mutable = (*per_row, "contrasts", "start")
+    kept = {name: copied(v) if name in mutable else v for name, v in given.items()}
     call = FitCall(
         fitter, design.formula, data, data_name, kept, kept_scope(scope, design.borrowed)
     )

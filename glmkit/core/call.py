@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from glmkit.core.model import needs_rows
+from glmkit.core.statistics import needs_rows
 from glmkit.design import caller_scope
 from glmkit.families import Family, describe_family
 

@@ -1,17 +1,16 @@
 """The covariance of the coefficients, in the forms that tests and intervals need."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
 
-from glmkit.arrays import Floats, Integers
-from glmkit.core.model import Model
-from glmkit.core.tails import two_sided
+from glmkit.arrays import Floats, Integers, Mask
+from glmkit.core.predictors import Predictors, combined
 from glmkit.design.block import Block
 from glmkit.design.layout import Coding, Layout
 from glmkit.errors import LimitError
@@ -20,6 +19,20 @@ from glmkit.linalg.inverse import Inverse
 MAX_SQUARE = 10_000  # rows of a dense covariance matrix
 
 Corner = tuple[tuple[float, sparse.csr_array], ...]
+
+
+# A sandwich gives no error for an estimate with more than this share of its variance unmeasured.
+_UNMEASURED_SHARE = 0.1
+
+
+class ContrastDf(Protocol):
+    """Degrees of freedom that depend on the contrast, as Satterthwaite's do."""
+
+    def each(self, rows: Coding) -> Floats:
+        """Give those of the t statistic of each row."""
+
+    def joint(self, rows: Coding) -> float:
+        """Give those of the denominator of the F statistic of all the rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +49,24 @@ class Covariance:
     half: Floats | None = None  # H
     corner: Corner = ()
     label: str | None = None  # says how it was estimated; None for the model's own
+    contrast_df: ContrastDf | None = None  # in place of `df`, wherever there is a contrast
+    unmeasured: Inverse | None = None  # the part of `inverse` in which every score is zero
+    notes: tuple[str, ...] = ()  # for any table that uses it
 
-    @classmethod
-    def of(cls, model: Model, dispersion: float | None = None) -> "Covariance":
-        """Give a model's own. As in R, a dispersion that is given counts as known."""
-        if dispersion is None:
-            return cls(model.solution.inverse, model.df_test, model.dispersion)
-        return cls(model.solution.inverse, math.inf, dispersion)
+    def df_each(self, rows: Coding) -> Floats:
+        """Give the degrees of freedom of the t statistic of each row of L."""
+        if self.contrast_df is None:
+            return np.full(rows.shape[0], float(self.df))
+        return self.contrast_df.each(rows)
+
+    def df_joint(self, rows: Coding) -> float:
+        """Give the denominator's degrees of freedom of the F statistic for L."""
+        return self.df if self.contrast_df is None else self.contrast_df.joint(rows)
+
+    def _is_unmeasured(self, variance: Callable[["Covariance"], Floats]) -> Mask:
+        assert self.unmeasured is not None
+        part, whole = (variance(Covariance(v, math.inf)) for v in (self.unmeasured, self.inverse))
+        return part > _UNMEASURED_SHARE * whole
 
     @cached_property
     def factors(self) -> tuple[Floats, Floats, Corner]:
@@ -66,6 +90,8 @@ class Covariance:
         result: Floats = 2 * np.einsum("ij,ij->i", rows @ root[:width], rows @ half[:width])
         for weight, part in corner:
             result += weight * (sparse.csr_array(rows) @ part.T).power(2).sum(axis=1)
+        if self.unmeasured is not None:
+            result[self._is_unmeasured(lambda each: each.variances(rows))] = np.nan
         return result
 
     def between(self, rows: Coding) -> Floats:
@@ -82,6 +108,9 @@ class Covariance:
         for weight, part in corner:
             product = sparse.csr_array(rows) @ part.T
             result += weight * (product @ product.T).toarray()
+        if self.unmeasured is not None:
+            lost = self._is_unmeasured(lambda each: each.variances(rows))
+            result[lost] = result[:, lost] = np.nan
         return result
 
     def matrix(self, columns: Integers) -> Floats:
@@ -105,6 +134,23 @@ class Covariance:
                 float(((gap / size) @ axes) ** 2 @ (1 / values)) if values[0] > 1e-12 else math.nan
             )
 
+    def by_row(self, predictors: Predictors) -> Callable[[Block, Sequence[Floats]], Floats]:
+        """Make the function that gives g'Vg, where g is a row's slopes times its predictors."""
+        if len(predictors.masks) == 1:
+            quadratic = self.quadratic(predictors.layout)
+            return lambda block, slopes: slopes[0] ** 2 * quadratic(block)
+        root, half = map(predictors.expand, self.factors[:2])
+
+        def variance(block: Block, slopes: Sequence[Floats]) -> Floats:
+            sides = combined(block, slopes, root), combined(block, slopes, half)
+            result: Floats = 2 * np.einsum("ij,ij->i", *sides)
+            if self.unmeasured is not None:
+                lost = self._is_unmeasured(lambda each: each.by_row(predictors)(block, slopes))
+                result[lost] = np.nan
+            return result
+
+        return variance
+
     def quadratic(self, layout: Layout) -> Callable[[Block], Floats]:
         """Make the function that gives x'Vx for each row x of a block."""
         if self.half is None:
@@ -116,14 +162,17 @@ class Covariance:
         squares = (weight * part.power(2).sum(axis=0) for weight, part in self.corner)
         levels = layout.expand(np.sum([np.zeros(width), *squares], axis=0))
 
-        def of(block: Block) -> Floats:
+        def variance(block: Block) -> Floats:
             parts = (
                 np.einsum("ij,ij->i", p.times(root), p.times(half)) for p in block.pieces(rank)
             )
             # A row is in one level, so only the corner's diagonal counts.
-            return np.asarray(2 * np.concatenate(list(parts)) + block.times(levels))
+            result: Floats = 2 * np.concatenate(list(parts)) + block.times(levels)
+            if self.unmeasured is not None:
+                result[self._is_unmeasured(lambda each: each.quadratic(layout)(block))] = np.nan
+            return result
 
-        return of
+        return variance
 
 
 def diagonal_matrix(values: Floats) -> sparse.csr_array:
@@ -136,26 +185,3 @@ def selection(columns: Integers, width: int) -> Coding:
     if count * width < 10_000:
         return (columns[:, None] == np.arange(width)).astype(float)
     return sparse.csr_array((np.ones(count), columns, np.arange(count + 1)), (count, width))
-
-
-class WaldTable(NamedTuple):
-    """Each coefficient against zero. NaN where a coefficient is aliased or infinite."""
-
-    estimate: Floats
-    se: Floats
-    statistic: Floats
-    p: Floats
-
-
-def standard_errors(model: Model, covariance: Covariance) -> Floats:
-    """Give the standard errors, with NaN for aliased and infinite coefficients."""
-    variances = covariance.diagonal()[: len(model.solution.coef)]
-    return np.sqrt(np.where(model.solution.regular & (variances >= 0), variances, np.nan))
-
-
-def wald_table(model: Model, covariance: Covariance) -> WaldTable:
-    """Test each coefficient against zero."""
-    estimate, se = model.solution.estimates, standard_errors(model, covariance)
-    with np.errstate(all="ignore"):
-        statistic = estimate / se
-    return WaldTable(estimate, se, statistic, two_sided(statistic, covariance.df))

@@ -1,202 +1,116 @@
-"""A fitted model as numbers: what all inference starts from."""
+"""The contract: what a kind of model states, and all that shared code knows of it."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from functools import cached_property
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from glmkit.arrays import Floats, Mask
+from glmkit.core.covariance import Covariance
 from glmkit.core.predictors import Predictors
-from glmkit.core.problem import Problem
+from glmkit.core.problem import Problem, lacks
+from glmkit.core.quantity import Quantities, Quantity
 from glmkit.core.solution import Solution
+from glmkit.core.statistics import Statistics, statistic
+from glmkit.core.summary import SummaryParts, TextParts
 from glmkit.design import Design, Term
 from glmkit.design.block import Block
-from glmkit.design.layout import Combination, Layout
+from glmkit.design.layout import Layout
 from glmkit.errors import GlmkitError
-from glmkit.families import Family
-from glmkit.families.distributions import Counts, is_whole
-from glmkit.families.likelihood import LikelihoodFamily
-from glmkit.families.variances import PowerVariance
-from glmkit.solvers.glm import GlmProblem
+from glmkit.families import Family, Link, as_link
+from glmkit.families.records import restored_family, saved_family
+from glmkit.report import LikelihoodSummary, LikelihoodText, Parameter, Report
 
-T = TypeVar("T")
+KINDS: dict[str, type["Model"]] = {}  # by the name in a saved file
 
 
-def needs_rows() -> GlmkitError:
-    return GlmkitError(
-        "This needs the rows that the model was fitted to, and a loaded or published model holds "
-        "none. Fit the model to its data again."
-    )
+class Comparison(Enum):
+    """How two nested fits compare."""
 
-
-class _remembered(Generic[T]):
-    """A property that takes a pass over the rows, and is kept in `Model.known`."""
-
-    def __init__(self, compute: Callable[["Model"], T]) -> None:
-        self.compute, self.__doc__ = compute, compute.__doc__
-
-    def __get__(self, model: "Model | None", owner: type) -> T:
-        if model is None:
-            return cast(T, self)
-        return model.recall(self.compute.__name__, lambda: self.compute(model))
+    SQUARES = auto()  # by exact F tests on sums of squares
+    DEVIANCE = auto()
+    LIKELIHOOD = auto()  # deviances do not compare, as each fit has its own shape
+    PENALISED = auto()  # only as restrictions of the larger fit, which share its penalty
+    WALD = auto()  # there is no likelihood
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
-    """A design, the maximum of its likelihood and, unless it was loaded from a file, its rows.
+class Model(Statistics):
+    """A design, its solution and, unless it was loaded from a file, its rows.
 
-    Statistics that take a pass over the rows are computed when they are first asked for.
+    Each kind of model is a subclass with a `kind` of its own. The defaults suit one that is
+    fitted by maximum likelihood, and whose family gives its mean.
     """
 
     design: Design
     solution: Solution
     rows: Problem | None
     missing: int = 0  # rows dropped for missing values
-    known: dict[str, Any] = field(default_factory=dict)  # plain values, which are saved
+    recorded: Mapping[str, Any] = field(default_factory=dict)  # statistics, in place of the rows
+
+    kind: ClassVar[str]
+    comparison: ClassVar[Comparison] = Comparison.LIKELIHOOD
+    default_interval: ClassVar[str] = "profile"
+    default_residuals: ClassVar[str] = "pearson"
+    default_plots: ClassVar[tuple[str, ...]] = ("residuals", "quantile", "rootogram", "calibration")
+    has_implicit_intercept: ClassVar[bool] = False  # thresholds or strata in place of a column
+    saves_groups: ClassVar[bool] = False  # whether prediction needs the groups' labels
+    prediction_types: ClassVar[tuple[str, ...]] = ("response", "link", "terms")
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            KINDS[cls.kind] = cls
+
+    # Its parameters
 
     @property
-    def problem(self) -> Problem:
-        """The rows and their likelihood."""
-        if self.rows is None:
-            raise needs_rows()
-        return self.rows
-
-    def as_glm(self, purpose: str) -> GlmProblem:
-        """Give the problem, for work that has a meaning only in generalized linear models."""
-        if not isinstance(self.problem, GlmProblem):
-            raise GlmkitError(
-                f"{purpose} is for lm(), glm() and glm_nb() fits, not {self.family.name} ones."
-            )
-        return self.problem
+    def names(self) -> tuple[str, ...]:
+        """The names of the coefficients."""
+        return self.design.names
 
     @property
-    def family(self) -> Family:
-        return self.solution.family
+    def terms(self) -> Sequence[Term]:
+        """The terms that tests take as a whole, with any intercept."""
+        return self.design.terms
 
-    @_remembered
-    def nobs(self) -> int:
-        return round(self.problem.counts.observations)
+    def members(self, term: Term) -> Sequence[Term]:
+        """Give the design's terms that one of `terms` stands for: one in each equation."""
+        return (term,)
+
+    def columns_of(self, *terms: Term) -> Mask:
+        """Mark the coefficients of some of `terms`."""
+        chosen = np.zeros(len(self.names), bool)
+        for member in (member for term in terms for member in self.members(term)):
+            chosen[member.columns.start : member.columns.stop] = True
+        return chosen
 
     @property
-    def df_residual(self) -> int:
-        shape = isinstance(self.family, LikelihoodFamily) and self.solution.extra is not None
-        return self.nobs - self.solution.rank - shape
+    def parameter_count(self) -> float:
+        """The number that AIC counts."""
+        return self.solution.df
 
     @property
-    def df_null(self) -> int:
+    def df_residual(self) -> float:
+        return self.nobs - self.solution.df
+
+    @property
+    def df_null(self) -> float:
         return self.nobs - sum(not term.variables for term in self.design.terms)
 
-    @cached_property
-    def dispersion(self) -> float:
-        """1, or R's estimate from the last iteration's weights."""
-        if self.family.fixed_dispersion:
-            return 1.0
-        return self.solution.pearson / self.df_residual if self.df_residual > 0 else math.nan
-
     @property
-    def df_test(self) -> float:
-        """The degrees of freedom of Wald tests: infinite for z tests."""
-        return math.inf if self.family.fixed_dispersion else self.df_residual
+    def separated(self) -> list[Term]:
+        """The terms with an infinite coefficient, less the intercepts if there are others."""
+        limit = self.solution.limit
+        if limit is None:
+            return []
+        terms = [term for term in self.terms if (limit.signs[self.columns_of(term)] != 0).any()]
+        return [term for term in terms if term.variables] or terms
 
-    def recall(self, name: str, compute: Callable[[], T]) -> T:
-        """Give a plain statistic of the rows, computing it if it is not yet known."""
-        if name not in self.known:
-            self.known[name] = compute()
-        value: T = self.known[name]
-        return value
-
-    def remember(self) -> None:
-        """Compute all the statistics that are kept in `known`."""
-        for name, attribute in vars(Model).items():
-            if isinstance(attribute, _remembered) and (
-                name != "largest_response" or self.design.parts > 1
-            ):
-                getattr(self, name)
-
-    @_remembered
-    def null_deviance(self) -> float:
-        return float(self.problem.null_deviance(self.solution, self.design.intercept))
-
-    @_remembered
-    def loglik(self) -> float:
-        return float(self.problem.loglik(self.solution))
-
-    @_remembered
-    def pearson(self) -> float:
-        """Pearson's chi-squared at the final fit."""
-        residuals = self.problem.residuals(self.solution, "pearson")
-        return self.problem.source.sum(lambda block: float(block.copies @ residuals(block) ** 2))
-
-    @_remembered
-    def column_means(self) -> list[float]:
-        """The mean of each column of the model matrix, without weights."""
-        source = self.problem.source
-
-        def of(block: Block) -> tuple[Combination, float]:
-            return block.transposed(block.occurrences), float(block.occurrences.sum())
-
-        sums, rows = source.sum(of)
-        return [float(total / rows) for total in source.layout.contract(sums)]
-
-    @_remembered
-    def is_binary(self) -> bool:
-        """Whether every response is a single yes or no, which leaves no room for overdispersion."""
-
-        def grouped(block: Block) -> bool:
-            several = block.trials is not None and bool((block.trials > 1).any())
-            return several or bool(block.y.dot(1 - block.y))
-
-        return self.family.takes_proportions and not self.problem.source.sum(grouped)
-
-    @_remembered
-    def is_rate(self) -> bool:
-        """Whether counts were divided by their exposures, which were then given as weights."""
-        counts = isinstance(
-            self.family.distribution, Counts
-        ) or self.family.variance == PowerVariance(1)
-        weighted = counts and self.weighting is not None
-        return weighted and bool(self.problem.source.sum(lambda block: not is_whole(block.y)))
-
-    def refuse_rates(self, purpose: str) -> None:
-        """For work that needs the counts themselves."""
-        if self.is_rate:
-            raise GlmkitError(
-                f"{purpose} needs counts, and `{self.design.response_name}` holds weighted rates. "
-                "Fit the counts with exposure=, which gives the same estimates."
-            )
-
-    @_remembered
-    def has_varying_weights(self) -> bool:
-        def extremes(block: Block) -> Floats:
-            return np.array([block.prior.max(initial=0), -block.prior.min(initial=math.inf)])
-
-        return bool(self.problem.source.sum(extremes, lambda a, b: np.maximum(a, b)).sum())
-
-    @_remembered
-    def largest_response(self) -> float:
-        return self.problem.source.sum(lambda block: float(block.y.max(initial=0)), max)
-
-    @_remembered
-    def weighting(self) -> str | None:
-        """The weights' expression: empty if trials came in cbind(), and None if all are 1."""
-        if self.problem.source.sum(lambda block: block.trials is not None):
-            return ""
-        weights = self.design.keywords.get("weights")
-        return None if weights is None else weights.text
-
-    @property
-    def parameters(self) -> int:
-        """The number that AIC counts: coefficients, and a dispersion, theta or rho."""
-        distribution = self.family.distribution
-        scale = distribution is not None and not distribution.discrete
-        return self.solution.rank + (scale or self.solution.extra is not None)
-
-    def criterion(self, penalty: float) -> float:
-        """AIC for a penalty of 2, and BIC for log(nobs)."""
-        return penalty * self.parameters - 2 * self.loglik
+    # Its response
 
     def etas(self, layout: Layout) -> Callable[[Block], list[Floats]]:
         """Make the function that gives a block's linear predictor for each part of the formula."""
@@ -204,19 +118,273 @@ class Model:
         parts = [self.solution.predictor(layout, i, mask) for i, mask in enumerate(masks)]
         return lambda block: [part(block) for part in parts]
 
-    def means(self, layout: Layout) -> Callable[[Block], Floats]:
-        """Make the function that gives a block's expected responses."""
-        etas, family = self.etas(layout), self.family
-        return lambda block: family.mean(etas(block))
-
     def predictors(self, layout: Layout) -> Predictors:
         """Say how the parameters that the covariance covers enter a block's predictors."""
-        shape = len(self.solution.inverse.root) > layout.width
-        return Predictors.of(layout, self.design.part_columns, shape)
+        return Predictors.of(layout, self.design.part_columns, len(self.solution.auxiliary))
 
-    def columns_of(self, *terms: Term) -> Mask:
-        """Mark the columns of some terms."""
-        chosen = np.zeros(len(self.design.names), bool)
-        for term in terms:
-            chosen[term.columns.start : term.columns.stop] = True
-        return chosen
+    def response(self) -> Quantities:
+        """Give the mean or, for each level of a categorical outcome, its probability."""
+        family = self.family
+
+        def mean(etas: Sequence[Floats], auxiliary: Floats) -> Floats:
+            return family.with_auxiliary(auxiliary).mean(etas)
+
+        return {None: Quantity(mean, family.link)}
+
+    def quantities(self, kind: str, counts: Sequence[int] | None = None) -> Quantities:
+        """Give one of `prediction_types`. `counts` are those whose probabilities are wanted."""
+        if kind == "link":
+            return {None: Quantity.through(as_link("identity"))}
+        return self.response()
+
+    def variance(
+        self, layout: Layout, covariance: Covariance
+    ) -> Callable[[Block, Sequence[Floats]], Floats]:
+        """Make the function that turns each row's slopes in the predictors into a variance."""
+        return covariance.by_row(self.predictors(layout))
+
+    def means(self, layout: Layout) -> Callable[[Block], Floats]:
+        """Make the function that gives a block's expected responses, if each is one number."""
+        etas, auxiliary, mean = self.etas(layout), self.solution.auxiliary, self.mean
+        return lambda block: mean.value(etas(block), auxiliary)
+
+    @property
+    def mean(self) -> Quantity:
+        """The response's mean, for work that cannot do with a probability for each level."""
+        response = self.response()
+        if None not in response:
+            raise lacks("a response that is one number", "Use predict() for probabilities.")
+        return response[None]
+
+    def residuals(self, kind: str) -> Callable[[Block], Floats]:
+        """Make the function that gives a block's residuals, each for one copy of its row."""
+        return self.problem.residuals(self.solution, kind)
+
+    def for_means(self) -> "Model":
+        """Give the model that predicts on a reference grid, whose rows are in no group."""
+        return self
+
+    def for_averages(self) -> "Model":
+        """Give the model whose predictions are averaged over the rows used."""
+        return self
+
+    def people(self, block: Block) -> Floats:
+        """Give each row's weight in an average over the population: a trial counts as one."""
+        return block.copies * block.prior if self.family.takes_proportions else block.copies
+
+    def informative(self, layout: Layout) -> Callable[[Block], Floats]:
+        """Make the function that counts each row's observations that bear on finite estimates."""
+        return lambda block: block.copies
+
+    @property
+    def ratio_name(self) -> str | None:
+        """What the ratio of two responses on the link's scale is called, if it is one."""
+        family = self.family
+        if family.link.name != "log":
+            return {"logit": "odds ratio", "cloglog": "hazard ratio"}.get(family.link.name)
+        if family.takes_proportions or self.models_risk:
+            return "risk ratio"
+        return "rate ratio" if family.takes_counts else "mean ratio"
+
+    def ratios_title(self) -> str:
+        """Name the exponentials of the coefficients."""
+        if self.ratio_name is None:
+            raise no_ratios(self.family.link)
+        return self.ratio_name.capitalize() + "s"
+
+    # Its inference
+
+    @property
+    def dispersion(self) -> float:
+        """What the solution's inverse is multiplied by."""
+        return 1.0
+
+    @property
+    def df_test(self) -> float:
+        """The degrees of freedom of the dispersion: infinite if it is known."""
+        return math.inf
+
+    @property
+    def is_quadratic(self) -> bool:
+        """Whether the objective is exactly quadratic, so that every kind of test is Wald's."""
+        return False
+
+    def model_based(self) -> Covariance:
+        """Give the covariance that takes the model to be true."""
+        return Covariance(self.solution.inverse, self.df_test, self.dispersion)
+
+    def covariance(self) -> Covariance:
+        """Give the default covariance."""
+        return self.model_based()
+
+    def coefficient_tests(self) -> tuple[Floats, Floats] | None:
+        """Give each coefficient's statistic and p-value, if the default tests are not Wald's."""
+        return None
+
+    def criterion(self, penalty: float) -> float:
+        """Give AIC for a penalty of 2, and BIC for log(nobs)."""
+        return penalty * self.parameter_count - 2 * self.loglik
+
+    def scaled_objective(self, solution: Solution) -> float:
+        """Give -2 log-likelihood of a model for the same rows, up to a constant."""
+        return solution.objective / self.dispersion
+
+    @property
+    def likelihood_name(self) -> Hashable:
+        """What two fits must share for one to contain the other."""
+        return self.kind, self.family.link
+
+    def for_profile(self) -> "Model":
+        """Give the fit whose likelihood is profiled for intervals."""
+        return self
+
+    def for_comparison(self, others: Sequence["Model"]) -> "Model":
+        """Give the fit whose likelihood compares with those of the others."""
+        return self
+
+    def may_contain(self, other: "Model") -> bool:
+        """Tell whether it has all that another fit has, leaving their columns aside."""
+        return all(self.solution.block(block.name) for block in other.solution.parameters)
+
+    def comparison_table(
+        self, models: Sequence["Model"], tests: Mapping[str, Floats], notes: Sequence[str]
+    ) -> Report | None:
+        """Lay out likelihood-ratio tests between fits, if R has its own way for this kind."""
+        return None
+
+    # Its record
+
+    @property
+    def title(self) -> str:
+        """What a table of several fits calls it."""
+        return self.family.name.partition("(")[0]
+
+    def shown_parameters(self) -> list[Parameter]:
+        """Give the single parameters that reports show beside the coefficients."""
+        blocks = (block for block in self.solution.parameters if not block.labels)
+        return [Parameter(b.name, float(b.estimate[0]), float(b.se[0])) for b in blocks]
+
+    def glance(self) -> dict[str, float]:
+        """Give the fit's statistics, under broom's names."""
+        return {
+            "null.deviance": self.null_deviance,
+            "df.null": self.df_null,
+            "logLik": self.loglik,
+            "AIC": self.criterion(2),
+            "BIC": self.criterion(math.log(self.nobs)),
+            "deviance": self.solution.deviance,
+            "df.residual": self.df_residual,
+            "nobs": self.nobs,
+            **{each.name: each.estimate for each in self.shown_parameters()},
+        }
+
+    def summary(self, parts: SummaryParts) -> Report:
+        """Lay out the summary."""
+        parts.refuse_dispersion()
+        return LikelihoodSummary(
+            **parts.fields(),
+            description=[f"{self.title.capitalize()} model with {self.family.link.name} link"],
+            parameters=self.shown_parameters(),
+            loglik=self.loglik,
+            df=self.parameter_count,
+            aic=self.criterion(2),
+            iterations=self.solution.iterations,
+        )
+
+    def text(self, parts: TextParts) -> Report:
+        """Lay out the short text that stands for the fit."""
+        return LikelihoodText(
+            **parts.fields(),
+            parameters=self.shown_parameters(),
+            loglik=self.loglik,
+            df=self.parameter_count,
+            deleted=self.missing,
+        )
+
+    def notes(self) -> Iterator[str]:
+        """Give what can change a conclusion. It follows the fit into every table."""
+        levels = self.design.response_levels
+        if levels is not None and self.family.takes_proportions and len(levels) == 2:
+            name = self.design.response_name
+            yield f'The event is {name} = "{levels[1]}", against "{levels[0]}".'
+        if self.solution.limit is not None:
+            yield from self.separation_notes()
+
+    def separation_notes(self) -> Iterator[str]:
+        """Say that the likelihood is highest at infinity. The fitter also warns of it."""
+        assert self.solution.limit is not None
+        yield (
+            "Note: the likelihood is highest at infinity in "
+            f"{', '.join(term.label for term in self.separated)}, where a chance is 0 or 1 in "
+            f"{self.solution.limit.rows:.0f} of {self.nobs} observations. "
+            "NaN: it can go either way."
+        )
+        yield from self.reference_notes()
+        yield "      Likelihood-ratio tests and profile intervals still hold."
+
+    def reference_notes(self) -> Iterator[str]:
+        """Say so if a factor's coefficients are all infinite because of its reference level."""
+        assert self.solution.limit is not None
+        signs = self.solution.limit.signs
+        for term in (term for term in self.design.terms if len(term.variables) == 1):
+            factor, own = self.design.variables[term.variables[0]], signs[term.columns]
+            intercepts = [t for t in self.design.terms if not t.variables and t.part == term.part]
+            if not (factor.levels and intercepts and factor.contrast.kind == "treatment"):
+                continue
+            opposite = own == -signs[intercepts[0].columns.start]
+            if (own != 0).all() and opposite.any():
+                named = factor.column_suffixes(True)
+                reference = next(level for level in factor.levels if level not in named)
+                yield (
+                    f'      The cause is the reference level, "{reference}". Choose another, as '
+                    f'with relevel({factor.name}, ref = "{named[int(opposite.argmax())]}").'
+                )
+
+    def model_based_notes(self) -> Iterator[str]:
+        """Give the doubts about the model's own errors, which robust ones do not share."""
+        return iter(())
+
+    def summary_notes(self) -> Iterator[str]:
+        """Give the remarks that belong under the summary alone."""
+        return iter(())
+
+    def warnings(self) -> Iterator[str]:
+        """Give what the fitter warns of, so that a loop over many fits sees it."""
+        if self.solution.limit is not None:
+            notes = (note.strip().removeprefix("Note: ") for note in self.separation_notes())
+            text = " ".join(notes)
+            yield text[0].upper() + text[1:]
+
+    def saved(self) -> dict[str, Any]:
+        """Give the numbers that a file holds beside the design, solution and statistics."""
+        return {}
+
+    def restored(self, saved: Mapping[str, Any]) -> Self:
+        """Complete a loaded model with what `saved` gave."""
+        return self
+
+    def saved_family(self) -> dict[str, Any]:
+        """Describe the family for a file."""
+        return saved_family(self.family)
+
+    @classmethod
+    def restored_family(cls, saved: Mapping[str, Any], link: Link | None) -> Family:
+        """Undo `saved_family`. `link` is the user's own, if one was passed to `load`."""
+        return restored_family(saved, link)
+
+    def without_rows(self) -> Self:
+        """Give a model that is light enough to send to workers, or to keep in a report."""
+        known = {name: vars(self)[name] for name in statistic.names(type(self)) & vars(self).keys()}
+        return replace(self, rows=None, recorded={**self.recorded, **known})
+
+    @cached_property
+    def profiles(self) -> dict[Hashable, Any]:
+        """The profile limits and tests found so far, since each takes several fits."""
+        return {}
+
+
+def no_ratios(link: Link) -> GlmkitError:
+    return GlmkitError(
+        f"With the {link.name} link, the exponential of a coefficient is no ratio. Use "
+        "confint() or marginal_effects(), or fit with the log or logit link."
+    )

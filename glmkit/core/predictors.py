@@ -12,23 +12,22 @@ from glmkit.design.layout import Combination, Layout
 
 @dataclass(frozen=True, eq=False)
 class Predictors:
-    """One predictor for each part of the formula and, if there is a shape, one for its log.
+    """One predictor for each part of the formula, and one for each auxiliary parameter.
 
-    The log of the shape is the last parameter, and its column is the column of ones.
+    The auxiliary parameters come last, and the column of each is the column of ones.
     """
 
     layout: Layout
     masks: tuple[Mask, ...]
 
     @classmethod
-    def of(cls, layout: Layout, parts: Sequence[Mask], shape: bool) -> "Predictors":
-        if not shape:
-            return cls(layout, tuple(parts))
-        masks = (
-            *(np.append(part, False) for part in parts),
-            np.arange(layout.width + 1) == layout.width,
-        )
-        return cls(layout.with_constant(), masks)
+    def of(cls, layout: Layout, parts: Sequence[Mask], auxiliary: int) -> "Predictors":
+        masks = [np.append(part, np.zeros(int(auxiliary), bool)) for part in parts]
+        positions = np.arange(layout.width + auxiliary)
+        for _ in range(auxiliary):
+            masks.append(positions == layout.width)
+            layout = layout.with_constant()
+        return cls(layout, tuple(masks))
 
     def expand(self, parameters: Floats) -> list[Combination]:
         """Split a vector of parameters, or a matrix of them, among the predictors."""

@@ -1,5 +1,6 @@
 """A likelihood on some rows: what tests, profiles and residuals need, whatever the model."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,11 +12,17 @@ import numpy as np
 from glmkit.arrays import Floats, Mask
 from glmkit.core.solution import Restriction, Solution
 from glmkit.design.block import Block
-from glmkit.errors import DataError
+from glmkit.errors import DataError, GlmkitError
+from glmkit.families import Working
 from glmkit.linalg.inverse import Inverse
 from glmkit.sources.source import Source
 
 _WARM_START = 300  # held coefficients; for more, the guess costs more than it saves
+
+
+def lacks(what: str, fix: str) -> GlmkitError:
+    """Make the refusal of a method that has no meaning for some kind of model."""
+    return GlmkitError(f"This needs {what}, which this kind of model does not have. {fix}")
 
 
 class SampleSize(NamedTuple):
@@ -27,7 +34,10 @@ class SampleSize(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Problem(ABC):
-    """Rows and a model for them. Sub-models are restrictions of it, on the same blocks."""
+    """Rows and a model for them. Sub-models are restrictions of it, on the same blocks.
+
+    Only `solve` is required. A method that needs one of the others refuses a model without it.
+    """
 
     source: Source
 
@@ -37,25 +47,34 @@ class Problem(ABC):
     ) -> Solution:
         """Find the maximum. `start` is a hint: a bad one does no harm."""
 
-    @abstractmethod
     def loglik(self, solution: Solution) -> float:
         """Give the log-likelihood, or NaN if there is none."""
+        return math.nan
 
-    @abstractmethod
     def score_statistic(self, restricted: Solution, free: Mask) -> float:
         """Give Rao's statistic, at unit dispersion, for freeing these columns."""
+        raise lacks("a score statistic", "Use a Wald or likelihood-ratio test.")
 
-    @abstractmethod
     def residuals(self, solution: Solution, kind: str) -> Callable[[Block], Floats]:
         """Make the function that gives a block's residuals, each for one copy of its row."""
+        raise lacks("residuals", "Compare predict() with the response.")
 
-    @abstractmethod
     def null_deviance(self, solution: Solution, intercept: bool) -> float:
-        """Give the deviance with the offset, and the intercept if there is one, alone."""
+        """Give the deviance with the offset and any intercept alone, or NaN if there is none."""
+        return math.nan
 
-    @abstractmethod
     def scores(self, solution: Solution) -> Callable[[Block], Sequence[Floats]]:
         """Make the function that gives each row's score in each of the model's `Predictors`."""
+        raise lacks("a score for each row, as robust errors do", "Use the model's own errors.")
+
+    def working(self, solution: Solution) -> Callable[[Block], Working]:
+        """Make the function that gives each row's working weight and score, for its leverage."""
+        raise lacks("each row's leverage", "It is for lm(), glm() and glm_nb() fits.")
+
+    @property
+    def has_leverage(self) -> bool:
+        """Whether `working` is given."""
+        return type(self).working is not Problem.working
 
     @property
     def has_several_maxima(self) -> bool:
@@ -78,12 +97,12 @@ class Problem(ABC):
     def counts(self) -> SampleSize:
         """The number of observations and their total weight."""
 
-        def of(block: Block) -> tuple[float, float]:
+        def size(block: Block) -> tuple[float, float]:
             if block.weights is None:
                 return len(block), len(block)
             return float(block.copies.sum()), float(block.weights.sum())
 
-        return SampleSize(*self.source.sum(of))
+        return SampleSize(*self.source.sum(size))
 
     def require_rows(self) -> None:
         """Refuse rows that all have no weight."""

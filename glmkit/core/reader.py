@@ -6,6 +6,7 @@ from typing import NoReturn
 import numpy as np
 
 from glmkit.arrays import Floats
+from glmkit.design import Design
 from glmkit.design.block import Block
 from glmkit.errors import DataError
 from glmkit.families import Family
@@ -20,6 +21,10 @@ class ResponseReader:
     levels: tuple[str, ...] | None
     family: Family
     whole_for: str | None = None  # the fitter that needs whole counts, if this is one
+
+    @classmethod
+    def of(cls, design: Design, family: Family, whole_for: str | None = None) -> "ResponseReader":
+        return cls(str(design.response_name), design.response_levels, family, whole_for)
 
     def __post_init__(self) -> None:
         if self.levels is None:

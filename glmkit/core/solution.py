@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from glmkit.arrays import Floats, Integers, Mask
+from glmkit.core.parameters import Parameters
 from glmkit.design.block import Block
 from glmkit.design.layout import Coding, Layout
 from glmkit.families import Family
@@ -71,7 +72,22 @@ class Solution:
     probe: Floats | None = None  # has a non-zero product with any row that is not estimable
     limit: Limit | None = None
     on_boundary: bool = False
-    extra: tuple[float, float] | None = None  # theta or rho, and its standard error
+    parameters: tuple[Parameters, ...] = ()
+
+    @property
+    def df(self) -> float:
+        """The number of estimated parameters, apart from a dispersion."""
+        return self.rank + sum(block.df for block in self.parameters)
+
+    @property
+    def auxiliary(self) -> Floats:
+        """The parameters that follow the coefficients in the covariance, on its scale."""
+        blocks = (b.transform.link(b.estimate) for b in self.parameters if b.auxiliary)
+        return np.concatenate([np.zeros(0), *blocks])
+
+    def block(self, name: str) -> Parameters | None:
+        """Find a block of parameters."""
+        return next((block for block in self.parameters if block.name == name), None)
 
     @property
     def estimates(self) -> Floats:
@@ -99,7 +115,7 @@ class Solution:
         unseen = None if self.probe is None else layout.expand(self.probe * share)
         moving = None if limit is None else layout.expand(limit.probe * share)
 
-        def of(block: Block) -> Floats:
+        def predict(block: Block) -> Floats:
             eta = block.predictor(coef, part)
             if limit is not None and moving is not None:
                 rows = np.flatnonzero(np.abs(block.times(moving)) > NONZERO)
@@ -109,7 +125,7 @@ class Solution:
                 eta[np.abs(block.times(unseen)) > 10 * NONZERO] = np.nan
             return eta
 
-        return of
+        return predict
 
     def combinations(self, rows: Coding) -> Floats:
         """Give L b for a dense or sparse L, with infinities and NaN as `predictor` has them."""

@@ -11,10 +11,10 @@ from glmkit.arrays import Floats
 from glmkit.errors import GlmkitError
 
 
-def two_sided(statistic: ArrayLike, df: float = math.inf) -> Floats:
-    """Give the p-value of a t statistic, or of a z statistic if `df` is infinite."""
+def two_sided(statistic: ArrayLike, df: float | Floats = math.inf) -> Floats:
+    """Give the p-value of a t statistic, or of a z statistic where `df` is infinite."""
     low = -np.abs(np.asarray(statistic, float))
-    return np.asarray(2 * (special.ndtr(low) if math.isinf(df) else special.stdtr(df, low)))
+    return np.asarray(2 * np.where(np.isinf(df), special.ndtr(low), special.stdtr(df, low)))
 
 
 def chi2_tail(statistic: ArrayLike, df: ArrayLike) -> Floats:
@@ -37,3 +37,9 @@ def critical(level: float, df: float = math.inf) -> float:
         raise GlmkitError(f"level must be between 0 and 1, such as 0.95; got {level!r}.")
     tail = (1 - float(level)) / 2
     return -float(special.ndtri(tail) if math.isinf(df) else special.stdtrit(df, tail))
+
+
+def criticals(level: float, df: Floats) -> Floats:
+    """Give the multiplier for each of several degrees of freedom."""
+    distinct, places = np.unique(df, return_inverse=True)
+    return np.array([critical(level, each) for each in distinct], float)[places]

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.errors import GlmkitError
-from glmkit.families.distributions import Distribution
+from glmkit.families.distributions import Counts, Distribution
 from glmkit.families.links import Link, Means
 from glmkit.families.variances import BinomialVariance, PowerVariance, Variance
 
@@ -61,6 +61,11 @@ class Family:
     def takes_proportions(self) -> bool:
         """Whether the response is a proportion of trials."""
         return isinstance(self.variance, BinomialVariance)
+
+    @property
+    def takes_counts(self) -> bool:
+        """Whether the response is a count of events."""
+        return isinstance(self.distribution, Counts) or self.variance == PowerVariance(1)
 
     @property
     def clips_deviance(self) -> bool:
@@ -144,9 +149,13 @@ class Family:
         """Give the mean of the response, from a linear predictor for each part of the formula."""
         return np.asarray(self.link.inverse(etas[0]), float)
 
-    def mean_slopes(self, etas: Sequence[Floats]) -> list[Floats]:
-        """Give the mean's derivative in each linear predictor."""
-        return [self.link.means(etas[0]).slope]
+    def with_auxiliary(self, auxiliary: Floats) -> Self:
+        """Give the family at other values of the parameters that all rows share, if it has any."""
+        return self
+
+    def spread(self, etas: Sequence[Floats], sizes: Floats) -> Floats:
+        """Give the variance of the response, at unit dispersion."""
+        return self.variance.value(self.link.means(etas[0])) / sizes
 
     def cdf(self, y: Floats, etas: Sequence[Floats], sizes: Floats, dispersion: float) -> Floats:
         """Give the probability of a response no larger than y."""

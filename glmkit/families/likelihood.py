@@ -6,7 +6,7 @@ finite, the log of the shape counts as a last predictor that all rows share.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -38,6 +38,7 @@ class LikelihoodFamily(Family, ABC):
     """
 
     shape: float = math.inf
+    shape_name: ClassVar[str] = "theta"
     starting_shapes: ClassVar[tuple[float, ...]] = (1.0, 10.0)
 
     @classmethod
@@ -67,20 +68,8 @@ class LikelihoodFamily(Family, ABC):
         """Give the log-likelihood from which each row's deviance is measured."""
         return np.zeros(len(y))
 
-    def mean_slopes(self, etas: Sequence[Floats]) -> list[Floats]:
-        return self.slopes(type(self).mean, etas)
-
-    def slopes(
-        self, function: Callable[[Self, Sequence[Floats]], Floats], etas: Sequence[Floats]
-    ) -> list[Floats]:
-        """Differentiate a function in each predictor, by central differences."""
-
-        def moved(step: Floats) -> Floats:
-            family = self.at(self.shape * math.exp(step[-1]))
-            return function(family, [eta + by for eta, by in zip(etas, step, strict=False)])
-
-        steps = 1e-5 * np.eye(len(etas) + math.isfinite(self.shape), len(etas) + 1)
-        return [(moved(step) - moved(-step)) / 2e-5 for step in steps]
+    def with_auxiliary(self, auxiliary: Floats) -> Self:
+        return self.at(math.exp(auxiliary[0])) if len(auxiliary) else self
 
     def cdf(self, y: Floats, etas: Sequence[Floats], sizes: Floats, dispersion: float) -> Floats:
         raise GlmkitError(f"This needs a distribution function; the {self.name} family has none.")
@@ -130,13 +119,3 @@ def rising_counts(x: float, counts: Floats) -> Rising:
         return rising(x, counts)
     places = np.rint(counts).astype(np.intp)
     return Rising(*(table.take(places) for table in rising(x, np.arange(most + 2))))
-
-
-def __getattr__(name: str) -> Any:
-    """Find the families that have moved, until shared code no longer imports them."""
-    from importlib import import_module
-
-    homes = {"TwoPartFamily": "two_part.family", "BetaBinomialFamily": "beta_binomial_family"}
-    if name not in homes:
-        raise AttributeError(name)
-    return getattr(import_module(f"glmkit.models.{homes[name]}"), name)

@@ -17,13 +17,14 @@ def _means(tests: int) -> float:
     return (1 + math.sqrt(1 + 8 * tests)) / 2
 
 
-def adjusted(statistic: Floats, df: float, method: str) -> Floats:
+def adjusted(statistic: Floats, df: Floats | float, method: str) -> Floats:
     """Give the adjusted p-values of one family's t statistics. NaN does not count as a test."""
     p = two_sided(statistic, df)
     known = np.flatnonzero(~np.isnan(p))
     count, order = len(known), known[np.argsort(p[known])]
     if method == "tukey" and count > 1:
-        p[known] = [range_tail(math.sqrt(2) * abs(t), _means(count), df) for t in statistic[known]]
+        each = zip(statistic[known], np.broadcast_to(df, len(p))[known], strict=True)
+        p[known] = [range_tail(math.sqrt(2) * abs(t), _means(count), own) for t, own in each]
     elif method == "bonferroni":
         p *= count
     elif method == "sidak":

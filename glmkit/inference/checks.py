@@ -7,26 +7,38 @@ from typing import NamedTuple
 import numpy as np
 
 from glmkit.arrays import Floats
-from glmkit.core.model import Model
+from glmkit.core.model import Comparison, Model
 from glmkit.core.solution import Restriction
 from glmkit.design.block import Block
 from glmkit.errors import GlmkitError
+from glmkit.families import Family
 from glmkit.families.distributions import Counts
-from glmkit.models.firth.problem import FirthProblem
 from glmkit.solvers.glm import extended
+from glmkit.solvers.separation import FAR
+
+
+def informative_df(model: Model) -> float:
+    """Give the residual df, less the separated rows and the columns that only they fix."""
+    limit = model.solution.limit
+    if limit is None:
+        return model.df_residual
+    source = model.problem.source
+    informative = model.informative(source.layout)
+    lost = model.nobs - round(source.sum(lambda block: float(informative(block).sum())))
+    return model.df_residual - (lost and lost - model.solution.rank + int(limit.finite.sum()))
 
 
 def sparse_share(model: Model) -> float:
     """Give the share of the observations that expect fewer than one event, or one failure."""
     source, proportions = model.problem.source, model.family.takes_proportions
-    means = model.means(source.layout)
+    means, informative = model.means(source.layout), model.informative(source.layout)
 
-    def of(block: Block) -> float:
+    def sparse(block: Block) -> float:
         mu = means(block)
         expected = np.minimum(mu, 1 - mu) * block.sizes if proportions else mu * block.prior
-        return float(block.copies @ (expected < 1))
+        return float(informative(block) @ (expected < 1))
 
-    return source.sum(of) / model.nobs
+    return source.sum(sparse) / model.nobs
 
 
 def cameron_trivedi(model: Model, power: int | None) -> tuple[float, float]:
@@ -36,19 +48,19 @@ def cameron_trivedi(model: Model, power: int | None) -> tuple[float, float]:
     """
     model.refuse_rates("dispersion_test()")
     source = model.problem.source
-    means = model.means(source.layout)
+    means, informative = model.means(source.layout), model.informative(source.layout)
 
-    def of(block: Block) -> Floats:
-        mu = np.where(block.copies > 0, means(block), 0.0)
+    def moments(block: Block) -> Floats:
+        mu = np.where(informative(block) > 0, means(block), 0.0)
         excess = np.divide((block.y - mu) ** 2 - block.y, mu, np.zeros(len(mu)), where=mu > 0)
         x = mu if power == 2 else np.ones(len(mu))
-        weights = block.copies
+        weights = informative(block)
         return np.array(
             [weights.sum(), weights @ (x * x), weights @ (x * excess), weights @ excess**2]
         )
 
     with np.errstate(all="ignore"):
-        rows, xx, xy, yy = source.sum(of)
+        rows, xx, xy, yy = source.sum(moments)
         slope = xy / xx
         return float(slope), float(slope / np.sqrt((yy - slope * xy) / (rows - 1) / xx))
 
@@ -59,9 +71,13 @@ class Zeros(NamedTuple):
     statistic: float
 
 
+def _finite(eta: Floats, block: Block, family: Family) -> Floats:
+    return np.where(block.copies > 0, eta.clip(-FAR, FAR), family.safe_predictor)
+
+
 def zeros(model: Model) -> Zeros:
     """Compare the zeros with their expected number, allowing for what the fit has estimated."""
-    problem = model.as_glm("zero_test()")
+    problem = model.problem
     solution = model.solution
     family = model.family
     distribution = family.distribution
@@ -71,16 +87,19 @@ def zeros(model: Model) -> Zeros:
             f"{'0/1 data' if model.is_binary else f'the {family.name} family'}."
         )
     model.refuse_rates("zero_test()")
-    predictor = problem.predictor(solution)
-    working = problem.working(solution)
+    working, etas = problem.working(solution), model.etas(problem.source.layout)
     step = 1e-6
-    theta, error = solution.extra or (math.inf, 0.0)
+    shape = solution.block("theta")
+    theta, error = (math.inf, 0.0) if shape is None else (shape.estimate[0], shape.se[0])
     wider = distribution if math.isinf(theta) else Counts(theta * (1 + step))
     layout = problem.source.layout
 
     def chances(block: Block) -> tuple[Floats, Floats, Floats]:
         """Give the chance of a zero, and its slopes in the predictor and in log theta."""
-        means, none = family.link.means(predictor(block)), np.zeros(len(block))
+        means, none = (
+            family.link.means(_finite(etas(block)[0], block, family)),
+            np.zeros(len(block)),
+        )
         chance, lower, other = (
             each.cdf(none, means.mu * scale, block.sizes, 1.0)
             for each, scale in ((distribution, 1), (distribution, 1 - step), (wider, 1))
@@ -90,7 +109,7 @@ def zeros(model: Model) -> Zeros:
     pull = problem.source.sum(lambda block: block.transposed(block.copies * chances(block)[1]))
     shift = layout.expand(solution.inverse.solve(layout.contract(pull)))
 
-    def of(block: Block) -> Floats:
+    def zero_sums(block: Block) -> Floats:
         """A row's zero also moves the estimates, and so the expected total, by its weight."""
         chance, slope, by_theta = chances(block)
         copies = block.copies
@@ -104,7 +123,7 @@ def zeros(model: Model) -> Zeros:
             [*totals, copies @ by_theta, weights @ by_theta, weights @ own, weights.sum()]
         )
 
-    observed, expected, variance, plain, weighted, squares, weight = problem.source.sum(of)
+    observed, expected, variance, plain, weighted, squares, weight = problem.source.sum(zero_sums)
     if math.isfinite(theta):
         variance += (error / theta) ** 2 * plain * (plain * squares / weight - 2 * weighted)
     # The chance of a zero is convex in the mean, so errors in the means inflate its total.
@@ -127,7 +146,8 @@ class Curvature(NamedTuple):
 
 def curvature(model: Model) -> Curvature:
     """Add the square of the linear predictor to the model, as Pregibon does."""
-    problem, solution = model.as_glm("link_test()"), model.solution
+    problem, solution = model.problem, model.solution
+    problem.working(solution)  # refuses a model that has no one linear predictor to square
     if solution.limit is not None:
         raise GlmkitError(
             "link_test() needs finite linear predictors, and these data are separated."
@@ -135,9 +155,9 @@ def curvature(model: Model) -> Curvature:
     coef = problem.source.layout.expand(solution.coef)
     source = extended(problem.source, 1, lambda block: block.predictor(coef)[None] ** 2)
     wider = replace(problem, source=source)
-    larger = Model(model.design, wider.solve(None, np.append(solution.coef, 0.0)), wider)
+    larger = replace(model, solution=wider.solve(None, np.append(solution.coef, 0.0)), rows=wider)
     found = larger.solution
     base = solution
-    if isinstance(problem, FirthProblem):  # only one penalty makes the likelihoods compare
+    if model.comparison is Comparison.PENALISED:  # only one penalty makes the likelihoods compare
         base = wider.solve(Restriction.to(np.append(solution.kept, False)))
     return Curvature(float(found.estimates[-1]), max(base.objective - found.objective, 0.0), larger)

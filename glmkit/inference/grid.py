@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy import sparse
 from glmkit.arrays import Floats
 from glmkit.core.model import Model
 from glmkit.design import Design
+from glmkit.design.block import Block
 from glmkit.design.design import OFFSET_KEYWORDS
 from glmkit.design.learner import given_value, keyword_numbers
 from glmkit.design.rows import array_name
@@ -19,7 +21,7 @@ from glmkit.errors import DataError, GlmkitError, LimitError
 from glmkit.formula.evaluate import Evaluator
 from glmkit.formula.labels import listing
 from glmkit.formula.nodes import Node
-from glmkit.inference.typical_values import ColumnSummary, row_columns, summarise_columns
+from glmkit.inference.typical_values import ColumnSummary, labels, row_columns, summarise_columns
 from glmkit.sources.source import MemorySource
 
 MAX_GRID = 1_000_000  # rows
@@ -27,13 +29,78 @@ MAX_GRID = 1_000_000  # rows
 
 @dataclass(frozen=True, eq=False)
 class ReferenceGrid:
-    """The cells of some columns, and for each the linear function of the coefficients."""
+    """The cells of some columns, each an average over the values of the others."""
 
-    cells: pd.DataFrame  # the first column varies fastest
-    rows: sparse.csr_array  # cells x coefficients
-    offsets: list[Floats]  # for each part of the formula
-    averaged: list[str]  # the columns whose levels were averaged over
-    summaries: dict[str, ColumnSummary]
+    model: Model
+    names: Sequence[str]
+    values: dict[str, "pd.Series[Any]"]  # of every column that the formula reads
+    keywords: Mapping[str, float]  # the offset and exposure
+    offset: float | None  # in place of the first part's whole offset
+    left_out: dict[str, list[str]]  # levels that separation keeps out of the average
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """The first column varies fastest."""
+        return _crossed({name: self.values[name] for name in self.names}, self.names)
+
+    @property
+    def averaged(self) -> list[str]:
+        """The columns whose levels are averaged over."""
+        return [k for k, each in self.values.items() if k not in self.names and len(each) > 1]
+
+    @cached_property
+    def exposure(self) -> float | None:
+        """The exponential of the first part's offset, if all the cells have the same."""
+        offsets = self.linear(0)[1]
+        return math.exp(offsets[0]) if np.ptp(offsets) < 1e-12 else None
+
+    def points(self, others: Sequence[str]) -> tuple[MemorySource, sparse.csr_array]:
+        """Cross the cells with some other columns. The matrix averages the points of each cell."""
+        design, data = self.model.design, _crossed(self.values, [*self.names, *others])
+        frame = design.encode(data, **self.keywords)  # type: ignore[arg-type]
+        if frame.rows is not None:
+            raise DataError(
+                "The formula has no value at some of the grid's points. Set others with at=."
+            )
+        count, size = len(self.cells), len(data)
+        if self.offset is not None:
+            frame = replace(frame, offsets=(np.full(size, self.offset), *frame.offsets[1:]))
+        places = np.arange(size) % count, np.arange(size)
+        average = sparse.csr_array((np.full(size, count / size), places), (count, size))
+        return MemorySource.of(design, frame, 1), average
+
+    def linear(self, part: int) -> tuple[sparse.csr_array, Floats]:
+        """Give each cell's average row of the model matrix, and its offset, in one predictor.
+
+        A term is averaged over only the columns that it reads, so the whole grid is never made.
+        """
+        design = self.model.design
+        nodes = list(design.parsed.predictors.values())
+
+        def others(read: Sequence[Node]) -> tuple[str, ...]:
+            return tuple(sorted(set(row_columns(design, read)) & set(self.averaged)))
+
+        for_offset = others(_formula_offsets(design))
+        groups = {for_offset: np.zeros(len(design.names), bool)}
+        for term in (term for term in design.terms if term.part == part):
+            key = others([nodes[v] for v in term.variables])
+            groups.setdefault(key, np.zeros(len(design.names), bool))[term.columns] = True
+        rows, offset = sparse.csr_array((len(self.cells), len(design.names))), np.zeros(0)
+        for key, own in groups.items():
+            source, average = self.points(key)
+            rows += average @ matrix_of(source) * own
+            if key == for_offset:
+                nothing = source.layout.expand(np.zeros(len(own)))
+                offset = average @ source.values(partial(Block.predictor, coef=nothing, part=part))
+        return sparse.csr_array(rows), offset
+
+
+def matrix_of(source: MemorySource) -> sparse.csr_array:
+    return sparse.csr_array(sparse.vstack([block.sparse() for block in source.blocks], "csr"))
+
+
+def _formula_offsets(design: Design) -> list[Node]:
+    return [node for part in design.parsed.parts for node in part.offsets]
 
 
 def offset_nodes(design: Design) -> list[Node]:
@@ -43,7 +110,7 @@ def offset_nodes(design: Design) -> list[Node]:
         for k in OFFSET_KEYWORDS
         if design.keywords.get(k, array_name(k)) != array_name(k)
     ]
-    return [*(node for part in design.parsed.parts for node in part.offsets), *keywords]
+    return [*_formula_offsets(design), *keywords]
 
 
 def predictor_columns(design: Design) -> list[str]:
@@ -76,74 +143,49 @@ def keyword_values(
     return found
 
 
-def keyword_means(model: Model, arrays: Mapping[str, object]) -> dict[str, float]:
-    """Give the values of those keywords that make the offset its mean."""
+def typical_keywords(model: Model, arrays: Mapping[str, object]) -> dict[str, float]:
+    """Give one unit of any exposure, and the mean of any offset that was given by keyword."""
     design = model.design
-    names = [name for name in OFFSET_KEYWORDS if name in design.keywords]
-    if not names:
-        return {}
+    found = {"exposure": 1.0} if "exposure" in design.keywords else {}
+    if "offset" not in design.keywords:
+        return found
 
-    def of(rows: MemorySource) -> Floats:
-        found = keyword_values(design, rows, arrays)
-        copies = rows.values(lambda block: block.occurrences)
-        return np.array(
-            [
-                copies.sum(),
-                *(copies @ (np.log(found[k]) if k == "exposure" else found[k]) for k in names),
-            ]
-        )
+    def total(rows: MemorySource) -> float:
+        offsets = keyword_values(design, rows, arrays)["offset"]
+        return float(rows.values(lambda block: block.copies) @ offsets)
 
-    count, *totals = model.problem.source.portions(of)
-    return {
-        k: math.exp(t / count) if k == "exposure" else t / count
-        for k, t in zip(names, totals, strict=True)
-    }
+    return found | {"offset": model.problem.source.portions(total) / model.nobs}
 
 
 def reference_grid(
-    model: Model, names: Sequence[str], at: Mapping[str, Any], fixed: Mapping[str, Any]
+    model: Model,
+    names: Sequence[str],
+    at: Mapping[str, Any],
+    keywords: Mapping[str, float],
+    offset: float | None = None,
 ) -> ReferenceGrid:
     """Cross the named columns. Other factors are averaged equally, and numbers held at their means.
 
-    `fixed` replaces the offset and exposure that were given by keyword.
+    A level whose rows are all separated would take every mean to a limit, so it is left out.
     """
     design = model.design
-    inputs = predictor_columns(design)
-    in_offsets = row_columns(design, [n for part in design.parsed.parts for n in part.offsets])
-    columns = list(dict.fromkeys([*inputs, *in_offsets]))
+    columns = [*predictor_columns(design), *row_columns(design, _formula_offsets(design))]
+    columns = list(dict.fromkeys(columns))
     check_columns(design, [*names, *at], columns)
     summaries = summarise_columns(model, columns)
     values = {name: _values(name, summaries[name], at) for name in columns}
-
-    # A term is averaged over only the columns that it reads, so the whole grid is never made.
-    nodes = list(design.parsed.predictors.values())
-    reads = [row_columns(design, [nodes[v] for v in term.variables]) for term in design.terms]
-    groups: dict[tuple[str, ...], list[int]] = {}
-    for i, read in enumerate([*reads, in_offsets]):
-        others = tuple(sorted(c for c in read if c not in names and len(values[c]) > 1))
-        groups.setdefault(others, []).append(i)
-
-    count = math.prod(len(values[name]) for name in names)
-    rows, offsets = sparse.csr_array((count, len(design.names))), []
-    for others, members in groups.items():
-        data = _crossed(values, [*names, *others])
-        frame = design.encode(data, **fixed)
-        if frame.rows is not None:
-            raise DataError(
-                "The formula has no value at some of the grid's points. Set others with at=."
-            )
-        source, size = MemorySource.of(design, frame, 1), len(data)
-        places = np.arange(size) % count, np.arange(size)
-        average = sparse.csr_array((np.full(size, count / size), places), (count, size))
-        own = model.columns_of(*(design.terms[i] for i in members if i < len(reads)))
-        rows += average @ sparse.vstack([block.sparse() for block in source.blocks], "csr") * own
-        if len(reads) in members:
-            offsets = [
-                average @ (np.zeros(size) if each is None else each) for each in frame.offsets
-            ]
-    averaged = [name for name in columns if name not in names and len(values[name]) > 1]
-    cells = _crossed({name: values[name] for name in names}, names)
-    return ReferenceGrid(cells, sparse.csr_array(rows), offsets, averaged, summaries)
+    left_out: dict[str, list[str]] = {}
+    if model.solution.limit is not None:
+        others = [name for name in columns if name not in names and name not in at]
+        rest = summarise_columns(model, others, model.informative(model.problem.source.layout))
+        for name in (name for name in others if summaries[name].levels is not None):
+            written, remaining = np.array(labels(values[name])), rest[name].levels
+            kept = np.isin(written, [] if remaining is None else labels(remaining))
+            if kept.any() and not kept.all():
+                values[name], left_out[name] = values[name][kept], written[~kept].tolist()
+        for name in (name for name in others if left_out and summaries[name].levels is None):
+            values[name] = pd.Series([rest[name].mean])
+    return ReferenceGrid(model, names, values, keywords, offset, left_out)
 
 
 def _values(name: str, found: ColumnSummary, at: Mapping[str, Any]) -> "pd.Series[Any]":

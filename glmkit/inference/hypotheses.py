@@ -11,12 +11,11 @@ import pandas as pd
 from glmkit.arrays import Floats
 from glmkit.core.covariance import Covariance
 from glmkit.core.model import Model
-from glmkit.core.solution import Restriction
+from glmkit.core.solution import NONZERO, Restriction, Solution
 from glmkit.errors import FormulaError, GlmkitError
 from glmkit.formula.labels import listing
 from glmkit.formula.nodes import Chain, Name, Node, Number, Unary
 from glmkit.formula.parser import parse
-from glmkit.inference.nested import restricted
 from glmkit.solvers.rescue import NoValidMeans
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -153,13 +152,10 @@ def statistic(model: Model, hypothesis: Hypothesis, kind: str, covariance: Covar
     """Give the chi-squared statistic of the Wald, score or likelihood-ratio test."""
     solution = model.solution
     matrix, values = hypothesis
-    if aliased := [
-        model.design.names[j] for j in np.flatnonzero(matrix.any(axis=0) & ~solution.kept)
-    ]:
+    if aliased := [model.names[j] for j in np.flatnonzero(matrix.any(axis=0) & ~solution.kept)]:
         raise GlmkitError(f"{listing(aliased)} is aliased, so it has no estimate to test.")
     if kind == "wald":
-        finite = solution.limit is None or np.abs(matrix @ solution.limit.probe).max() < 1e-8
-        return covariance.wald(matrix, matrix @ solution.coef - values) if finite else np.nan
+        return wald(model, hypothesis, covariance)
     try:
         null = restricted(model, Restriction.linear(solution.kept, matrix, values))
     except NoValidMeans:
@@ -169,3 +165,20 @@ def statistic(model: Model, hypothesis: Hypothesis, kind: str, covariance: Covar
     else:
         change = max(null.objective - solution.objective, 0.0)
     return change / (model.dispersion or np.nan)
+
+
+def wald(model: Model, hypothesis: Hypothesis, covariance: Covariance) -> float:
+    """Give Wald's statistic, or NaN if the hypothesis is about an infinite estimate."""
+    matrix, values = hypothesis
+    limit = model.solution.limit
+    if limit is not None and np.abs(matrix @ limit.probe).max() >= NONZERO:
+        return np.nan
+    return covariance.wald(matrix, matrix @ model.solution.coef - values)
+
+
+def restricted(model: Model, restriction: Restriction) -> Solution:
+    """Fit a sub-model. A small one takes R's path, so that it prints R's digits."""
+    problem = model.problem
+    if problem.source.is_small and not problem.has_several_maxima:
+        return problem.solve(restriction)
+    return problem.refit(model.solution, restriction)

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from glmkit.arrays import Floats
-from glmkit.core.covariance import Covariance
 from glmkit.core.model import Model
 from glmkit.design import Term
 from glmkit.design.block import Block
@@ -16,32 +15,32 @@ from glmkit.formula.limits import MAX_CELLS
 
 def leverage(model: Model) -> Callable[[Block], Floats]:
     """Make the function that gives the hat value of one copy of each row."""
-    problem = model.as_glm("Leverage")
+    problem = model.problem
     working = problem.working(model.solution)
     quadratic = problem.information(model.solution).quadratic(problem.source.layout)
 
-    def of(block: Block) -> Floats:
+    def hat_values(block: Block) -> Floats:
         hat = working(block).weight * quadratic(block)
         if block.frequency is not None:
             hat /= block.frequency
         hat[hat > 1 - 1e-10] = 1.0
         return hat
 
-    return of
+    return hat_values
 
 
-def influence(model: Model, dfbetas: bool) -> Callable[[Block], dict[str, Floats]]:
+def influence_measures(model: Model, dfbetas: bool) -> Callable[[Block], dict[str, Floats]]:
     """Make the function that gives R's measures, with NaN for rows of leverage 1."""
-    problem = model.as_glm("influence()")
+    problem = model.problem
     solution = model.solution
     names = model.design.names
-    hats, dispersion, df = leverage(model), model.dispersion, model.df_residual
+    hats, dispersion, df = leverage(model), model.dispersion, min(model.df_test, model.df_residual)
     deviances, pearsons = (problem.residuals(solution, kind) for kind in ("deviance", "pearson"))
     # R rescales the studentised residuals of every family but the binomial and the Poisson.
-    rescales = not model.family.fixed_dispersion or solution.extra is not None
+    rescales = not model.family.fixed_dispersion or bool(solution.parameters)
     changes = _changes(model) if dfbetas else None
 
-    def of(block: Block) -> dict[str, Floats]:
+    def measure(block: Block) -> dict[str, Floats]:
         hat, deviance, pearson = hats(block), deviances(block), pearsons(block)
         rest = np.where(hat < 1, 1 - hat, np.nan)
         left_out = np.sqrt((solution.deviance - deviance**2 / rest) / ((df - 1) or np.nan))
@@ -57,12 +56,12 @@ def influence(model: Model, dfbetas: bool) -> Callable[[Block], dict[str, Floats
             measures |= {f"dfbetas_{name}": each for name, each in zip(names, columns, strict=True)}
         return measures
 
-    return of
+    return measure
 
 
 def _changes(model: Model) -> Callable[[Block], Floats]:
     """Make the function that gives V x sqrt(w), in standard errors at unit dispersion."""
-    problem, width = model.as_glm("influence()"), len(model.design.names)
+    problem, width = model.problem, len(model.design.names)
     if max(model.nobs, width) * width > MAX_CELLS:
         raise LimitError(
             f"dfbetas for {model.nobs:,} rows and {width:,} coefficients are past the limit of "
@@ -86,7 +85,7 @@ def inflation(model: Model) -> dict[Term, float]:
             f"{listing(lacking)} is aliased or infinite, so it has no variance to inflate. "
             "Drop it from the model first."
         )
-    matrix = Covariance.of(model, 1.0).matrix(columns)
+    matrix = model.covariance().matrix(columns)
     matrix /= np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
     precision, found = np.linalg.inv(matrix), {}
     for term in terms:

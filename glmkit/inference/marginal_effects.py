@@ -1,155 +1,91 @@
 """Average marginal effects: how the mean prediction moves when a column changes in all rows."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
+from scipy import sparse
 
 from glmkit.arrays import Floats
-from glmkit.core.model import Model
-from glmkit.design import Design, Frame, as_table, numbers
-from glmkit.design.block import Block
-from glmkit.design.layout import Combination
-from glmkit.design.tiles import cut, spans
-from glmkit.errors import DataError
+from glmkit.design import as_table, numbers
 from glmkit.formula.nodes import quote_name
-from glmkit.inference.grid import keyword_values, offset_nodes, predictor_columns
-from glmkit.inference.typical_values import ColumnSummary, labels, row_columns, summarise_columns
-from glmkit.sources.source import MemorySource, add
-from glmkit.sources.threads import in_order, single_threaded_blas
-
-_STEP = 1e-5  # of a column's range
+from glmkit.inference.counterfactuals import Population, Rows
+from glmkit.inference.level_means import at_codes, at_values
+from glmkit.inference.typical_values import ColumnSummary, labels
 
 
-class Effect(NamedTuple):
+class Effects(NamedTuple):
+    """Those of one column, or of one factor made from it."""
+
     term: str
-    contrast: str
-    estimate: float
-    gradient: Floats  # in the parameters
+    contrasts: list[str]
+    table: sparse.csr_array  # for each contrast, the estimate and then its gradient
 
 
-@dataclass(frozen=True, eq=False)
-class _Rows:
-    """Some of the rows used, ready to be encoded with a column changed."""
-
-    model: Model
-    source: MemorySource
-    columns: dict[str, Any]
-    arrays: dict[str, Any]  # the offset and exposure, if they were given as arrays
-
-    def encode(self, **changes: Any) -> Frame:
-        frame = self.model.design.encode(as_table(self.columns | changes), **self.arrays)
-        if frame.rows is not None:
-            raise DataError(
-                f"The formula has no value for some rows when {next(iter(changes))} changes."
-            )
-        return frame
-
-    def total(self, frame: Frame, weights: Floats | float = 1.0) -> Floats:
-        """Give the weighted total of the means, followed by its gradient."""
-        model, source = self.model, self.source
-        layout, family = source.layout, model.family
-        etas, predictors = model.etas(layout), model.predictors(layout)
-        counted = source.values(lambda block: block.copies) * weights
-
-        def of(span: range) -> tuple[float, tuple[Combination, ...]]:
-            block: Block = cut(model.design, layout, frame, span)
-            each, own = etas(block), counted[span.start : span.stop]
-            mean = float(own @ np.where(own != 0, family.mean(each), 0.0))
-            slopes = (np.nan_to_num(own * slope) for slope in family.mean_slopes(each))
-            return mean, tuple(map(block.transposed, slopes))
-
-        with single_threaded_blas():
-            first, *rest = in_order(of, spans(layout, frame), source.threads)
-        for each in rest:
-            first = add(first, each)
-        return np.append(first[0], predictors.contract(first[1]))
+def average_effects(population: Population, name: str, found: ColumnSummary) -> Iterator[Effects]:
+    """Give a number's average slope, or a factor's average differences from its first level."""
+    if found.levels is not None:
+        yield _differences(name, labels(found.levels), at_values(population, name, found.levels))
+        return
+    variables = population.model.design.variables
+    readers = {i: variable for i, variable in enumerate(variables) if name in variable.reads}
+    if numeric := [variable.name for variable in readers.values() if variable.levels is None]:
+        slope = (_plain_slope if numeric == [quote_name(name)] else _slope)(population, name, found)
+        yield Effects(name, ["dY/dX"], sparse.csr_array(slope[None]))
+    for i, variable in readers.items():  # such as cut(age, 3), which has steps and no slope
+        if variable.levels is not None:
+            yield _differences(variable.name, variable.levels, at_codes(population, i))
 
 
-def average_effects(
-    model: Model, names: Sequence[str], arrays: Mapping[str, object], advance: Callable[[], None]
-) -> Iterator[Effect]:
-    """Give average slopes for numbers, and average differences from the first level for others."""
-    design, portions = model.design, model.problem.source.portions
-    needed = row_columns(design, [*design.parsed.predictors.values(), *offset_nodes(design)])
-    summaries = summarise_columns(model, predictor_columns(design))
-    light = replace(model, rows=None)
-
-    def averaged(totals: Callable[[_Rows], Floats]) -> Floats:
-        def of(source: MemorySource) -> Floats:
-            given = keyword_values(design, source, arrays) if arrays else {}
-            columns = {name: source.column(name).array for name in needed}
-            return totals(_Rows(light, source, columns, {name: given[name] for name in arrays}))
-
-        return np.asarray(portions(of) / model.nobs)
-
-    def differences(term: str, levels: Sequence[str], totals: Floats) -> Iterator[Effect]:
-        for level, change in zip(levels[1:], totals[1:] - totals[0], strict=True):
-            yield Effect(term, f"{level} - {levels[0]}", float(change[0]), change[1:])
-
-    for name in names:
-        found = summaries[name]
-        if found.levels is not None:
-            yield from differences(
-                name, labels(found.levels), averaged(_at_values(name, found.levels))
-            )
-        else:
-            readers = [(i, v) for i, v in enumerate(design.variables) if name in v.reads]
-            if any(variable.levels is None for _, variable in readers):
-                slope = averaged(_slope(design, name, found, _STEP))
-                if any(v.levels is None and v.name != quote_name(name) for _, v in readers):
-                    # A root at 0, or a function with steps, has no slope that settles.
-                    wider = averaged(_slope(design, name, found, 10 * _STEP))
-                    if not np.abs(wider - slope).max() < 0.01 * np.abs(slope).max():
-                        slope = slope * np.nan
-                yield Effect(name, "dY/dX", float(slope[0]), slope[1:])
-            for i, variable in readers:  # such as cut(age, 3), which has steps and no slope
-                if variable.levels is not None:
-                    totals = averaged(_at_codes(i, len(variable.levels)))
-                    yield from differences(variable.name, variable.levels, totals)
-        advance()
+def _differences(term: str, levels: Sequence[str], means: sparse.csr_array) -> Effects:
+    changes = means[1:] - means[np.zeros(len(levels) - 1, int)]
+    contrasts = [f"{level} - {levels[0]}" for level in levels[1:]]
+    return Effects(term, contrasts, sparse.csr_array(changes))
 
 
-def _at_values(name: str, levels: "pd.Series[Any]") -> Callable[[_Rows], Floats]:
-    def totals(rows: _Rows) -> Floats:
-        size = len(rows.columns[name])
-        values = levels.astype("category") if pd.api.types.is_string_dtype(levels) else levels
-        columns = (values.array.take(np.full(size, i)) for i in range(len(levels)))
-        return np.array([rows.total(rows.encode(**{name: column})) for column in columns])
-
-    return totals
+def _plain_slope(population: Population, name: str, found: ColumnSummary) -> Floats:
+    step = 1e-5 * found.magnitude
+    return _secant(population, name, lambda x: (x - step, x + step))
 
 
-def _at_codes(variable: int, levels: int) -> Callable[[_Rows], Floats]:
-    def totals(rows: _Rows) -> Floats:
-        frame = rows.encode()
-        before, after = frame.values[:variable], frame.values[variable + 1 :]
-        frames = (
-            replace(frame, values=(*before, np.full(frame.size, i), *after)) for i in range(levels)
-        )
-        return np.array([rows.total(each) for each in frames])
+def _slope(population: Population, name: str, found: ColumnSummary) -> Floats:
+    """Differentiate a function of a column with steps that suit each row's own size.
 
-    return totals
+    They go only inwards at the ends of the range, where a log or a root may cease to exist.
+    """
+    least = found.magnitude * (1e-6 if found.low > 0 else 1e-2)
+
+    def secant(share: float) -> Floats:
+        def ends(x: Floats) -> tuple[Floats, Floats]:
+            step = share * np.abs(x).clip(least, found.high - found.low)
+            return np.maximum(x - step, found.low), np.minimum(x + step, found.high)
+
+        return _secant(population, name, ends)
+
+    for share in (1e-4, 1e-6):
+        near, far = secant(share), secant(2 * share)
+        if np.abs(far - near).max() <= 1e-3 * np.abs(near).max():
+            return 2 * near - far  # Richardson's extrapolation, for the one-sided steps
+    return near * np.nan  # a root at 0, or a function with steps, has no slope that settles
 
 
-def _slope(
-    design: Design, name: str, found: ColumnSummary, share: float
-) -> Callable[[_Rows], Floats]:
-    def totals(rows: _Rows) -> Floats:
-        x, still = numbers(as_table(rows.columns).column(name), name), rows.encode()
-        step = np.full(len(x), share * (found.high - found.low))
-        if found.low > 0:  # a log or a root must stay defined
-            step = np.minimum(step, 10 * share * x)
-        # At the ends of the range the step goes inwards only, for the same reason.
-        high, low = np.minimum(x + step, found.high), np.maximum(x - step, found.low)
-        sums = []
+def _secant(
+    population: Population, name: str, ends: Callable[[Floats], tuple[Floats, Floats]]
+) -> Floats:
+    variables = population.model.design.variables
+
+    def totals(rows: Rows) -> Floats:
+        low, high = ends(numbers(as_table(rows.columns).column(name), name))
+        stepped = any(v.levels is not None and name in v.reads for v in variables)
+        still, sums = rows.encode() if stepped else None, []
         for moved in (high, low):
             frame = rows.encode(**{name: moved})
-            pairs = zip(design.variables, frame.values, still.values, strict=True)
-            values = tuple(new if v.levels is None else old for v, new, old in pairs)
-            sums.append(rows.total(replace(frame, values=values), np.nan_to_num(1 / (high - low))))
+            if still is not None:
+                pairs = zip(variables, frame.values, still.values, strict=True)
+                values = tuple(new if v.levels is None else old for v, new, old in pairs)
+                frame = replace(frame, values=values)
+            sums.append(rows.total(frame, np.nan_to_num(1 / (high - low))))
         return sums[0] - sums[1]
 
-    return totals
+    return np.asarray(population.average(totals))

@@ -8,68 +8,75 @@ from scipy import sparse
 
 from glmkit.arrays import Floats, Integers
 from glmkit.core.covariance import Covariance
-from glmkit.core.model import Model
-from glmkit.core.tails import critical
+from glmkit.core.quantity import Quantities, Quantity
+from glmkit.core.solution import Solution
+from glmkit.core.tails import criticals
+from glmkit.design.layout import Coding
 from glmkit.errors import LimitError
-from glmkit.families import Link, as_link
-from glmkit.families.likelihood import TwoPartFamily
-from glmkit.formula.nodes import Call, Chain, Number
+from glmkit.families import as_link
 from glmkit.inference import adjustments
-from glmkit.inference.grid import ReferenceGrid
+from glmkit.inference.grid import ReferenceGrid, matrix_of
 from glmkit.inference.prediction import on_response_scale
+from glmkit.inference.written_scale import Scale
 
 MAX_PAIRS = 20_000
+_ANYWHERE = -math.inf, math.inf
 
 
 @dataclass(frozen=True, eq=False)
 class Means:
-    """Means on the scale on which they are linear in the parameters. It holds no rows of data."""
+    """Means on the scale on which their errors are symmetric. It holds no rows of data."""
 
-    model: Model
     covariance: Covariance
     rows: sparse.csr_array  # their gradients
-    offset: Floats
-    link: Link  # leads back to the response's scale
-    linearised: Floats | None = None  # the means of a two-part model, which are not linear
+    constant: Floats  # their offsets if they are linear in `solution`, and otherwise themselves
+    solution: Solution | None
+    scale: Scale  # leads back to the response
+    bounds: tuple[float, float] = _ANYWHERE
 
     @classmethod
-    def on(cls, model: Model, grid: ReferenceGrid, covariance: Covariance) -> "Means":
-        light, family = replace(model, rows=None), model.family
-        if not isinstance(family, TwoPartFamily):
-            return cls(light, covariance, grid.rows, grid.offsets[0], _scale(model))
-        parts = [sparse.csr_array(grid.rows * part) for part in model.design.part_columns]
-        etas = [
-            model.solution.combinations(p) + o for p, o in zip(parts, grid.offsets, strict=True)
-        ]
-        mean = family.mean(etas)
-        slopes = [slope[:, None] / mean[:, None] for slope in family.mean_slopes(etas)]
-        rows = sparse.hstack(
-            [parts[0] * slopes[0] + parts[1] * slopes[1], *map(sparse.csr_array, slopes[2:])]
-        )
-        return cls(light, covariance, sparse.csr_array(rows), 0 * mean, family.link, np.log(mean))
+    def on(cls, grid: ReferenceGrid, quantities: Quantities, covariance: Covariance) -> "Means":
+        """Give each quantity's mean in each cell, the cells varying fastest.
 
-    def _linear(self, weights: sparse.csr_array) -> tuple[Floats, Floats]:
-        """Give combinations of the means, and their errors. One may be finite where no mean is."""
-        rows = sparse.csr_array(weights @ self.rows)
-        if self.linearised is None:
-            values = self.model.solution.combinations(rows) + weights @ self.offset
-        else:
-            values = weights @ self.linearised
-        return values, np.where(
-            np.isfinite(values), np.sqrt(self.covariance.variances(rows)), np.nan
-        )
+        As in emmeans, what is linear on some scale is averaged there. Anything else is averaged
+        as it is, over the whole grid.
+        """
+        first, solution = next(iter(quantities.values())), grid.model.solution
+        scale = Scale.written(grid.model.design).under(first.scale)
+        if len(quantities) == 1 and first.predictor is not None:
+            rows, offset = grid.linear(first.predictor)
+            return cls(covariance, rows, offset, solution, scale, first.bounds)
+        values, gradients = zip(*(_averaged(grid, q) for q in quantities.values()), strict=True)
+        linear = first.scale.link(np.concatenate(values))
+        scaled = sparse.vstack(gradients, "csr") / first.scale.means(linear).slope[:, None]
+        return cls(covariance, sparse.csr_array(scaled), linear, None, scale, first.bounds)
 
-    def table(self, link: Link, level: float) -> dict[str, Floats]:
-        """Give the means through a link's inverse, with their intervals."""
-        eta, se = self._linear(sparse.csr_array(sparse.eye_array(self.rows.shape[0])))
-        bounds = (
-            self.model.family.bounds if link is self.model.family.link else (-math.inf, math.inf)
-        )
-        found = on_response_scale(link, bounds, eta, se, critical(level, self.covariance.df))
-        return {"estimate": found.pop("fit"), **found}
+    def linked(self) -> "Means":
+        """Give the same means, left on the scale of the link."""
+        return replace(self, scale=Scale((), "identity", self.scale.subject), bounds=_ANYWHERE)
+
+    def unlinked(self) -> "Means":
+        """Give the same means, to be compared by their differences on the response's scale."""
+        means = self.scale.link.means(self._combined(_identity(self.rows.shape[0]))[0])
+        rows = sparse.csr_array(self.rows * means.slope[:, None])
+        return replace(self.linked(), rows=rows, constant=means.mu, solution=None)
+
+    def _combined(self, weights: sparse.csr_array) -> tuple[Floats, Floats, Floats]:
+        """Give combinations of the means, their errors and df. One may be finite if no mean is."""
+        rows, values = sparse.csr_array(weights @ self.rows), weights @ self.constant
+        if self.solution is not None:
+            values += self.solution.combinations(rows)
+        se = np.where(np.isfinite(values), np.sqrt(self.covariance.variances(rows)), np.nan)
+        return values, se, self.covariance.df_each(rows)
+
+    def table(self, level: float) -> dict[str, Floats]:
+        """Give the means, with their intervals."""
+        eta, se, df = self._combined(_identity(self.rows.shape[0]))
+        found = on_response_scale(self.scale.link, self.bounds, eta, se, criticals(level, df))
+        return {"estimate": found.pop("fit"), "se": found.pop("se"), "df": df, **found}
 
     def pairs(
-        self, size: int, reverse: bool, method: str, level: float, ratios: bool
+        self, size: int, reverse: bool, method: str, level: float
     ) -> tuple[Integers, Integers, dict[str, Floats]]:
         """Compare the pairs within each run of `size` means. Gives their positions too."""
         families, tests = self.rows.shape[0] // size, size * (size - 1) // 2
@@ -80,57 +87,58 @@ class Means:
             )
         within = np.tril_indices(size, -1) if reverse else np.triu_indices(size, 1)
         first, second = ((size * np.arange(families)[:, None] + each).ravel() for each in within)
-        identity = sparse.csr_array(sparse.eye_array(size * families))
-        df = self.covariance.df
-        estimate, se = self._linear(identity[first] - identity[second])
-        statistic = estimate / se
-        runs = statistic.reshape(families, tests)
-        p = [adjustments.adjusted(run, df, method) for run in runs]
-        counts = np.count_nonzero(~np.isnan(runs), axis=1)
-        reach = {count: adjustments.multiplier(level, df, method, count) for count in set(counts)}
-        multiplier = np.repeat([reach[count] for count in counts], tests)
-        link = as_link("log" if ratios else "identity")
-        found = on_response_scale(link, (-math.inf, math.inf), estimate, se, multiplier)
+        identity = _identity(size * families)
         return (
             first,
             second,
-            {"estimate": found.pop("fit"), **found, "statistic": statistic, "p": np.concatenate(p)},
+            self.contrasts(identity[first] - identity[second], tests, method, level),
         )
 
+    def contrasts(
+        self, weights: sparse.csr_array, tests: int, method: str, level: float
+    ) -> dict[str, Floats]:
+        """Give contrasts, as ratios if the scale allows, adjusted within each run of `tests`."""
+        rate = self.scale.log_ratio
+        estimate, se, df = self._combined(sparse.csr_array(weights * (rate or 1.0)))
+        statistic = estimate / se
+        runs = statistic.reshape(-1, tests)
+        p = map(adjustments.adjusted, runs, df.reshape(-1, tests), [method] * len(runs))
+        counts = np.count_nonzero(~np.isnan(runs), axis=1).repeat(tests)
+        cases = list(zip(df.tolist(), counts.tolist(), strict=True))
+        reach = {
+            case: adjustments.multiplier(level, case[0], method, case[1]) for case in set(cases)
+        }
+        link = as_link("identity" if rate is None else "log")
+        found = on_response_scale(
+            link, _ANYWHERE, estimate, se, np.array([reach[c] for c in cases])
+        )
+        return {
+            "estimate": found.pop("fit"),
+            "se": found.pop("se"),
+            "df": df,
+            **found,
+            "statistic": statistic,
+            "p": np.concatenate(list(p)),
+        }
 
-_UNDO = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10), "sqrt": 0.0}
+
+def _identity(size: int) -> sparse.csr_array:
+    return sparse.csr_array(sparse.eye_array(size))
 
 
-@dataclass(frozen=True)
-class _Undo:
-    """The inverse of a log to some base, or of a root, of the response plus a shift."""
-
-    rate: float  # the log of the base; 0 for the root
-    shift: float
-
-    def inverse(self, eta: Floats) -> Floats:
-        return (np.exp(self.rate * eta) if self.rate else np.maximum(eta, 0) ** 2) - self.shift
-
-    def derivative(self, eta: Floats) -> Floats:
-        return self.rate * np.exp(self.rate * eta) if self.rate else 2 * np.maximum(eta, 0)
-
-    def link(self, mu: Floats) -> Floats:
-        return np.log(mu + self.shift) / self.rate if self.rate else np.sqrt(mu + self.shift)
-
-
-def _scale(model: Model) -> Link:
-    """Give the link or, as emmeans does, the log or root in which the response is written."""
-    match model.design.parsed.response:
-        case Call(function, (inner,)) if model.family.link.name == "identity":
-            name = function.removeprefix("np.")
-        case _:
-            return model.family.link
-    if name not in _UNDO:
-        return model.family.link
-    shift = float(name == "log1p")
-    match inner:
-        case Chain((_, Number(value)) | (Number(value), _), ("+",)):
-            shift += value
-    undo = _Undo(_UNDO[name], shift)
-    label = f"{name.removesuffix('1p')}(mu + {shift:g})" if shift else name
-    return Link(label, undo.link, undo.inverse, undo.derivative)
+def _averaged(grid: ReferenceGrid, quantity: Quantity) -> tuple[Floats, sparse.csr_array]:
+    """Give a quantity's mean in each cell, and its gradient in the parameters."""
+    model, (source, average) = grid.model, grid.points(grid.averaged)
+    parts, auxiliary = model.design.part_columns, model.solution.auxiliary
+    etas = [
+        np.concatenate(each) for each in zip(*source.each(model.etas(source.layout)), strict=True)
+    ]
+    slopes = np.zeros((len(parts) + len(auxiliary), len(etas[0])))
+    given = quantity.slopes(etas, auxiliary)
+    slopes[: len(given)] = np.nan_to_num(given)
+    matrix = matrix_of(source)
+    pairs = zip(slopes, parts, strict=False)
+    by_part: Coding = sum((average * slope) @ matrix * own for slope, own in pairs)
+    shared = sparse.csr_array(average @ slopes[len(parts) :].T)
+    gradient = sparse.hstack([sparse.csr_array(by_part), shared], format="csr")
+    return average @ quantity.value(etas, auxiliary), sparse.csr_array(gradient)

@@ -11,6 +11,8 @@ from glmkit.core.covariance import Covariance, selection
 from glmkit.core.model import Model
 from glmkit.core.solution import Restriction, Solution
 from glmkit.design import Term
+from glmkit.inference.hypotheses import Hypothesis, restricted, wald
+from glmkit.inference.type_three import type_three
 from glmkit.sources.progress import Progress
 
 _SHORTCUT = 300  # dropped columns; for more, a pass over the rows is quicker
@@ -22,15 +24,18 @@ class Step(NamedTuple):
     smaller: Solution
     larger: Solution
     statistic: float  # Rao's at unit dispersion, or Wald's; NaN unless it was asked for
+    df_error: float = math.inf  # the denominator's, if Wald's statistic is read as an F
 
     @property
-    def df(self) -> int:
-        return self.larger.rank - self.smaller.rank
+    def df(self) -> float:
+        return self.larger.df - self.smaller.df
 
     @property
     def change(self) -> float:
         """The fall in deviance: the likelihood-ratio statistic at unit dispersion."""
-        return max(self.smaller.objective - self.larger.objective, 0.0) if self.df else 0.0
+        return (
+            float(np.maximum(self.smaller.objective - self.larger.objective, 0)) if self.df else 0.0
+        )
 
 
 def is_within(term: Term, other: Term) -> bool:
@@ -40,7 +45,7 @@ def is_within(term: Term, other: Term) -> bool:
 
 def effects(model: Model) -> list[Term]:
     """Give the terms other than intercepts."""
-    return [term for term in model.design.terms if term.variables]
+    return [term for term in model.terms if term.variables]
 
 
 def droppable(model: Model) -> list[Term]:
@@ -73,11 +78,11 @@ class Submodels:
         rank = int(np.count_nonzero(whole.kept & free))
         if not self.fits:
             return replace(whole, rank=rank)
-        plain = whole.family.is_linear and whole.kept.all() and whole.inverse.accurate
+        plain = self.model.is_quadratic and whole.kept.all() and whole.inverse.accurate
         if (
             plain and whole.rank - rank <= _SHORTCUT
         ):  # least squares needs no second look at the rows
-            squares = whole.deviance + self._wald(Covariance.of(self.model, 1.0), free)
+            squares = whole.deviance + self._wald(Covariance(whole.inverse, math.inf), free)
             return replace(whole, rank=rank, deviance=squares, objective=squares)
         return restricted(self.model, Restriction.to(free))
 
@@ -92,12 +97,15 @@ class Submodels:
         if self.progress is not None:
             self.progress.advance()
         if self.test == "Wald":
-            covariance = self.covariance or Covariance.of(self.model)
+            covariance = self.covariance or self.model.covariance()
             statistic = self._wald(covariance, smaller) - self._wald(covariance, larger)
             solution = self.model.solution
             if (solution.kept & ~solution.regular & larger & ~smaller).any():
                 statistic = math.nan
-        elif self.test == "Rao" and self.model.family.is_linear:
+            tested = np.flatnonzero(solution.regular & larger & ~smaller)
+            if tested.size:
+                step = step._replace(df_error=covariance.df_joint(selection(tested, len(larger))))
+        elif self.test == "Rao" and self.model.is_quadratic:
             statistic = step.change
         elif self.test == "Rao":
             statistic = self.model.problem.score_statistic(step.smaller, larger)
@@ -115,14 +123,27 @@ class Submodels:
         """Test each term after all the others or, for type II, all that do not contain it."""
         model, steps = self.model, []
         for term in terms:
-            above = [t for t in model.design.terms if respect_margins and is_within(term, t)]
+            above = [t for t in model.terms if respect_margins and is_within(term, t)]
             steps.append(self.step(~model.columns_of(term, *above), ~model.columns_of(*above)))
         return steps
 
-
-def restricted(model: Model, restriction: Restriction) -> Solution:
-    """Fit a sub-model. A small one takes R's path, so that it prints R's digits."""
-    problem = model.problem
-    if problem.source.is_small:
-        return problem.solve(restriction)
-    return problem.refit(model.solution, restriction)
+    def uncoded(self, term: Term) -> Step:
+        """Test a term after all the others as if every factor had sum-to-zero contrasts."""
+        model, whole = self.model, self.model.solution
+        matrix = type_three(model, term)
+        if matrix is None:
+            return self.marginal([term])[0]
+        if self.progress is not None:
+            self.progress.advance()
+        smaller = replace(whole, rank=whole.rank - len(matrix), objective=math.nan)
+        if not whole.kept[matrix.any(axis=0)].all():  # it averages over a cell with no data
+            return Step(smaller, whole, math.nan)
+        claim = Hypothesis(matrix, np.zeros(len(matrix)))
+        if self.test == "Wald":
+            covariance = self.covariance or model.covariance()
+            return Step(smaller, whole, wald(model, claim, covariance), covariance.df_joint(matrix))
+        smaller = restricted(model, Restriction.linear(whole.kept, *claim))
+        rao = self.test == "Rao"
+        return Step(
+            smaller, whole, model.problem.score_statistic(smaller, whole.kept) if rao else math.nan
+        )

@@ -1,6 +1,6 @@
 """Predictions for the rows of a block, with their errors and intervals."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +9,14 @@ import numpy as np
 from glmkit.arrays import Floats, Integers
 from glmkit.core.covariance import Covariance
 from glmkit.core.model import Model
-from glmkit.core.predictors import combined
+from glmkit.core.problem import lacks
+from glmkit.core.quantity import Quantities, Quantity
 from glmkit.core.tails import critical
 from glmkit.design.block import Block
 from glmkit.design.layout import Layout
-from glmkit.errors import DataError, GlmkitError
-from glmkit.families import Family, Link
+from glmkit.errors import DataError
+from glmkit.families import Family, Link, as_link
 from glmkit.families.distributions import Normal, is_whole, quantile
-from glmkit.families.likelihood import TwoPartFamily
 from glmkit.sources.source import MemorySource
 
 Columns = Callable[[Block], dict[Any, Floats]]
@@ -52,87 +52,48 @@ class Predictions:
     covariance: Covariance | None  # None if only the predictions themselves are wanted
     level: float = 0.95
 
-    def of_type(self, kind: str, counts: Sequence[int]) -> Columns:
-        """Give one of predict()'s types."""
-        family, etas = self.model.family, self.model.etas(self.layout)
-        if kind in ("response", "link", "terms"):
-            return {"response": self.response, "link": self.link, "terms": self.terms}[kind]()
-        assert isinstance(family, TwoPartFamily)
-        if kind == "count":
-            return self.inverse(family.link)
-        if kind == "zero" and family.hurdle:  # pscl's is the mean over the count part's mean
-            return self._by_delta_method(TwoPartFamily.share)
-        if kind == "zero":
-            return self.inverse(family.zero_link, 1)
+    def each(self, quantities: Quantities) -> Columns:
+        """Give one quantity as `fit`, or several under their labels, with any errors."""
+        if None in quantities:
+            return self.single(quantities[None])
+        etas, auxiliary = self.model.etas(self.layout), self.model.solution.auxiliary
+        if self.covariance is None:
 
-        def chances(block: Block) -> dict[int, Floats]:
-            each = etas(block)
-            return {count: family.mass(count, each) for count in counts}
+            def values(block: Block) -> dict[Any, Floats]:
+                own = etas(block)
+                return {label: each.value(own, auxiliary) for label, each in quantities.items()}
 
-        return chances
+            return values
+        singles = {label: self.single(each) for label, each in quantities.items()}
+        return lambda block: {
+            (name, label): column
+            for label, single in singles.items()
+            for name, column in single(block).items()
+        }
 
-    def link(self, part: int = 0) -> Columns:
-        """Give the linear predictor of one part of the formula."""
-        etas, covariance = self.model.etas(self.layout), self.covariance
-        if covariance is None:
-            return lambda block: {"fit": etas(block)[part]}
-        multiplier = critical(self.level, covariance.df)
-        if self.model.design.parts == 1:
-            quadratic = covariance.quadratic(self.layout)
-            return lambda block: _symmetric(etas(block)[0], quadratic(block), multiplier)
-        variance, slopes = self._variance(), np.eye(2)[part, :, None]
-        return lambda block: _symmetric(
-            etas(block)[part], variance(block, list(slopes)), multiplier
-        )
+    def single(self, quantity: Quantity) -> Columns:
+        """Give a quantity, with limits that are symmetric on its scale (the delta method)."""
+        etas, auxiliary = self.model.etas(self.layout), self.model.solution.auxiliary
+        if self.covariance is None:
+            return lambda block: {"fit": quantity.value(etas(block), auxiliary)}
+        variance = self.model.variance(self.layout, self.covariance)
+        multiplier, scale = critical(self.level, self.covariance.df), quantity.scale
 
-    def inverse(self, link: Link, part: int = 0) -> Columns:
-        """Give a part's linear predictor through its inverse link."""
-        linear, covariance = self.link(part), self.covariance
-        if covariance is None:
-            return lambda block: {"fit": link.inverse(linear(block)["fit"])}
-        multiplier = critical(self.level, covariance.df)
-        bounds = self.model.family.bounds if part == 0 else (-np.inf, np.inf)
+        def with_limits(block: Block) -> dict[str, Floats]:
+            own = etas(block)
+            value = quantity.value(own, auxiliary)
+            if quantity.predictor is None:
+                linear = scale.link(value)
+                steepness = scale.means(linear).slope
+                slopes = [slope / steepness for slope in quantity.slopes(own, auxiliary)]
+            else:
+                linear = own[quantity.predictor]
+                slopes = list(np.eye(quantity.predictor + 1)[-1, :, None])
+            se = np.where(np.isfinite(linear), np.sqrt(variance(block, slopes)), np.nan)
+            found = on_response_scale(scale, quantity.bounds, linear, se, multiplier)
+            return found | {"fit": value}
 
-        def of(block: Block) -> dict[str, Floats]:
-            found = linear(block)
-            return on_response_scale(link, bounds, found["fit"], found["se"], multiplier)
-
-        return of
-
-    def response(self) -> Columns:
-        """Give the mean."""
-        family = self.model.family
-        two_parts = isinstance(family, TwoPartFamily)
-        return self._by_delta_method(TwoPartFamily.mean) if two_parts else self.inverse(family.link)
-
-    def _by_delta_method(
-        self, function: Callable[[TwoPartFamily, Sequence[Floats]], Floats]
-    ) -> Columns:
-        """Give a positive function of both parts, with limits that are symmetric in its log."""
-        family = self.model.family
-        etas = self.model.etas(self.layout)
-        covariance = self.covariance
-        assert isinstance(family, TwoPartFamily)
-        if covariance is None:
-            return lambda block: {"fit": function(family, etas(block))}
-        variance, multiplier = self._variance(), critical(self.level, covariance.df)
-
-        def of(block: Block) -> dict[str, Floats]:
-            each = etas(block)
-            value = function(family, each)
-            se = np.sqrt(variance(block, family.slopes(function, each))) / value
-            return on_response_scale(family.link, family.bounds, np.log(value), se, multiplier)
-
-        return of
-
-    def _variance(self) -> Callable[[Block, list[Floats]], Floats]:
-        """Make the function that turns slopes in each predictor into a variance."""
-        assert self.covariance is not None
-        predictors = self.model.predictors(self.layout)
-        root, half = map(predictors.expand, self.covariance.factors[:2])
-        return lambda block, slopes: (
-            2 * np.einsum("ij,ij->i", combined(block, slopes, root), combined(block, slopes, half))
-        )
+        return with_limits
 
     def new_response(self) -> Columns:
         """Give the mean, with the interval in which one new response should fall."""
@@ -140,15 +101,20 @@ class Predictions:
         dispersion = self.model.dispersion
         covariance = self.covariance
         assert covariance is not None
-        if isinstance(family, TwoPartFamily):
-            raise GlmkitError('For the spread of a two-part model\'s counts, use type="prob".')
+        mean = self.model.mean
+        if mean.predictor != 0:
+            raise lacks(
+                "a distribution that one linear predictor fixes",
+                'For the spread of a two-part model\'s counts, use type="prob".',
+            )
         self.model.refuse_rates("A prediction interval")
-        distribution, means, linear = family.known_distribution, self.response(), self.link()
+        distribution, means = family.known_distribution, self.single(mean)
+        linear = self.single(Quantity.through(as_link("identity")))
         multiplier, tail = critical(self.level, covariance.df), (1 - self.level) / 2
         # Widening the estimate and the noise alike allows for an estimated dispersion.
         wider = multiplier / critical(self.level)
 
-        def of(block: Block) -> dict[str, Floats]:
+        def with_spread(block: Block) -> dict[str, Floats]:
             found, sizes = means(block), np.where(block.sizes > 0, block.sizes, np.nan)
             if isinstance(distribution, Normal):
                 reach = multiplier * np.sqrt(found["se"] ** 2 + dispersion / sizes)
@@ -158,13 +124,13 @@ class Predictions:
             ends = _quantiles(family, eta["fit"], se, sizes, dispersion * wider**2, tail)
             return found | dict(zip(("lower", "upper"), ends, strict=True))
 
-        return of
+        return with_spread
 
     def terms(self) -> Columns:
         """Give each term's part of the linear predictor, centred if there is an intercept."""
         model, layout, covariance = self.model, self.layout, self.covariance
         centre, parts = np.array(model.column_means) * model.design.intercept, {}
-        for term in (term for term in model.design.terms if term.variables):
+        for term in (term for term in model.terms if term.variables):
             own = model.columns_of(term)
             spread = None
             if covariance is not None:
@@ -180,7 +146,7 @@ class Predictions:
             parts[term.label] = layout.expand(coef), float(centre @ coef), spread
         multiplier = 0.0 if covariance is None else critical(self.level, covariance.df)
 
-        def of(block: Block) -> dict[Any, Floats]:
+        def by_term(block: Block) -> dict[Any, Floats]:
             result: dict[Any, Floats] = {}
             for label, (coef, middle, spread) in parts.items():
                 fit = block.times(coef) - middle
@@ -195,7 +161,7 @@ class Predictions:
                 result |= {(name, label): values for name, values in found.items()}
             return result
 
-        return of
+        return by_term
 
 
 def _symmetric(estimate: Floats, variance: Floats, multiplier: float) -> dict[str, Floats]:
@@ -245,9 +211,10 @@ def draws(
     )
     etas = [np.concatenate(each)[places] for each in zip(*source.each(etas_of), strict=True)]
     sizes = source.values(lambda block: block.sizes)[places]
-    if family.known_distribution.discrete and family.takes_proportions and not is_whole(sizes):
+    if family.takes_proportions and family.known_distribution.discrete and not is_whole(sizes):
         raise DataError("Simulating binomial data needs whole numbers of trials as the weights.")
-    known = np.flatnonzero((sizes > 0) & np.isfinite(family.mean(etas)))
+    means = [each.value(etas, model.solution.auxiliary) for each in model.response().values()]
+    known = np.flatnonzero((sizes > 0) & np.isfinite(means).all(axis=0))
     result, batch = np.full((count, len(places)), np.nan), max(2**17 // len(places), 1)
     for first in range(0, count if known.size else 0, batch):
         rows = np.tile(known, min(batch, count - first))

@@ -16,18 +16,51 @@ Drop = Callable[[float], float]  # twice the fall of the log-likelihood at a par
 
 def profile_limits(model: Model, column: int, cutoff: float) -> tuple[float, float]:
     """Give the values of a coefficient at which its signed root deviance reaches the cutoff."""
+    key = "limits", column, cutoff
+    if key not in model.profiles:
+        model.profiles[key] = _solved_limits(model, column, cutoff)
+    found: tuple[float, float] = model.profiles[key]
+    return found
+
+
+def signed_root(model: Model, column: int) -> float:
+    """Give the signed root deviance at zero: the test that agrees with the profile's limits."""
+    estimate, key = model.solution.estimates[column], ("test", column)
+    if not (model.solution.kept[column] and model.dispersion > 0):
+        return math.nan
+    if key not in model.profiles:
+        try:
+            root = math.sqrt(max(_profile(model, column, math.inf)(0.0), 0.0))
+        except ConvergenceError:
+            root = math.nan
+        model.profiles[key] = -root if estimate < 0 else root
+    return float(model.profiles[key])
+
+
+def _solved_limits(model: Model, column: int, cutoff: float) -> tuple[float, float]:
     solution, dispersion = model.solution, model.dispersion
-    if not solution.kept[column] or math.isnan(dispersion):
+    if not solution.kept[column] or math.isnan(dispersion + cutoff):
         return math.nan, math.nan
     estimate = float(solution.estimates[column])
     if dispersion == 0:
         return estimate, estimate
     if math.isnan(estimate):  # separation leaves even its sign open
         return -math.inf, math.inf
+    if math.isfinite(estimate) and not solution.on_boundary:
+        scale = math.sqrt(dispersion * solution.inverse.diagonal()[column])
+    else:
+        source = model.problem.source
+        size = source.layout.expand(np.eye(1, len(solution.coef), column)[0])
+        squares = source.sum(lambda block: float(block.copies @ block.times(size) ** 2))
+        scale = math.sqrt(model.nobs / squares) / 2
+    return limits(_profile(model, column, cutoff), estimate, scale, cutoff)
+
+
+def _profile(model: Model, column: int, cutoff: float) -> Drop:
+    solution, dispersion = model.solution, model.dispersion
     problem = model.problem.for_profile(solution)
     own = np.arange(len(solution.coef)) == column
     best = solution.objective if problem is model.problem else solution.deviance
-
     inside: list[Solution] = []
 
     def drop(value: float) -> float:
@@ -45,13 +78,7 @@ def profile_limits(model: Model, column: int, cutoff: float) -> tuple[float, flo
                 )
         return (held.objective - best) / dispersion
 
-    if math.isfinite(estimate) and not solution.on_boundary:
-        scale = math.sqrt(dispersion * solution.inverse.diagonal()[column])
-    else:
-        size = model.problem.source.layout.expand(own.astype(float))
-        squares = problem.source.sum(lambda block: float(block.copies @ block.times(size) ** 2))
-        scale = math.sqrt(model.nobs / squares) / 2
-    return limits(drop, estimate, scale, cutoff)
+    return drop
 
 
 def limits(drop: Drop, estimate: float, scale: float, cutoff: float) -> tuple[float, float]:

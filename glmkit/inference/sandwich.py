@@ -6,40 +6,30 @@ the model's own would lose twice as many digits when columns are close to depend
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
+from scipy import linalg, sparse
 
-from glmkit.arrays import Floats, Integers, Mask
+from glmkit.arrays import Floats, Mask
 from glmkit.core.covariance import Corner, Covariance, diagonal_matrix
 from glmkit.core.model import Model
 from glmkit.core.predictors import combined
 from glmkit.design.block import Block
 from glmkit.design.layout import Coding, Combination
 from glmkit.errors import DataError, GlmkitError, LimitError
+from glmkit.inference.clusters import Clusters
 from glmkit.inference.influence import leverage
+from glmkit.inference.unmeasured import within_one_cluster, without_scores
 from glmkit.linalg.inverse import Inverse
 from glmkit.sources.source import MemorySource, add
 
 MAX_SERIAL_COLUMNS = 2_000
 MAX_CLUSTER_CELLS = 200_000_000
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-
-
-class Clusters(NamedTuple):
-    """The cluster of each row used. Keys depend on labels alone, so partitions agree on them."""
-
-    codes: Integers
-    keys: NDArray[np.uint64]
-
-    def crossed(self, other: "Clusters") -> "Clusters":
-        codes, keys = pd.factorize((self.keys * _GOLDEN)[self.codes] + other.keys[other.codes])
-        return Clusters(codes, np.asarray(keys))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +39,7 @@ class _Scores:
     inverse: Inverse
     roots: list[Combination]
     levels: sparse.csr_array | None  # cells of the absorbed factor x coefficients
-    of: Callable[[Block], list[Floats]]
+    by_row: Callable[[Block], list[Floats]]
 
     @classmethod
     def at(cls, model: Model, dense: bool = False) -> "_Scores":
@@ -78,15 +68,39 @@ class _Scores:
         return Covariance(self.inverse, math.inf, half=half, corner=corner)
 
 
+def _level_variances(corner: Corner) -> Floats | None:
+    return np.asarray(corner[0][1].power(2).sum(axis=0)) if corner else None
+
+
+def _flagged(covariance: Covariance, unmeasured: Inverse, cause: str) -> Covariance:
+    """Withhold the errors that rest on scores which are zero by construction."""
+    if not unmeasured.diagonal().any():
+        return covariance
+    note = (
+        f"Note: a robust error is NaN where an estimate rests on {cause}, whose score is zero by "
+        "construction, so that there is no variance to measure and no test."
+    )
+    return replace(covariance, unmeasured=unmeasured, notes=(note,))
+
+
+def _by_rows(
+    model: Model, scores: _Scores, core: Floats, cross: Floats | float, corner: Corner
+) -> Covariance:
+    """Make a covariance for which each row is a unit."""
+    unmeasured = without_scores(model, scores.inverse, core, _level_variances(corner))
+    cause = "a level with one row or one outcome"
+    return _flagged(scores.covariance(core, cross, corner), unmeasured, cause)
+
+
 def heteroskedastic(model: Model, kind: str) -> Covariance:
     """Give HC0, HC1, HC2 or HC3."""
     scores = _Scores.at(model)
     power = {"HC2": 0.5, "HC3": 1.0}.get(kind)
-    weights = None if power is None else model.as_glm(kind).working(model.solution)
+    weights = None if power is None else model.problem.working(model.solution)
     hat = None if power is None or scores.levels is None else leverage(model)
 
-    def of(block: Block) -> tuple[Floats, Floats, Floats, int]:
-        each = [s / np.sqrt(block.occurrences) for s in scores.of(block)]
+    def meat(block: Block) -> tuple[Floats, Floats, Floats, int]:
+        each = [s / np.sqrt(block.occurrences) for s in scores.by_row(block)]
         core = 0.0
         certain = 0
         own = None if weights is None else weights(block).weight / block.occurrences
@@ -113,7 +127,7 @@ def heteroskedastic(model: Model, kind: str) -> Covariance:
         cross = block.totals(squares, codes, cells, scores.roots[0])
         return np.asarray(core), cross, block.transposed(squares).cells[-1], int(certain)
 
-    core, cross, squares, certain = model.problem.source.sum(of)
+    core, cross, squares, certain = model.problem.source.sum(meat)
     if certain:
         raise GlmkitError(
             f"{kind} divides by 1 - leverage, and {certain:,} of the rows have a leverage of 1, "
@@ -121,13 +135,20 @@ def heteroskedastic(model: Model, kind: str) -> Covariance:
         )
     scale = _small_sample(model, 0) if kind == "HC1" else 1.0
     if scores.levels is None:
-        return scores.covariance(scale * core, 0.0, ())
+        return _by_rows(model, scores, scale * core, 0.0, ())
     corner = sparse.csr_array(diagonal_matrix(np.sqrt(squares)) @ scores.levels)
-    return scores.covariance(scale * core, scale * (scores.levels.T @ cross), ((scale, corner),))
+    cross = scale * (scores.levels.T @ cross)
+    return _by_rows(model, scores, scale * core, cross, ((scale, corner),))
 
 
 def _small_sample(model: Model, lost: int) -> float:
-    return (model.nobs - lost) / (model.nobs - model.solution.rank or math.nan)
+    """Give n / (n - p), less some observations. Separated rows and their columns take no part."""
+    source, limit = model.problem.source, model.solution.limit
+    if limit is None:
+        return (model.nobs - lost) / (model.nobs - model.solution.rank or math.nan)
+    informative = model.informative(source.layout)
+    rows = source.sum(lambda block: float(informative(block).sum()))
+    return (rows - lost) / (rows - int(limit.finite.sum()) or math.nan)
 
 
 class _Totals(NamedTuple):
@@ -153,7 +174,8 @@ def clustered(
     model: Model, keys_of: Callable[[MemorySource], list[Clusters]], columns: list[str], kind: str
 ) -> tuple[Covariance, list[int]]:
     """Give the covariance for clusters in one or two ways, and the number of clusters in each."""
-    scores = _Scores.at(model)
+    scores, separated = _Scores.at(model), model.solution.limit is not None
+    informative = model.informative(model.problem.source.layout)
 
     def merge(a: list[_Totals], b: list[_Totals]) -> list[_Totals]:
         return [one.joined(other) for one, other in zip(a, b, strict=True)]
@@ -163,38 +185,48 @@ def clustered(
         if len(ways) == 2:  # rows that share both clusters would count twice
             ways.append(ways[0].crossed(ways[1]))
 
-        def of(block: Block) -> list[_Totals]:
-            each = scores.of(block)
+        def by_cluster(block: Block) -> list[_Totals]:
+            each = scores.by_row(block)
             return [_totals(scores, block, each, way) for way in ways]
 
-        counted = (
-            rows.values(lambda block: block.copies) > 0
-            if rows.blocks[0].weights is not None
-            else None
-        )
+        all_count = rows.blocks[0].weights is None and not separated
+        counted = None if all_count else rows.values(informative) > 0
         return [
             _occupied(totals, way, counted)
-            for totals, way in zip(rows.sum(of, merge), ways, strict=True)
+            for totals, way in zip(rows.sum(by_cluster, merge), ways, strict=True)
         ]
 
-    def finish(ways: list[_Totals]) -> tuple[Covariance, list[int]]:
+    def finish(ways: list[_Totals]) -> tuple[Covariance, list[int], list[Floats]]:
         counts = [len(way.keys) for way in ways]
         if min(counts) < 2:
             raise DataError("cluster= puts every row in one cluster. It needs at least two.")
         core, cross, corner = np.zeros((scores.rank, scores.rank)), 0.0, []
-        for way, count, sign in zip(ways, counts, (1, 1, -1), strict=False):
+        meats = [np.dot(way.dense.T, way.dense) for way in ways]
+        for way, meat, count, sign in zip(ways, meats, counts, (1, 1, -1), strict=False):
             weight = sign * scale * count / (count - 1)
-            core += weight * np.dot(way.dense.T, way.dense)
+            core += weight * meat
             if way.cells is not None:
                 corner.append((weight, sparse.csr_array(way.cells @ scores.levels)))
                 cross += weight * (corner[-1][1].T @ way.dense)
-        return scores.covariance(core, cross, tuple(corner)), counts[:2]
+        return scores.covariance(core, cross, tuple(corner)), counts[:2], meats[:2]
 
     scale = _small_sample(model, 1) if kind == "HC1" else 1.0
-    found: tuple[Covariance, list[int]] = model.problem.source.portions(
-        of_portion, merge, columns, finish
-    )
-    return found
+    found, counts, meats = model.problem.source.portions(of_portion, merge, columns, finish)
+
+    def marks(way: int, rows: MemorySource) -> Floats:
+        return keys_of(rows)[way].marks()
+
+    inverse, extra = scores.inverse, scores.inverse.extra
+    axes = [
+        within_one_cluster(model, inverse, meat, partial(marks, way), columns)
+        for way, meat in enumerate(meats)
+    ]
+    if extra is not None:
+        squares = [np.asarray(part.power(2).sum(axis=0)) for _, part in found.corner[:2]]
+        extra = np.where(np.min(squares, axis=0) <= 1e-9 * model.dispersion * extra, extra, 0.0)
+    unmeasured = Inverse(inverse.root @ linalg.orth(np.hstack(axes), 1e-6), extra)
+    found = _flagged(found, unmeasured, "a single cluster, as when the clusters are also a term")
+    return replace(found, df=min(counts) - 1), counts
 
 
 def _occupied(totals: _Totals, way: Clusters, counted: Mask | None) -> _Totals:
@@ -263,9 +295,11 @@ def newey_west(model: Model, lags: int) -> Covariance:
         )
     scores, join = _Scores.at(model, dense=True), partial(_joined, lags)
 
-    def of(block: Block) -> _Run:
+    def windows(block: Block) -> _Run:
         def runs(piece: Block) -> _Run:
-            rows = combined(piece, [s / piece.occurrences for s in scores.of(piece)], scores.roots)
+            rows = combined(
+                piece, [s / piece.occurrences for s in scores.by_row(piece)], scores.roots
+            )
             return _run(
                 rows if piece.weights is None else rows.repeat(piece.copies.astype(int), 0), lags
             )
@@ -273,5 +307,5 @@ def newey_west(model: Model, lags: int) -> Covariance:
         return reduce(join, map(runs, block.pieces(scores.rank)))
 
     nothing = _run(np.zeros((lags, scores.rank)), lags)
-    whole = join(join(nothing, model.problem.source.sum(of, join)), nothing)
-    return scores.covariance(whole.squares / (lags + 1), 0.0, ())
+    whole = join(join(nothing, model.problem.source.sum(windows, join)), nothing)
+    return _by_rows(model, scores, whole.squares / (lags + 1), 0.0, ())

@@ -1,16 +1,18 @@
 """The typical values of the data's columns, from which grids of predictions are made."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from glmkit.arrays import Floats
 from glmkit.core.model import Model
 from glmkit.data.dtypes import to_value
 from glmkit.design import Design, as_factor, numbers
+from glmkit.design.block import Block
 from glmkit.formula.labels import collation_key
 from glmkit.formula.nodes import Call, Node, variable_name, variable_names
 from glmkit.formula.summaries import SUMMARIES
@@ -31,10 +33,17 @@ class ColumnSummary:
     high: float = math.nan
     most: float = math.inf  # levels
     dates: bool = False
+    logs: float = 0.0  # the total of log |x| over the values other than 0
+    nonzero: float = 0.0
 
     @property
     def mean(self) -> float:
         return self.total / self.rows
+
+    @property
+    def magnitude(self) -> float:
+        """A typical size, which one far value does not move: the geometric mean, or the range."""
+        return min(math.exp(self.logs / (self.nonzero or 1)), self.high - self.low)
 
     def merged(self, other: "ColumnSummary") -> "ColumnSummary":
         levels = None
@@ -48,6 +57,8 @@ class ColumnSummary:
             max(self.high, other.high),
             self.most,
             self.dates,
+            self.logs + other.logs,
+            self.nonzero + other.nonzero,
         )
 
 
@@ -62,26 +73,30 @@ def row_columns(design: Design, nodes: Collection[Node]) -> list[str]:
     return [name for name in dict.fromkeys(names) if name not in design.memory.constants]
 
 
-def summarise_columns(model: Model, names: Collection[str]) -> dict[str, ColumnSummary]:
-    """Summarise some columns. Levels come in the model's order."""
+def summarise_columns(
+    model: Model, names: Collection[str], counted: Callable[[Block], Floats] | None = None
+) -> dict[str, ColumnSummary]:
+    """Summarise some columns over the observations. Levels come in the model's order."""
     design = model.design
     calls = (n for node in design.parsed.predictors.values() for n in node.walk())
     making = [n for n in calls if isinstance(n, Call) and n.function in _MAKE_FACTORS]
     declared = {variable_name(argument) for call in making for argument in call.arguments}
 
-    def of(rows: MemorySource) -> dict[str, ColumnSummary]:
-        copies = rows.values(lambda block: block.occurrences)
+    def in_portion(rows: MemorySource) -> dict[str, ColumnSummary]:
+        copies = rows.values(counted or (lambda block: block.copies))
         return {name: _summarise(rows.column(name), copies, name in declared) for name in names}
 
     def merge(a: dict[str, ColumnSummary], b: dict[str, ColumnSummary]) -> dict[str, ColumnSummary]:
         return {name: a[name].merged(b[name]) for name in a}
 
-    found = model.problem.source.portions(of, merge)
+    found = model.problem.source.portions(in_portion, merge)
     return {name: _in_order(design, name, each) for name, each in found.items()}
 
 
 def _summarise(column: "pd.Series[Any]", copies: Any, declared: bool) -> ColumnSummary:
     name = str(column.name)
+    if not copies.all():
+        column, copies = column[copies > 0], copies[copies > 0]
     value = to_value(column.array, name)
     if isinstance(value, Factor) or declared:
         codes = as_factor(value).codes
@@ -97,6 +112,7 @@ def _summarise(column: "pd.Series[Any]", copies: Any, declared: bool) -> ColumnS
     if ((values == low) | (values == high)).all():
         ends = [int(values.argmin()), int(values.argmax())] if len(values) else []
         levels = column.iloc[ends].drop_duplicates().reset_index(drop=True)
+    nonzero = values != 0
     return ColumnSummary(
         levels,
         float(values @ copies),
@@ -105,6 +121,8 @@ def _summarise(column: "pd.Series[Any]", copies: Any, declared: bool) -> ColumnS
         high,
         2,
         isinstance(value, Vector) and value.dates,
+        float(np.log(np.abs(values[nonzero])) @ copies[nonzero]),
+        float(copies[nonzero].sum()),
     )
 
 
@@ -113,7 +131,7 @@ def _in_order(design: Design, name: str, found: ColumnSummary) -> ColumnSummary:
         return found
     written, value = labels(found.levels), to_value(found.levels.array, name)
     own = (v.levels for v in design.variables if v.levels and v.reads == (name,))
-    order = next((levels for levels in own if set(levels) == set(written)), None)
+    order = next((levels for levels in own if set(levels) >= set(written)), None)
     if order is None:
         factor = as_factor(value)
         order = (

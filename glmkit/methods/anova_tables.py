@@ -1,18 +1,19 @@
 """The headings and columns of R's anova() tables, for each kind of fit."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from glmkit.arrays import Floats
-from glmkit.core.model import Model
+from glmkit.core.covariance import Covariance
+from glmkit.core.model import Comparison, Model
 from glmkit.core.solution import Solution
 from glmkit.core.tails import chi2_tail, f_tail
 from glmkit.errors import GlmkitError, one_of
-from glmkit.families.likelihood import LikelihoodFamily
 from glmkit.inference.nested import Step
-from glmkit.models.firth.problem import FirthProblem
+from glmkit.methods.covariances import table_notes
 from glmkit.report import AnovaTable
 from glmkit.report.parts import wrapped
 
@@ -43,27 +44,53 @@ class Tables:
     """`model` gives the dispersion, and `test` is "LRT", "Rao", "Wald", "F" or None."""
 
     model: Model
-    least_squares: bool
     test: str | None
+    covariance: Covariance | None = None  # for Wald's test; None for the model's default
 
     @classmethod
-    def of(cls, model: Model, least_squares: bool, test: object, default: str = "") -> "Tables":
+    def of(cls, model: Model, test: object, default: str = "") -> "Tables":
         """Read the name of a test. As in R, an estimated dispersion makes F the default."""
+        wald_only = model.comparison is Comparison.WALD
         if test is None:
-            test = default or ("LRT" if model.family.fixed_dispersion else "F")
-        tables = cls(
-            model, least_squares, _TESTS[one_of("test", "none" if test is False else test, _TESTS)]
-        )
+            usual = "LRT" if math.isinf(model.df_test) else "F"
+            test = "Wald" if wald_only else default or usual
+        tables = cls(model, _TESTS[one_of("test", "none" if test is False else test, _TESTS)])
+        if wald_only and tables.test != "Wald":
+            raise GlmkitError('This model has no likelihood to compare. Use test="Wald".')
         if tables.test == "F" and tables.by_likelihood:
             raise GlmkitError('This model has no dispersion for an F test. Use test="LRT".')
         return tables
 
     @property
+    def least_squares(self) -> bool:
+        return self.model.comparison is Comparison.SQUARES
+
+    @property
+    def wald_covariance(self) -> Covariance:
+        return self.covariance or self.model.covariance()
+
+    @property
+    def notes(self) -> list[str]:
+        """The fit's own. An F test allows for overdispersion by itself."""
+        if self.test == "Wald":
+            return table_notes(self.model, self.wald_covariance)
+        return table_notes(self.model) if self.test != "F" else list(self.model.notes())
+
+    def wald_columns(self, steps: list[Step]) -> Columns:
+        """Give Wald's tests: F if the covariance has its own df, or as in car chi-squared."""
+        df, _, statistic = step_numbers(steps)
+        size, covariance = np.where(df != 0, np.abs(statistic), np.nan), self.wald_covariance
+        own_df = covariance.label is not None or covariance.contrast_df is not None
+        if not (own_df and any(math.isfinite(step.df_error) for step in steps)):
+            return {"Df": df, "Chisq": size, "Pr(>Chisq)": chi2_tail(size, np.abs(df))}
+        errors, ratios = np.array([step.df_error for step in steps]), size / np.abs(df)
+        p = np.array([f_tail(*each) for each in zip(ratios, np.abs(df), errors, strict=True)])
+        return {"Df": df, "Den Df": errors, "F": ratios, "Pr(>F)": p}
+
+    @property
     def by_likelihood(self) -> bool:
         """Whether the sub-models' deviances do not compare, so that their likelihoods are shown."""
-        model = self.model
-        special = isinstance(model.family, LikelihoodFamily) or isinstance(model.rows, FirthProblem)
-        return special or model.solution.extra is not None
+        return self.model.comparison not in (Comparison.SQUARES, Comparison.DEVIANCE)
 
     @property
     def response(self) -> str:
@@ -102,13 +129,14 @@ class Tables:
                 heading=["Analysis of Variance Table", "", self.response],
                 rows=rows,
                 columns=columns,
+                notes=self.notes,
             )
         fits = [null, *(step.larger for step in steps)]
         columns = {
             "Df": blank_first(df),
             "Deviance": blank_first(change),
             "Resid. Df": np.array(
-                [model.df_residual + model.solution.rank - fit.rank for fit in fits], float
+                [model.df_residual + model.solution.df - fit.df for fit in fits], float
             ),
             "-2 logLik" if self.by_likelihood else "Resid. Dev": self._deviances(fits),
         }
@@ -119,7 +147,9 @@ class Tables:
             self.response + "\n",
             "Terms added sequentially (first to last)\n\n",
         ]
-        return AnovaTable(heading=heading, rows=["NULL", *labels], columns=columns)
+        return AnovaTable(
+            heading=heading, rows=["NULL", *labels], columns=columns, notes=self.notes
+        )
 
     def _deviances(self, fits: Sequence[Solution]) -> Floats:
         return np.array([fit.objective if self.by_likelihood else fit.deviance for fit in fits])
@@ -140,6 +170,7 @@ class Tables:
             heading=[title, *model_lines(models)],
             rows=numbered(models),
             columns=columns | self._tested(df, change, blank_first(statistic)),
+            notes=self.notes,
         )
 
 
@@ -149,18 +180,20 @@ def step_numbers(steps: list[Step]) -> Floats:
     return np.array(rows, float).reshape(-1, 3).T
 
 
-def family_title(model: Model) -> str:
-    negbin = model.design.parts > 1 and model.solution.extra is not None
-    return model.family.name.partition("(")[0] + " negbin" * negbin
-
-
 def model_lines(models: Sequence[Model], named: bool = False) -> list[str]:
     width = len(str(len(models)))
     return [
-        f"Model {i:{width}}: {wrapped(model.design.formula)}" + f" ({family_title(model)})" * named
+        f"Model {i:{width}}: {wrapped(model.design.formula)}" + f" ({model.title})" * named
         for i, model in enumerate(models, 1)
     ]
 
 
 def numbered(models: Sequence[object]) -> list[str]:
     return [str(i + 1) for i in range(len(models))]
+
+
+def error_variance(model: Model) -> tuple[float, float]:
+    """Give the denominator of an F test, and its df: the dispersion, estimated if it was fixed."""
+    if math.isfinite(model.df_test):
+        return model.dispersion, model.df_test
+    return model.pearson / (model.df_residual or math.nan), model.df_residual

@@ -1,246 +1,283 @@
 """Averaged predictions: `emmeans` and `marginal_effects`."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
-from glmkit.core.tails import critical, two_sided
+from glmkit.core.model import Model
+from glmkit.core.tails import critical, criticals, two_sided
 from glmkit.design.design import OFFSET_KEYWORDS
 from glmkit.design.rows import array_name
 from glmkit.errors import GlmkitError, one_of
-from glmkit.families import as_link
+from glmkit.families.variances import PowerVariance
+from glmkit.formula.labels import listing
+from glmkit.inference.counterfactuals import Population
 from glmkit.inference.grid import (
     ReferenceGrid,
     check_columns,
-    keyword_means,
     predictor_columns,
     reference_grid,
+    typical_keywords,
 )
 from glmkit.inference.marginal_effects import average_effects
 from glmkit.inference.marginal_means import Means
-from glmkit.inference.typical_values import labels
-from glmkit.methods.covariances import CovarianceMethods
-from glmkit.methods.intervals import Names, as_names, covariance_note
+from glmkit.inference.typical_values import labels, summarise_columns
+from glmkit.methods.covariances import chosen_covariance, table_notes
+from glmkit.methods.intervals import Names, as_names
 from glmkit.methods.pairs import Pairs
+from glmkit.methods.units import exposure_name, grid_unit
 from glmkit.report import Table
 from glmkit.report import means as layout
 from glmkit.report.results import p_values
 
+if TYPE_CHECKING:
+    from glmkit.fit import Fit
 
-class AverageMethods(CovarianceMethods):
-    """Both work on the data's columns, whatever terms the formula makes of them."""
 
-    def emmeans(
-        self,
-        specs: Names,
-        by: Names = None,
-        at: Mapping[str, Any] | None = None,
-        *,
-        type: str = "response",
-        level: float = 0.95,
-        offset: float | None = None,
-        exposure: float | None = None,
-        vcov: str | None = None,
-        cluster: object = None,
-        lags: int | None = None,
-    ) -> layout.MarginalMeans:
-        """Give estimated marginal means, as R's emmeans does.
+def emmeans(
+    fit: Fit,
+    specs: Names,
+    by: Names = None,
+    at: Mapping[str, Any] | None = None,
+    *,
+    type: str = "response",
+    level: float = 0.95,
+    offset: float | None = None,
+    exposure: float | None = None,
+    vcov: str | None = None,
+    cluster: object = None,
+    lags: int | None = None,
+) -> layout.MarginalMeans:
+    """Give estimated marginal means, as R's emmeans does.
 
-        Other factors, and numbers with only two values, are averaged with equal weights on the
-        scale of the link. Other numbers are held at their means.
+    Other factors, and numbers with only two values, are averaged with equal weights on the
+    scale of the link, or of the response if the mean has several linear predictors. Other
+    numbers are held at their means.
 
-        Parameters
-        ----------
-        specs : str or list of str
-            The columns whose levels are wanted.
-        by : str or list of str, optional
-            Columns within whose levels the means are shown and compared.
-        at : dict, optional
-            The value or values at which to hold a column.
-        type : {"response", "link"}, default "response"
-        level : float, default 0.95
-        offset, exposure : float, optional
-            These replace the whole offset: ``exposure=1`` or ``offset=0`` gives rates. As in R, the
-            default is the mean of a keyword's offset, and an ``offset()`` at its columns' means.
-        vcov, cluster, lags : optional
-            Another covariance, as in `vcov`.
+    Parameters
+    ----------
+    specs : str or list of str
+        The columns whose levels are wanted.
+    by : str or list of str, optional
+        Columns within whose levels the means are shown and compared.
+    at : dict, optional
+        The value or values at which to hold a column.
+    type : {"response", "link"}, default "response"
+    level : float, default 0.95
+    offset, exposure : float, optional
+        These replace the whole offset: ``exposure=1`` or ``offset=0`` gives rates. The default is
+        one unit of ``exposure=``, the mean of ``offset=``, or an ``offset()`` at its columns'
+        means.
+    vcov, cluster, lags : optional
+        Another covariance, as in `vcov`.
 
-        Returns
-        -------
-        Report
-            With ``estimate``, ``se``, ``df``, ``lower`` and ``upper``: NaN where the fit cannot
-            estimate a mean. ``.pairs()`` compares the means.
+    Returns
+    -------
+    Report
+        With ``estimate``, ``se``, ``df``, ``lower`` and ``upper``: NaN where the fit cannot
+        estimate a mean. ``.pairs()`` compares the means.
 
-        Examples
-        --------
-        >>> from glmkit import datasets, glm_nb
-        >>> fit = glm_nb("number ~ treat + age", datasets.load("polyps"))
-        >>> fit.emmeans("treat", at={"age": 20}).to_frame()["estimate"].round(1).to_dict()
-        {'drug': 10.9, 'placebo': 42.7}
-        """
-        model = self._model
-        names, within = self._specs(specs, by)
-        linked = one_of("type", type, ("response", "link")) == "link"
-        covariance = self._covariance(vcov, cluster, lags)
-        # emmeans keeps the t distribution for these families only.
-        exact = model.family.name in ("gaussian", "Gamma")
-        covariance = replace(covariance, df=model.df_residual if exact else math.inf)
-        grid = self._grid([*names, *within], at, offset, exposure)
-        with np.errstate(all="ignore"):
-            means = Means.on(model, grid, covariance)
-            link = as_link("identity") if linked else means.link
-            table = means.table(link, level)
-        written = {str(name): labels(column) for name, column in grid.cells.items()}
-        notes = [f"Results are averaged over the levels of: {', '.join(grid.averaged)}"] * bool(
-            grid.averaged
+    Examples
+    --------
+    >>> from glmkit import datasets, glm_nb
+    >>> fit = glm_nb("number ~ treat + age", datasets.load("polyps"))
+    >>> fit.emmeans("treat", at={"age": 20}).to_frame()["estimate"].round(1).to_dict()
+    {'drug': 10.9, 'placebo': 42.7}
+    """
+    model = fit._model.for_means()
+    names, within = _specs(fit, specs, by)
+    kind = one_of("type", type, [each for each in model.prediction_types if each != "terms"])
+    covariance = chosen_covariance(fit, vcov, cluster, lags)
+    grid = chosen_grid(fit, model, [*names, *within], at, offset, exposure)
+    quantities = model.quantities("response" if kind == "link" else kind)
+    with np.errstate(all="ignore"):
+        means = Means.on(grid, quantities, covariance)
+        scale, notes = means.scale.name, _grid_notes(grid)
+        if kind == "link":
+            means = means.linked()
+            if scale != "identity":
+                notes.append(f"Results are given on the {scale} (not the response) scale.")
+        table = means.table(level)
+    keys = {str(name): list(column) * len(quantities) for name, column in grid.cells.items()}
+    written = {str(name): labels(column) * len(quantities) for name, column in grid.cells.items()}
+    if None not in quantities:
+        within.append(outcome := str(model.design.response_name))
+        keys[outcome] = [level for level in quantities for _ in range(len(grid.cells))]
+        written[outcome] = list(map(str, keys[outcome]))
+    if np.isnan(table["estimate"]).any():
+        notes.append("NA: the mean takes in a cell that has no data. Choose cells with by= or at=.")
+    caveats = table_notes(model, covariance)
+    back = [f"Intervals are back-transformed from the {scale} scale"] if means.scale.steps else []
+    return layout.MarginalMeans(
+        **layout.fields(keys, written, within, table, _mean_name(model, means)),
+        notes=[*notes, f"Confidence level used: {level:g}", *back, *caveats],
+        compare=Pairs(means, keys, written, names, within, level, notes, caveats),
+    )
+
+
+def _grid_notes(grid: ReferenceGrid) -> list[str]:
+    notes = []
+    if grid.averaged:
+        notes.append(f"Results are averaged over the levels of: {', '.join(grid.averaged)}")
+    for name, levels in grid.left_out.items():
+        notes.append(
+            f"Note: the average leaves out {name} = {listing(levels)}, where the outcome is "
+            "always the same."
         )
-        notes += covariance_note(covariance)
-        if np.isnan(table["estimate"]).any():
-            notes.append(
-                "NA: the mean takes in a cell that has no data. Choose cells with by= or at=."
-            )
-        scale = [f"Intervals are back-transformed from the {link.name} scale"] * (
-            link.name != "identity"
-        )
-        if linked and means.link.name != "identity":
-            notes.append(f"Results are given on the {means.link.name} (not the response) scale.")
-        keys = {str(name): list(column) for name, column in grid.cells.items()}
-        return layout.MarginalMeans(
-            **layout.fields(
-                keys, written, within, table, self._mean_name(link.name), covariance.df
-            ),
-            notes=[*notes, f"Confidence level used: {level:g}", *scale],
-            compare=Pairs(means, keys, written, names, within, level, linked, notes),
-        )
+    if unit := grid_unit(grid):
+        notes.append(f"Results are {unit}")
+    return notes
 
-    def _specs(self, specs: Names, by: Names) -> tuple[list[str], list[str]]:
-        names, within = as_names(specs), as_names(by)
-        if isinstance(specs, str) and specs not in self._model.design.columns:  # R's ~ a * b | c
-            left, _, right = (
-                specs.strip().removeprefix("~").replace("*", "+").replace(":", "+").partition("|")
-            )
-            names, more = (
-                [name.strip(" `") for name in side.split("+") if name.strip()]
-                for side in (left, right)
-            )
-            within += more
-        names = [name for name in dict.fromkeys(names) if name not in within]
-        if not names:
-            raise GlmkitError(
-                'emmeans() needs a column whose means are wanted, as in emmeans("treat").'
-            )
-        return names, list(dict.fromkeys(within))
 
-    def _grid(
-        self,
-        names: Sequence[str],
-        at: Mapping[str, Any] | None,
-        offset: float | None = None,
-        exposure: float | None = None,
-    ) -> ReferenceGrid:
-        if not isinstance(at, Mapping | None):
-            raise GlmkitError('at= takes a dict, such as {"age": [40, 60]}.')
-        grid = reference_grid(
-            self._model, names, at or {}, keyword_means(self._model, self._arrays())
+def _specs(fit: Fit, specs: Names, by: Names) -> tuple[list[str], list[str]]:
+    names, within = as_names(specs), as_names(by)
+    if isinstance(specs, str) and specs not in fit._model.design.columns:  # R's ~ a * b | c
+        left, _, right = (
+            specs.strip().removeprefix("~").replace("*", "+").replace(":", "+").partition("|")
         )
-        if offset is None and exposure is None:
-            return grid
+        names, more = (
+            [name.strip(" `") for name in side.split("+") if name.strip()] for side in (left, right)
+        )
+        within += more
+    names = [name for name in dict.fromkeys(names) if name not in within]
+    if not names:
+        raise GlmkitError(
+            'emmeans() needs a column whose means are wanted, as in emmeans("treat").'
+        )
+    return names, list(dict.fromkeys(within))
+
+
+def chosen_grid(
+    fit: Fit,
+    model: Model,
+    names: Sequence[str],
+    at: Mapping[str, Any] | None,
+    offset: float | None = None,
+    exposure: float | None = None,
+) -> ReferenceGrid:
+    """Read the keywords that place a reference grid."""
+    if not isinstance(at, Mapping | None):
+        raise GlmkitError('at= takes a dict, such as {"age": [40, 60]}.')
+    total = None
+    if offset is not None or exposure is not None:
         if exposure is not None:
-            self.family.check_exposure()
+            fit.family.check_exposure()
         offset = 0.0 if offset is None else offset
         exposure = 1.0 if exposure is None else exposure
         if not (isinstance(offset, Real) and isinstance(exposure, Real) and exposure > 0):
             raise GlmkitError("offset= takes one number, and exposure= one positive number.")
-        total = np.full(len(grid.cells), offset + math.log(exposure))
-        return replace(grid, offsets=[total, *grid.offsets[1:]])
+        total = offset + math.log(exposure)
+    return reference_grid(model, names, at or {}, typical_keywords(model, _arrays(fit)), total)
 
-    def _arrays(self) -> dict[str, object]:
-        """Give the offset and exposure, if they were arrays."""
-        design = self._model.design
-        given = self._call.keywords
-        return {
-            k: given[k]
-            for k in OFFSET_KEYWORDS
-            if design.keywords.get(k) == array_name(k) and k in given
-        }
 
-    def _mean_name(self, link: str) -> str:
-        family = self.family
-        if link == "identity":
-            return "emmean"
-        rates = family.name in ("poisson", "quasipoisson") and link == "log"
-        return "prob" if family.takes_proportions else "rate" if rates else "response"
+def _arrays(fit: Fit) -> dict[str, object]:
+    """Give the offset and exposure, if they were arrays."""
+    design = fit._model.design
+    given = fit._call.keywords
+    return {
+        k: given[k]
+        for k in OFFSET_KEYWORDS
+        if design.keywords.get(k) == array_name(k) and k in given
+    }
 
-    def marginal_effects(
-        self,
-        variables: Names = None,
-        *,
-        level: float = 0.95,
-        vcov: str | None = None,
-        cluster: object = None,
-        lags: int | None = None,
-        progress: bool | None = None,
-    ) -> Table:
-        """Give average marginal effects on the mean, with errors by the delta method.
 
-        A number gets its slope, averaged over the observations. A factor, or a number with only
-        two values, gets the average difference from its first level: for a binomial model, the
-        risk difference. Every term that uses the column moves with it.
+def _mean_name(model: Model, means: Means) -> str:
+    if not means.scale.steps:
+        return "emmean"
+    if model.family.takes_proportions or model.models_risk or None not in model.response():
+        return "prob"
+    poisson = model.family.variance == PowerVariance(1) and means.solution is not None
+    return "rate" if poisson and means.scale.name == "log" else "response"
 
-        Parameters
-        ----------
-        variables : str or list of str, optional
-            The data's columns. The default is all the predictors'.
-        level : float, default 0.95
-        vcov, cluster, lags : optional
-            Another covariance, as in `vcov`.
-        progress : bool, optional
-            Whether slow work shows a bar. The default is the fit's own setting.
 
-        Returns
-        -------
-        Report
-            With ``contrast``, ``estimate``, ``se``, ``statistic``, ``p``, ``lower`` and ``upper``.
+def marginal_effects(
+    fit: Fit,
+    variables: Names = None,
+    *,
+    level: float = 0.95,
+    vcov: str | None = None,
+    cluster: object = None,
+    lags: int | None = None,
+    progress: bool | None = None,
+) -> Table:
+    """Give average marginal effects on the mean, with errors by the delta method.
 
-        Examples
-        --------
-        >>> from glmkit import datasets, glm
-        >>> fit = glm("low ~ smoke + age", datasets.load("birthwt"), family="binomial")
-        >>> fit.marginal_effects().to_frame()[["contrast", "estimate", "se"]].round(3)
-              contrast  estimate     se
-        smoke    1 - 0     0.148  0.069
-        age      dY/dX    -0.010  0.006
-        """
-        model, known = self._model, predictor_columns(self._model.design)
-        names = as_names(variables) or known
-        covariance = self._covariance(vcov, cluster, lags)
-        check_columns(model.design, names, known)
-        multiplier = critical(level, covariance.df)
-        with (
-            self._progress("marginal_effects", progress, len(names), " columns") as bar,
-            np.errstate(all="ignore"),
-        ):
-            effects = list(average_effects(model, names, self._arrays(), bar.advance))
-            estimate = np.array([effect.estimate for effect in effects])
-            gradients = np.reshape(
-                [e.gradient for e in effects], (len(effects), len(covariance.inverse.root))
-            )
-            se = np.where(np.isfinite(estimate), np.sqrt(covariance.variances(gradients)), np.nan)
-            statistic = estimate / se
-        return Table(
-            title="Average marginal effects",
-            rows=[effect.term for effect in effects],
-            columns={
-                "contrast": [effect.contrast for effect in effects],
-                "estimate": estimate, "se": se, "statistic": statistic,
-                "p": two_sided(statistic, covariance.df),
-                "lower": estimate - multiplier * se, "upper": estimate + multiplier * se,
-            },
-            digits=3,
-            formats={"p": p_values},
-            notes=[f"Confidence level used: {level:g}", *covariance_note(covariance)],
-        )  # fmt: skip
+    A number gets its slope, averaged over the observations (for proportions, the trials).
+    A factor, or a number with only two values, gets the average difference from its first level:
+    for a binomial model, the risk difference. Every term that uses the column moves with it.
+
+    Parameters
+    ----------
+    variables : str or list of str, optional
+        The data's columns. The default is all the predictors'.
+    level : float, default 0.95
+    vcov, cluster, lags : optional
+        Another covariance, as in `vcov`.
+    progress : bool, optional
+        Whether slow work shows a bar. The default is the fit's own setting.
+
+    Returns
+    -------
+    Report
+        With ``contrast``, ``estimate``, ``se``, ``statistic``, ``p``, ``lower`` and ``upper``.
+
+    Examples
+    --------
+    >>> from glmkit import datasets, glm
+    >>> fit = glm("low ~ smoke + age", datasets.load("birthwt"), family="binomial")
+    >>> fit.marginal_effects().to_frame()[["contrast", "estimate", "se"]].round(3)
+          contrast  estimate     se
+    smoke    1 - 0     0.148  0.069
+    age      dY/dX    -0.010  0.006
+    """
+    model = fit._model.for_averages()
+    known = predictor_columns(model.design)
+    names = as_names(variables) or known
+    covariance = chosen_covariance(fit, vcov, cluster, lags)
+    check_columns(model.design, names, known)
+    critical(level)
+    summaries, quantities = summarise_columns(model, names), model.response()
+    effects, outcomes = [], []
+    with (
+        fit._progress("marginal_effects", progress, len(names), " columns") as bar,
+        np.errstate(all="ignore"),
+    ):
+        for name in names:
+            for outcome, quantity in quantities.items():
+                population = Population(model, quantity, _arrays(fit))
+                for each in average_effects(population, name, summaries[name]):
+                    effects.append(each)
+                    outcomes += [str(outcome)] * len(each.contrasts)
+            bar.advance()
+        nothing = sparse.csr_array((0, 1 + len(covariance.inverse.root)))
+        table = sparse.csr_array(sparse.vstack([nothing, *(e.table for e in effects)], "csr"))
+        estimate, gradients = table[:, [0]].toarray().ravel(), table[:, 1:]
+        se = np.where(np.isfinite(estimate), np.sqrt(covariance.variances(gradients)), np.nan)
+        statistic, df = estimate / se, covariance.df_each(gradients)
+    reach = criticals(level, df) * se
+    notes = [f"Confidence level used: {level:g}"]
+    if unit := exposure_name(model):
+        notes.append(f"Effects are on the mean at each row's own {unit}")
+    return Table(
+        title="Average marginal effects",
+        rows=[each.term for each in effects for _ in each.contrasts],
+        columns={
+            **({} if None in quantities else {"outcome": outcomes}),
+            "contrast": [contrast for each in effects for contrast in each.contrasts],
+            "estimate": estimate,
+            "se": se,
+            "statistic": statistic,
+            "p": two_sided(statistic, df),
+            "lower": estimate - reach,
+            "upper": estimate + reach,
+        },
+        digits=3,
+        formats={"p": p_values},
+        notes=[*notes, *table_notes(model, covariance)],
+    )

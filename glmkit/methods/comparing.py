@@ -4,91 +4,80 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats, Mask
-from glmkit.core.model import Model
+from glmkit.core.model import Comparison, Model
 from glmkit.core.tails import chi2_tail
 from glmkit.design.block import Block
 from glmkit.errors import GlmkitError
-from glmkit.families.distributions import Binomial, Counts
-from glmkit.families.likelihood import LikelihoodFamily, TwoPartFamily
-from glmkit.inference.nested import Submodels
-from glmkit.methods.anova_tables import Tables, model_lines, numbered
-from glmkit.methods.values import FitValues
-from glmkit.models.firth.problem import FirthProblem
+from glmkit.inference.containment import contains
+from glmkit.inference.nested import Step, Submodels
+from glmkit.methods.anova_tables import Tables, blank_first, model_lines, numbered
 from glmkit.report import AnovaTable, Report
-from glmkit.report.comparisons import NegativeBinomialTests
 from glmkit.sources.source import MemorySource
 
 
-def only_fits(function: str, fits: Sequence[object]) -> list[FitValues]:
-    for fit in fits or [None]:
-        if not isinstance(fit, FitValues):
+def models_of(function: str, fits: Sequence[object]) -> list[Model]:
+    """Give the models of a function's arguments, refusing whatever is no fit."""
+    models = [getattr(fit, "_model", None) for fit in fits or [None]]
+    for fit, model in zip(fits or [None], models, strict=True):
+        if not isinstance(model, Model):
             hint = ' Name the test, as in test="LRT".' if isinstance(fit, str) else ""
             raise GlmkitError(f"{function}() takes fitted models, not {type(fit).__name__}.{hint}")
-    return [fit for fit in fits if isinstance(fit, FitValues)]
+    return [model for model in models if isinstance(model, Model)]
 
 
-def anova(*fits: Any, **keywords: Any) -> Report:
-    """Test the terms of one fit, or compare several nested fits, as `Fit.anova` does.
-
-    Parameters
-    ----------
-    *fits : Fit
-        Fits of the same response to the same rows.
-    **keywords
-        Such as ``test="LRT"`` or ``type=2``.
-
-    Returns
-    -------
-    Report
-
-    Examples
-    --------
-    >>> from glmkit import datasets, glm
-    >>> fit = glm("low ~ smoke + ht", datasets.load("birthwt"), family="binomial")
-    >>> anova(fit.update(". ~ . - ht"), fit).to_frame()["Pr(>Chi)"].round(3).tolist()
-    [nan, 0.045]
-    """
-    only_fits("anova", fits)
-    report: Report = fits[0].anova(*fits[1:], **keywords)
-    return report
-
-
-def several_fits(given: Sequence[object], test: object) -> Report:
+def several_fits(given: Sequence[Model], test: object) -> Report:
     """Compare each fit with the one before it."""
-    fits = only_fits("anova", given)
-    models = [fit._model for fit in fits]
-    _check_comparable(models)
-    largest = min(models, key=lambda model: (model.df_residual, -model.parameters))
-    if isinstance(largest.rows, FirthProblem):  # only one penalty makes the likelihoods compare
+    _check_comparable(given)
+    models = [model.for_comparison(given) for model in given]
+    for number, (one, other) in enumerate(itertools.pairwise(models), 1):
+        smaller, larger = _by_size(one, other)
+        if not contains(larger, smaller):
+            raise GlmkitError(
+                f"Models {number} and {number + 1} are not nested: {smaller.design.formula} is no "
+                f"special case of {larger.design.formula}, with their offsets. Set them side by "
+                "side with compare(), which gives their AIC."
+            )
+    largest = max(models, key=lambda model: model.parameter_count)
+    if largest.comparison is Comparison.PENALISED:  # only one penalty makes likelihoods compare
         parts = Submodels(largest)
-        models = [
-            replace(m, solution=parts.fit(_columns_within(m, largest)), known={}) for m in models
-        ]
-    tables = Tables.of(largest, all(fit._LEAST_SQUARES for fit in fits), test)
+        models = [replace(m, solution=parts.fit(_columns_within(m, largest))) for m in models]
+    tables = Tables.of(largest, test)
     statistic = np.full(len(models) - 1, np.nan)
     if tables.test in ("Rao", "Wald"):
-        statistic = np.array([_between(a, b, tables.test) for a, b in itertools.pairwise(models)])
-    elif any(Tables(model, False, None).by_likelihood for model in models):
-        return _likelihood_ratios(models)
+        pairs = list(itertools.pairwise(models))
+        steps = [_between(a, b, tables.test) for a, b in pairs]
+        if largest.comparison is Comparison.WALD:
+            columns = {name: blank_first(v) for name, v in tables.wald_columns(steps).items()}
+            heading = ["Wald test\n", *model_lines(models)]
+            return AnovaTable(
+                heading=heading, rows=numbered(models), columns=columns, notes=tables.notes
+            )
+        signs = [1 if _by_size(a, b)[0] is a else -1 for a, b in pairs]
+        statistic = np.array([step.statistic for step in steps]) * signs
+    elif any(Tables(model, None).by_likelihood for model in models):
+        return _likelihood_ratios(models, largest)
     return tables.several(models, statistic)
+
+
+def _by_size(one: Model, other: Model) -> list[Model]:
+    return sorted([one, other], key=lambda model: model.parameter_count)
 
 
 def _response(model: Model) -> Floats:
     """Sum the response and the weights in several ways, which tell most other ones apart."""
 
-    def of(block: Block) -> Floats:
+    def sums(block: Block) -> Floats:
         weights, y = block.prior * block.copies, block.y
         return np.array(
             [weights.sum(), weights @ y, weights @ y**2, block.copies @ (y * block.prior**2)]
         )
 
-    return model.problem.source.sum(of)
+    return model.problem.source.sum(sums)
 
 
 def _responses(source: MemorySource) -> Floats:
@@ -105,17 +94,7 @@ def _same_rows(one: MemorySource, other: MemorySource) -> bool:
     )
 
 
-def _kind(model: Model) -> object:
-    """Name the likelihood, apart from any shape at whose limit a simpler one lies."""
-    family = model.family
-    if isinstance(family, TwoPartFamily):
-        return family.name
-    if family.fixed_dispersion and isinstance(family.distribution, Binomial | Counts):
-        return family.takes_proportions, isinstance(model.rows, FirthProblem)
-    return family.name, family.variance
-
-
-def _check_comparable(models: list[Model]) -> None:
+def _check_comparable(models: Sequence[Model]) -> None:
     first, response = models[0], _response(models[0])
     for number, model in enumerate(models[1:], 2):
         a, b = first.problem.source, model.problem.source
@@ -135,18 +114,18 @@ def _check_comparable(models: list[Model]) -> None:
                 f"({first.design.response_name} and {model.design.response_name}), so their "
                 "likelihoods do not compare. Fit both to one response, with its rows in one order."
             )
-        if _kind(first) != _kind(model):
+        if first.likelihood_name != model.likelihood_name:
             raise GlmkitError(
                 f"Models 1 and {number} ({first.family.name} and {model.family.name}) differ in "
-                "family or method, and neither contains the other. Set them side by side with "
+                "family, link or method, so they are not nested. Set them side by side with "
                 "compare()."
             )
 
 
 def _columns_within(smaller: Model, larger: Model) -> Mask:
-    if not set(smaller.design.names) <= set(larger.design.names):
+    if not set(smaller.names) <= set(larger.names):
         raise _not_nested(smaller, larger)
-    return np.isin(larger.design.names, smaller.design.names)
+    return np.isin(larger.names, smaller.names)
 
 
 def _not_nested(smaller: Model, larger: Model) -> GlmkitError:
@@ -157,57 +136,39 @@ def _not_nested(smaller: Model, larger: Model) -> GlmkitError:
     )
 
 
-def _between(one: Model, other: Model, test: str) -> float:
-    """Give Rao's or Wald's statistic, negative if the larger model comes first."""
-    smaller, larger = sorted([one, other], key=lambda model: model.solution.rank)
-    free = _columns_within(smaller, larger)
-    step = Submodels(larger, test).step(free, free | True)
-    if not math.isclose(
-        step.smaller.objective, smaller.solution.objective, rel_tol=1e-6, abs_tol=1e-6
-    ):
+def _between(one: Model, other: Model, test: str) -> Step:
+    """Give the step between two fits, with Rao's or Wald's statistic."""
+    smaller, larger = _by_size(one, other)
+    free, refits = _columns_within(smaller, larger), larger.comparison is not Comparison.WALD
+    step = Submodels(larger, test, fits=refits).step(free, free | True)
+    objectives = step.smaller.objective, smaller.solution.objective
+    if refits and not math.isclose(*objectives, rel_tol=1e-6, abs_tol=1e-6):
         raise _not_nested(smaller, larger)
-    return step.statistic if smaller is one else -step.statistic
+    return step
 
 
-def _likelihood_ratios(models: list[Model]) -> Report:
-    penalised = isinstance(models[0].rows, FirthProblem)
-    loglik = np.array(
-        [-model.solution.objective / 2 if penalised else model.loglik for model in models]
-    )
-    counts = np.array([model.parameters for model in models], float)
-    shapes = np.diff([model.solution.extra is not None for model in models]).astype(bool)
+def _likelihood_ratios(models: list[Model], largest: Model) -> Report:
+    penalised = largest.comparison is Comparison.PENALISED
+    loglik = np.array([-m.solution.objective / 2 if penalised else m.loglik for m in models])
+    counts = np.array([model.parameter_count for model in models], float)
+    bounded = [sum(b.df for b in m.solution.parameters if b.has_boundary) for m in models]
+    at_boundary = np.diff(bounded) != 0
     df, change = np.diff(counts), 2 * np.diff(loglik)
     size = np.where(change * df > -1e-6, np.abs(change), np.nan)
-    p, notes = chi2_tail(size, np.abs(df)), []
-    if shapes.any():
+    p, notes = chi2_tail(size, np.abs(df)), Tables(largest, "LRT").notes
+    if at_boundary.any():  # Self and Liang (1987)
         fewer = np.where(np.abs(df) > 1, chi2_tail(size, np.abs(df) - 1), 0.0)
-        p = np.where(shapes, np.where(size > 1e-9, (p + fewer) / 2, 1 + 0 * size), p)
+        p = np.where(at_boundary, np.where(size > 1e-9, (p + fewer) / 2, 1 + 0 * size), p)
         notes.append(
-            "Note: no overdispersion lies on the boundary, so its p-value is from an equal mixture "
-            "of chi-squared distributions with Df and Df - 1 degrees of freedom."
+            "Note: the smaller model lies on the boundary of the larger, so the p-value is from "
+            "an equal mixture of chi-squared distributions with Df and Df - 1 degrees of freedom."
         )
-    df, size, p = (np.append(np.nan, values) for values in (df, size, p))
-    thetas = [
-        m.solution.extra[0]
-        for m in models
-        if m.solution.extra and not isinstance(m.family, LikelihoodFamily)
-    ]
-    if len(thetas) == len(models):
-        return NegativeBinomialTests.of(
-            [m.design.formula for m in models],
-            thetas,
-            [m.df_residual for m in models],
-            loglik,
-            df,
-            size,
-            p,
-        )
-    return AnovaTable(
-        heading=[
-            f"{'Penalised l' if penalised else 'L'}ikelihood ratio test\n",
-            *model_lines(models, bool(shapes.any())),
-        ],
+    df, size, p = map(blank_first, (df, size, p))
+    tests = {"#Df": counts, "LogLik": loglik, "Df": df, "Chisq": size, "Pr(>Chisq)": p}
+    title = f"{'Penalised l' if penalised else 'L'}ikelihood ratio test\n"
+    return largest.comparison_table(models, tests, notes) or AnovaTable(
+        heading=[title, *model_lines(models, bool(at_boundary.any()))],
         rows=numbered(models),
-        columns={"#Df": counts, "LogLik": loglik, "Df": df, "Chisq": size, "Pr(>Chisq)": p},
+        columns=tests,
         notes=notes,
     )

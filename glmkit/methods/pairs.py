@@ -22,18 +22,21 @@ class Pairs:
     names: list[str]
     within: list[str]
     level: float
-    linked: bool
     notes: list[str]
+    caveats: list[str]  # the fit's own notes, which come last
 
     def __call__(self, adjust: str, reverse: bool) -> Estimates:
         method = one_of("adjust", adjust, adjustments.METHODS)
-        link = self.means.link.name
+        means = self.means
+        if means.solution is None and means.scale.name != "log":  # probabilities of outcomes
+            means = means.unlinked()
+        scale = means.scale
         cells = list(zip(*(self._tagged(name) for name in self.names), strict=True))
-        size, ratios = len(set(cells)), link in ("log", "logit") and not self.linked
+        size, ratios = len(set(cells)), scale.log_ratio is not None
         if size < 2:
             raise GlmkitError("There is only one mean to compare. Give more values with at=.")
         with np.errstate(all="ignore"):
-            first, second, table = self.means.pairs(size, reverse, method, self.level, ratios)
+            first, second, table = means.pairs(size, reverse, method, self.level)
         sign = " / " if ratios else " - "
         contrasts = [
             " ".join(cells[a]) + sign + " ".join(cells[b])
@@ -54,16 +57,16 @@ class Pairs:
                 else f"{size * (size - 1) // 2} tests"
             )
             notes.append(f"P value adjustment: {method} method for {scope}")
-        if link != "identity" and not self.linked:
-            scale = "log odds ratio" if link == "logit" else link
+        if scale.steps:
+            name = "log odds ratio" if scale.of_odds and ratios else scale.name
             notes.append(
-                f"Tests are performed on the {scale} scale"
+                f"Tests are performed on the {name} scale"
                 if ratios
-                else f"Contrasts are on the {scale} scale"
+                else f"Contrasts are on the {name} scale"
             )
-        heading = "estimate" if not ratios else "odds.ratio" if link == "logit" else "ratio"
-        fields = layout.fields(keys, written, self.within, table, heading, self.means.covariance.df)
-        return Estimates(**fields, notes=notes)
+        heading = "estimate" if not ratios else "odds.ratio" if scale.of_odds else "ratio"
+        fields = layout.fields(keys, written, self.within, table, heading)
+        return Estimates(**fields, notes=[*notes, *self.caveats])
 
     def _tagged(self, name: str) -> list[str]:
         """As in emmeans, a number is written after its column's name."""

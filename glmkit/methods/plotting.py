@@ -1,5 +1,7 @@
 """`plot` and `plot_effects`. matplotlib is imported when one is first called."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -7,16 +9,22 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
+from glmkit.core.model import Model
 from glmkit.design import as_factor, numbers
 from glmkit.errors import GlmkitError, LimitError, one_of
-from glmkit.families.likelihood import LikelihoodFamily
 from glmkit.inference.grid import check_columns, predictor_columns
 from glmkit.inference.marginal_means import Means
 from glmkit.inference.typical_values import labels, summarise_columns
-from glmkit.methods.averaging import AverageMethods
+from glmkit.inference.written_scale import Scale
+from glmkit.methods.averaging import chosen_grid
+from glmkit.methods.covariances import chosen_covariance
 from glmkit.methods.intervals import as_names
+from glmkit.methods.units import grid_unit
 from glmkit.plots.reductions import binned
 from glmkit.sources.source import MemorySource
+
+if TYPE_CHECKING:
+    from glmkit.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,212 +36,210 @@ PLOTS = (
 MAX_GROUPS = 20
 
 
-class PlotMethods(AverageMethods):
-    """Large data is drawn as densities or binned means."""
+def plot(
+    fit: Fit,
+    which: str | Sequence[str] | None = None,
+    *,
+    ax: Any = None,
+    rng: np.random.Generator | int = 0,
+) -> Any:
+    """Draw diagnostic plots.
 
-    def plot(
-        self,
-        which: str | Sequence[str] | None = None,
-        *,
-        ax: Any = None,
-        rng: np.random.Generator | int = 0,
-    ) -> Any:
-        """Draw diagnostic plots.
+    Parameters
+    ----------
+    which : str or list of str, optional
+        The default is R's four: "residuals", "qq", "scale_location" and "leverage". The
+        others are "deviance", "cooks", "quantile", "rootogram", "binned" and "calibration".
+        Beta-binomial and two-part fits, which have no leverage, start from four of those.
+    ax : matplotlib Axes, optional
+        One for each plot.
+    rng : Generator or int, default 0
+        For the randomised quantile residuals.
 
-        Parameters
-        ----------
-        which : str or list of str, optional
-            The default is R's four: "residuals", "qq", "scale_location" and "leverage". The
-            others are "deviance", "cooks", "quantile", "rootogram", "binned" and "calibration".
-            Beta-binomial and two-part fits, which have no leverage, start from four of those.
-        ax : matplotlib Axes, optional
-            One for each plot.
-        rng : Generator or int, default 0
-            For the randomised quantile residuals.
+    Returns
+    -------
+    Figure or Axes
+        The axes if `which` is one name, and otherwise the figure.
 
-        Returns
-        -------
-        Figure or Axes
-            The axes if `which` is one name, and otherwise the figure.
+    Examples
+    --------
+    >>> from glmkit import datasets, glm_nb
+    >>> fit = glm_nb("art ~ ment", datasets.load("biochemists"))
+    >>> len(fit.plot().axes), fit.plot("rootogram").get_title()
+    (4, 'Rootogram')
+    """
+    asked = list(which) if isinstance(which, list | tuple) else [which]
+    if which is None:
+        asked = list(fit._model.default_plots)
+    names = [one_of("which", name, PLOTS) for name in asked or [asked]]
+    source = fit._model.problem.source
+    if not isinstance(source, MemorySource):
+        raise GlmkitError("plot() needs its rows in memory. Plot a fit to a sample of the data.")
+    from glmkit.plots import figures
+    from glmkit.plots.panels import Panels
 
-        Examples
-        --------
-        >>> from glmkit import datasets, glm_nb
-        >>> fit = glm_nb("art ~ ment", datasets.load("biochemists"))
-        >>> len(fit.plot().axes), fit.plot("rootogram").get_title()
-        (4, 'Rootogram')
-        """
-        usual = (
-            ("residuals", "quantile", "rootogram", "calibration")
-            if isinstance(self.family, LikelihoodFamily)
-            else PLOTS[:4]
+    panels = Panels(fit._model, source, np.random.default_rng(rng))
+    with figures.panels(ax, len(names)) as axes, np.errstate(all="ignore"):
+        for name, each in zip(names, axes, strict=True):
+            getattr(panels, name)(each)
+    return axes[0] if isinstance(which, str) else axes[0].figure
+
+
+def plot_effects(
+    fit: Fit,
+    name: str,
+    by: str | None = None,
+    at: Mapping[str, Any] | None = None,
+    *,
+    level: float = 0.95,
+    ax: Axes | None = None,
+    vcov: str | None = None,
+    cluster: object = None,
+    lags: int | None = None,
+) -> Axes:
+    """Draw the fitted mean along one column, with its confidence band and the data.
+
+    Other columns are held or averaged as in `emmeans`. With a log link, the data are scaled
+    to the curve's exposure. More than 1,000 rows are drawn as the means of bins.
+
+    Parameters
+    ----------
+    name : str
+        The column along the x axis.
+    by : str, optional
+        A column whose levels get a curve each. A number gets its 10th, 50th and 90th centiles.
+    at : dict, optional
+        The values of any column, as in `emmeans`.
+    level : float, default 0.95
+    ax : matplotlib Axes, optional
+    vcov, cluster, lags : optional
+        Another covariance, as in `vcov`.
+
+    Returns
+    -------
+    Axes
+
+    Examples
+    --------
+    >>> from glmkit import datasets, glm_nb
+    >>> fit = glm_nb("number ~ treat + age", datasets.load("polyps"))
+    >>> fit.plot_effects("age", by="treat").get_xlabel()
+    'age'
+    """
+    from glmkit.plots import figures
+
+    model, names, at = fit._model.for_means(), [name, *as_names(by)], dict(at or {})
+    check_columns(model.design, names, predictor_columns(model.design))
+    if len(set(names)) != len(names) or len(names) > 2:
+        raise GlmkitError(f"by= takes one column other than {name!r}.")
+    found = summarise_columns(model, names)
+    numeric = found[name].levels is None
+    if numeric:
+        at.setdefault(name, np.linspace(found[name].low, found[name].high, 100))
+    if by is not None and found[by].levels is None:
+        at.setdefault(
+            by, [float(f"{v:.3g}") for v in _centiles(fit, by, found[by].low, found[by].high)]
         )
-        asked = (
-            list(usual)
-            if which is None
-            else list(which)
-            if isinstance(which, list | tuple)
-            else [which]
+    grid = chosen_grid(fit, model, names, at)
+    cells = {column: grid.cells[column].drop_duplicates() for column in names}
+    groups, size = labels(cells[by]) if by else [""], len(cells[name])
+    if len(groups) > MAX_GROUPS:
+        raise LimitError(
+            f"by= draws up to {MAX_GROUPS} levels, and {by} has {len(groups):,}. Choose some "
+            "with at=."
         )
-        names = [one_of("which", name, PLOTS) for name in asked or [asked]]
-        source = self._model.problem.source
-        if not isinstance(source, MemorySource):
-            raise GlmkitError(
-                "plot() needs its rows in memory. Plot a fit to a sample of the data."
+    quantities, covariance = model.response(), chosen_covariance(fit, vcov, cluster, lags)
+    with np.errstate(all="ignore"):
+        table = Means.on(grid, quantities, covariance).table(level)
+        if None in quantities:
+            is_number = {column: found[column].levels is None for column in names}
+            points = _points(model, cells, is_number, grid.linear(0)[1].mean())
+        else:
+            groups = [
+                f"{outcome}, {group}" if by else str(outcome)
+                for outcome in quantities
+                for group in groups
+            ]
+            by = ", ".join([str(model.design.response_name), *names[1:]])
+            points = [(np.zeros(0), np.zeros(0))] * len(groups)
+    x = cells[name].to_numpy(float) if numeric else np.arange(size, dtype=float)
+    curves = {
+        label: figures.Effect(
+            x, {k: v[i * size : (i + 1) * size] for k, v in table.items()}, points[i]
+        )
+        for i, label in enumerate(groups)
+    }
+    with figures.panels(ax, 1, (6.0, 4.2)) as (ax,):
+        figures.effects(ax, curves, None if numeric else labels(cells[name]), by or "")
+        if numeric and found[name].dates:
+            figures.dated(ax)
+        figures.titles(
+            ax, "", name, " ".join(filter(None, [_response_label(model), grid_unit(grid)]))
+        )
+    return ax
+
+
+def _centiles(fit: Fit, name: str, low: float, high: float) -> Any:
+    source, shares = fit._model.problem.source, np.array([0.1, 0.5, 0.9])
+    if not isinstance(source, MemorySource):
+        return low + shares * (high - low)
+    return np.nanquantile(_in_rows(source, numbers(source.table.column(name), name)), shares)
+
+
+def _response_label(model: Model) -> str:
+    response, levels = model.design.parsed.response, model.design.response_levels
+    assert response is not None
+    if None not in model.response():
+        return "Probability"
+    if model.weighting == "":
+        return "Proportion of " + next(iter(response.children), response).label
+    if levels is not None:
+        return f"Probability of {response.label} = {levels[-1]}"
+    return Scale.written(model.design).subject
+
+
+def _points(
+    model: Model,
+    cells: Mapping[str, pd.Series[Any]],
+    numeric: Mapping[str, bool],
+    offset: float,
+) -> list[tuple[Floats, Floats]]:
+    """Give each group's data, on the scale of the curves."""
+    source, link = model.problem.source, model.family.link.name
+    name, *by = cells
+    count = len(cells[by[0]]) if by else 1
+    if not isinstance(source, MemorySource):
+        return [(np.zeros(0), np.zeros(0))] * count
+
+    def places(column: str, nearest: bool) -> Any:
+        value = source.table.column(column)
+        if numeric[column]:
+            values = _in_rows(source, numbers(value, column))
+            chosen = cells[column].to_numpy(float)
+            return (
+                np.abs(values - chosen[:, None]).argmin(axis=0).astype(float) if nearest else values
             )
-        from glmkit.plots import figures
-        from glmkit.plots.panels import Panels
+        factor = as_factor(value)
+        lookup = pd.Index(labels(cells[column])).get_indexer(pd.Index([*factor.levels, None]))
+        return np.where(lookup < 0, np.nan, lookup)[_in_rows(source, factor.codes)]
 
-        panels = Panels(self._model, source, self._LEAST_SQUARES, np.random.default_rng(rng))
-        with figures.panels(ax, len(names)) as axes, np.errstate(all="ignore"):
-            for name, each in zip(names, axes, strict=True):
-                getattr(panels, name)(each)
-        return axes[0] if isinstance(which, str) else axes[0].figure
-
-    def plot_effects(
-        self,
-        name: str,
-        by: str | None = None,
-        at: Mapping[str, Any] | None = None,
-        *,
-        level: float = 0.95,
-        ax: "Axes | None" = None,
-        vcov: str | None = None,
-        cluster: object = None,
-        lags: int | None = None,
-    ) -> "Axes":
-        """Draw the fitted mean along one column, with its confidence band and the data.
-
-        Other columns are held or averaged as in `emmeans`. With a log link, the data are scaled
-        to the curve's exposure. More than 1,000 rows are drawn as the means of bins.
-
-        Parameters
-        ----------
-        name : str
-            The column along the x axis.
-        by : str, optional
-            A column whose levels get a curve each. A number gets its 10th, 50th and 90th centiles.
-        at : dict, optional
-            The values of any column, as in `emmeans`.
-        level : float, default 0.95
-        ax : matplotlib Axes, optional
-        vcov, cluster, lags : optional
-            Another covariance, as in `vcov`.
-
-        Returns
-        -------
-        Axes
-
-        Examples
-        --------
-        >>> from glmkit import datasets, glm_nb
-        >>> fit = glm_nb("number ~ treat + age", datasets.load("polyps"))
-        >>> fit.plot_effects("age", by="treat").get_xlabel()
-        'age'
-        """
-        from glmkit.plots import figures
-
-        model, names, at = self._model, [name, *as_names(by)], dict(at or {})
-        check_columns(model.design, names, predictor_columns(model.design))
-        if len(set(names)) != len(names) or len(names) > 2:
-            raise GlmkitError(f"by= takes one column other than {name!r}.")
-        found = summarise_columns(model, names)
-        numeric = found[name].levels is None
-        if numeric:
-            at.setdefault(name, np.linspace(found[name].low, found[name].high, 100))
-        if by is not None and found[by].levels is None:
-            at.setdefault(
-                by, [float(f"{v:.3g}") for v in self._centiles(by, found[by].low, found[by].high)]
-            )
-        grid = self._grid(names, at)
-        cells = {column: grid.cells[column].drop_duplicates() for column in names}
-        groups, size = labels(cells[by]) if by else [""], len(cells[name])
-        if len(groups) > MAX_GROUPS:
-            raise LimitError(
-                f"by= draws up to {MAX_GROUPS} levels, and {by} has {len(groups):,}. Choose some "
-                "with at=."
-            )
-        with np.errstate(all="ignore"):
-            means = Means.on(model, grid, self._covariance(vcov, cluster, lags))
-            table = means.table(means.link, level)
-            points = self._points(
-                cells, {k: found[k].levels is None for k in names}, means, grid.offsets[0].mean()
-            )
-        x = cells[name].to_numpy(float) if numeric else np.arange(size, dtype=float)
-        curves = {
-            label: figures.Effect(
-                x, {k: v[i * size : (i + 1) * size] for k, v in table.items()}, points[i]
-            )
-            for i, label in enumerate(groups)
-        }
-        with figures.panels(ax, 1, (6.0, 4.2)) as (ax,):
-            figures.effects(ax, curves, None if numeric else labels(cells[name]), by or "")
-            if numeric and found[name].dates:
-                figures.dated(ax)
-            figures.titles(ax, "", name, self._response_label(means))
-        return ax
-
-    def _centiles(self, name: str, low: float, high: float) -> Any:
-        source, shares = self._model.problem.source, np.array([0.1, 0.5, 0.9])
-        if not isinstance(source, MemorySource):
-            return low + shares * (high - low)
-        return np.nanquantile(_in_rows(source, numbers(source.table.column(name), name)), shares)
-
-    def _response_label(self, means: Means) -> str:
-        response = self._model.design.parsed.response
-        assert response is not None
-        counted = self._model.weighting == ""
-        if counted or means.link is not self.family.link:
-            return "Proportion of " * counted + next(iter(response.children), response).label
-        return response.label
-
-    def _points(
-        self,
-        cells: Mapping[str, "pd.Series[Any]"],
-        numeric: Mapping[str, bool],
-        means: Means,
-        offset: float,
-    ) -> list[tuple[Floats, Floats]]:
-        """Give each group's data, on the scale of the curves."""
-        source = self._model.problem.source
-        name, *by = cells
-        count = len(cells[by[0]]) if by else 1
-        if not isinstance(source, MemorySource):
-            return [(np.zeros(0), np.zeros(0))] * count
-
-        def places(column: str, nearest: bool) -> Any:
-            value = source.table.column(column)
-            if numeric[column]:
-                values = _in_rows(source, numbers(value, column))
-                chosen = cells[column].to_numpy(float)
-                return (
-                    np.abs(values - chosen[:, None]).argmin(axis=0).astype(float)
-                    if nearest
-                    else values
-                )
-            factor = as_factor(value)
-            lookup = pd.Index(labels(cells[column])).get_indexer(pd.Index([*factor.levels, None]))
-            return np.where(lookup < 0, np.nan, lookup)[_in_rows(source, factor.codes)]
-
-        x = places(name, False)
-        y = source.values(lambda b: b.y)
-        weights = source.values(lambda b: b.prior * b.copies)
-        if source.blocks[0].offset is not None and means.link.name in ("log", "identity"):
-            gap = source.values(lambda block: np.asarray(block.offset)) - offset
-            if self.family.link.name == "log":
-                y, weights = y / np.exp(gap), weights * np.exp(gap)
-            else:
-                y = y - gap
-        group, points = places(by[0], True) if by else np.zeros(len(x)), []
-        for i in range(count):
-            own = np.flatnonzero((group == i) & (weights > 0) & ~np.isnan(x))
-            across, up = x[own], y[own]
-            if len(x) > 1000 and own.size:
-                across, up, _, _ = binned(across, up, weights[own], 30 if numeric[name] else None)
-            points.append(
-                (across, up if means.link is self.family.link else means.link.inverse(up))
-            )
-        return points
+    x = places(name, False)
+    y = source.values(lambda b: b.y)
+    weights = source.values(lambda b: b.prior * b.copies)
+    if source.blocks[0].offset is not None and link in ("log", "identity"):
+        gap = source.values(lambda block: np.asarray(block.offset)) - offset
+        if link == "log":
+            y, weights = y / np.exp(gap), weights * np.exp(gap)
+        else:
+            y = y - gap
+    group, points = places(by[0], True) if by else np.zeros(len(x)), []
+    for i in range(count):
+        own = np.flatnonzero((group == i) & (weights > 0) & ~np.isnan(x))
+        across, up = x[own], y[own]
+        if len(x) > 1000 and own.size:
+            across, up, _, _ = binned(across, up, weights[own], 30 if numeric[name] else None)
+        points.append((across, Scale.written(model.design).link.inverse(up)))
+    return points
 
 
 def _in_rows(source: MemorySource, values: Any) -> Any:

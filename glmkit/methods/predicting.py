@@ -1,12 +1,13 @@
 """Predictions for new rows, and simulated responses."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from glmkit.core.covariance import Covariance
 from glmkit.data.table import is_partitioned
 from glmkit.design import caller_scope
 from glmkit.design.design import OFFSET_KEYWORDS
@@ -17,10 +18,13 @@ from glmkit.formula.limits import MAX_CELLS
 from glmkit.inference.grid import offset_nodes
 from glmkit.inference.prediction import Columns, Predictions, draws
 from glmkit.inference.typical_values import row_columns
-from glmkit.methods.covariances import CovarianceMethods
+from glmkit.methods.covariances import chosen_covariance
 from glmkit.preparing import PerRow
 from glmkit.sources.source import MemorySource, Source
 from glmkit.sources.threads import thread_count
+
+if TYPE_CHECKING:
+    from glmkit.fit import Fit
 
 
 def _evaluated(source: Source, maker: Callable[[Layout], Columns], single: bool) -> Any:
@@ -29,192 +33,188 @@ def _evaluated(source: Source, maker: Callable[[Layout], Columns], single: bool)
     return source.series(lambda block: columns(block)["fit"]) if single else source.frame(columns)
 
 
-class PredictionMethods(CovarianceMethods):
-    """`predict` and `simulate`."""
+def predict(
+    fit: Fit,
+    newdata: object = None,
+    type: str = "response",
+    *,
+    se: bool = False,
+    interval: str | None = None,
+    level: float = 0.95,
+    offset: PerRow = None,
+    exposure: PerRow = None,
+    weights: PerRow = None,
+    counts: Any = None,
+    vcov: str | None = None,
+    cluster: object = None,
+    lags: int | None = None,
+) -> Any:
+    """Predict for new rows, or for the rows used.
 
-    def predict(
-        self,
-        newdata: object = None,
-        type: str = "response",
-        *,
-        se: bool = False,
-        interval: str | None = None,
-        level: float = 0.95,
-        offset: PerRow = None,
-        exposure: PerRow = None,
-        weights: PerRow = None,
-        counts: Any = None,
-        vcov: str | None = None,
-        cluster: object = None,
-        lags: int | None = None,
-    ) -> Any:
-        """Predict for new rows, or for the rows used.
+    Parameters
+    ----------
+    newdata : DataFrame, dict or table, optional
+        It needs the predictors, and the columns of any offset or exposure.
+    type : {"response", "link", "terms"}, default "response"
+        The mean; the linear predictor; or each term's centred part of it. Two-part models
+        also have pscl's "count", "zero" and "prob".
+    se : bool, default False
+        Whether to give standard errors and confidence limits too.
+    interval : {"confidence", "prediction"}, optional
+        Limits for the mean, or for one new response.
+    level : float, default 0.95
+    offset, exposure : array or str, optional
+        These replace the fit's own, and are needed if it was given arrays.
+    weights : array or str, optional
+        For a prediction interval, the new rows' weights or binomial trials. The default is
+        the fit's own expression, or 1 if it had no weights.
+    counts : list of int, optional
+        For ``type="prob"``, the counts wanted. The default is 0 to the largest in the data.
+    vcov, cluster, lags : optional
+        Another covariance, as in `vcov`.
 
-        Parameters
-        ----------
-        newdata : DataFrame, dict or table, optional
-            It needs the predictors, and the columns of any offset or exposure.
-        type : {"response", "link", "terms"}, default "response"
-            The mean; the linear predictor; or each term's centred part of it. Two-part models
-            also have pscl's "count", "zero" and "prob".
-        se : bool, default False
-            Whether to give standard errors and confidence limits too.
-        interval : {"confidence", "prediction"}, optional
-            Limits for the mean, or for one new response.
-        level : float, default 0.95
-        offset, exposure : array or str, optional
-            These replace the fit's own, and are needed if it was given arrays.
-        weights : array or str, optional
-            For a prediction interval, the new rows' weights or binomial trials. The default is
-            the fit's own expression, or 1 if it had no weights.
-        counts : list of int, optional
-            For ``type="prob"``, the counts wanted. The default is 0 to the largest in the data.
-        vcov, cluster, lags : optional
-            Another covariance, as in `vcov`.
+    Returns
+    -------
+    Series or DataFrame
+        One row for each row of `newdata`: NaN where an input is missing or the fit cannot
+        estimate it. With `se` or `interval`, a frame of ``fit``, ``se``, ``lower`` and
+        ``upper``, where ``se`` is that of the mean.
 
-        Returns
-        -------
-        Series or DataFrame
-            One row for each row of `newdata`: NaN where an input is missing or the fit cannot
-            estimate it. With `se` or `interval`, a frame of ``fit``, ``se``, ``lower`` and
-            ``upper``, where ``se`` is that of the mean.
-
-        Examples
-        --------
-        >>> from glmkit import datasets, glm
-        >>> fit = glm("low ~ smoke", datasets.load("birthwt"), family="binomial")
-        >>> fit.predict({"smoke": [0, 1]}, se=True).round(3)
-             fit     se  lower  upper
-        0  0.252  0.040  0.181  0.339
-        1  0.405  0.057  0.300  0.520
-        """
-        two_parts = ("count", "zero", "prob") if self._model.design.parts > 1 else ("terms",)
-        kind = one_of("type", type, ("response", "link", *two_parts))
-        interval = (
-            None if interval is None else one_of("interval", interval, ("confidence", "prediction"))
+    Examples
+    --------
+    >>> from glmkit import datasets, glm
+    >>> fit = glm("low ~ smoke", datasets.load("birthwt"), family="binomial")
+    >>> fit.predict({"smoke": [0, 1]}, se=True).round(3)
+         fit     se  lower  upper
+    0  0.252  0.040  0.181  0.339
+    1  0.405  0.057  0.300  0.520
+    """
+    model = fit._model
+    kind = one_of("type", type, model.prediction_types)
+    interval = (
+        None if interval is None else one_of("interval", interval, ("confidence", "prediction"))
+    )
+    if interval == "prediction" and kind != "response":
+        raise GlmkitError(
+            'A prediction interval is for a new response, so it needs type="response".'
         )
-        if interval == "prediction" and kind != "response":
+    covariance = chosen_covariance(fit, vcov, cluster, lags) if se or interval else None
+    quantities = {} if kind == "terms" else model.quantities(kind, _counts(counts))
+
+    def maker(layout: Layout) -> Columns:
+        predictions = Predictions(model, layout, covariance, level)
+        if interval == "prediction":
+            return predictions.new_response()
+        return predictions.terms() if kind == "terms" else predictions.each(quantities)
+
+    given = {"offset": offset, "exposure": exposure, "weights": weights}
+    given = {name: value for name, value in given.items() if value is not None}
+    if newdata is None and given:
+        raise GlmkitError(f"{next(iter(given))}= describes new rows, so give newdata too.")
+    single = covariance is None and None in quantities
+    if newdata is None:
+        return _evaluated(fit._model.problem.source, maker, single)
+    _check_new_rows(fit, given, interval == "prediction")
+    if is_partitioned(newdata):
+        return _predict_lazily(
+            fit, newdata, given, lambda rows: _predict(fit, rows, maker, single, given)
+        )
+    return _predict(fit, newdata, maker, single, given)
+
+
+def _counts(counts: Any) -> list[int] | None:
+    if counts is None:
+        return None
+    values = np.atleast_1d(counts)
+    if values.dtype.kind not in "iu" or values.ndim != 1 or not values.size or values.min() < 0:
+        raise GlmkitError(f"counts= takes whole numbers, 0 or more; got {counts!r}.")
+    return [int(count) for count in values]
+
+
+def _check_new_rows(fit: Fit, given: dict[str, Any], needs_weights: bool) -> None:
+    """Complete the weights, and refuse an offset that would count twice."""
+    model, own = fit._model, fit._model.design.keywords
+    in_formula = [node.label for node in model.design.parsed.parts[0].offsets]
+    for name in given.keys() & set(OFFSET_KEYWORDS) - own.keys():
+        others = [*in_formula, *(f"{k}=" for k in OFFSET_KEYWORDS if k in own)]
+        if others:
             raise GlmkitError(
-                'A prediction interval is for a new response, so it needs type="response".'
+                f"The model already has {others[0]}, so {name}= would add a second offset. "
+                "Give the new rows their own values for that one."
             )
-        covariance = self._covariance(vcov, cluster, lags) if se or interval else None
-        wanted = self._counts(counts, covariance) if kind == "prob" else []
-
-        def maker(layout: Layout) -> Columns:
-            each = Predictions(self._model, layout, covariance, level)
-            return each.new_response() if interval == "prediction" else each.of_type(kind, wanted)
-
-        given = {"offset": offset, "exposure": exposure, "weights": weights}
-        given = {name: value for name, value in given.items() if value is not None}
-        if newdata is None and given:
-            raise GlmkitError(f"{next(iter(given))}= describes new rows, so give newdata too.")
-        single = covariance is None and kind not in ("terms", "prob")
-        if newdata is None:
-            return _evaluated(self._model.problem.source, maker, single)
-        self._check_new_rows(given, interval == "prediction")
-        if is_partitioned(newdata):
-            return self._predict_lazily(
-                newdata, given, lambda rows: self._predict(rows, maker, single, given)
+    if "exposure" in given:
+        fit.family.check_exposure()
+    if not needs_weights:
+        given.pop("weights", None)
+    elif "weights" not in given and model.weighting is not None:
+        if model.weighting in ("", array_name("weights").text):
+            raise DataError(
+                "A new response's spread depends on its weight or number of trials. "
+                "Give those of the new rows as weights=."
             )
-        return self._predict(newdata, maker, single, given)
+        given["weights"] = model.weighting
 
-    def _counts(self, counts: Any, covariance: Covariance | None) -> list[int]:
-        if covariance is not None:
-            raise GlmkitError('type="prob" gives no errors or intervals.')
-        if counts is None:
-            if self._model.largest_response > 10_000:
-                raise LimitError("The counts go past 10,000. Choose some with counts=.")
-            return list(range(round(self._model.largest_response) + 1))
-        values = np.atleast_1d(counts)
-        if values.dtype.kind not in "iu" or values.ndim != 1 or not values.size or values.min() < 0:
-            raise GlmkitError(f"counts= takes whole numbers, 0 or more; got {counts!r}.")
-        return [int(count) for count in values]
 
-    def _check_new_rows(self, given: dict[str, Any], needs_weights: bool) -> None:
-        """Complete the weights, and refuse an offset that would count twice."""
-        model, own = self._model, self._model.design.keywords
-        in_formula = [node.label for node in model.design.parsed.parts[0].offsets]
-        for name in given.keys() & set(OFFSET_KEYWORDS) - own.keys():
-            others = [*in_formula, *(f"{k}=" for k in OFFSET_KEYWORDS if k in own)]
-            if others:
-                raise GlmkitError(
-                    f"The model already has {others[0]}, so {name}= would add a second offset. "
-                    "Give the new rows their own values for that one."
-                )
-        if "exposure" in given:
-            self.family.check_exposure()
-        if not needs_weights:
-            given.pop("weights", None)
-        elif "weights" not in given and model.weighting is not None:
-            if model.weighting in ("", array_name("weights").text):
-                raise DataError(
-                    "A new response's spread depends on its weight or number of trials. "
-                    "Give those of the new rows as weights=."
-                )
-            given["weights"] = model.weighting
+def _predict(
+    fit: Fit, data: object, maker: Callable[[Layout], Columns], single: bool, given: dict[str, Any]
+) -> Any:
+    design = fit._model.design
+    threads = thread_count(fit._call.keywords.get("threads"))
+    frame = design.encode(data, scope=caller_scope() if given else {}, **given)
+    result = _evaluated(MemorySource.of(design, frame, threads), maker, single)
+    if frame.rows is None:
+        return result
+    return result.set_axis(frame.rows).reindex(range(frame.size)).set_axis(frame.index)
 
-    def _predict(
-        self, data: object, maker: Callable[[Layout], Columns], single: bool, given: dict[str, Any]
-    ) -> Any:
-        design = self._model.design
-        threads = thread_count(self._call.keywords.get("threads"))
-        frame = design.encode(data, scope=caller_scope() if given else {}, **given)
-        result = _evaluated(MemorySource.of(design, frame, threads), maker, single)
-        if frame.rows is None:
-            return result
-        return result.set_axis(frame.rows).reindex(range(frame.size)).set_axis(frame.index)
 
-    def _predict_lazily(
-        self, data: Any, given: dict[str, Any], predict: Callable[[Any], Any]
-    ) -> Any:
-        from glmkit.sources.partitioned import map_rows
+def _predict_lazily(
+    fit: Fit, data: Any, given: dict[str, Any], predict: Callable[[Any], Any]
+) -> Any:
+    from glmkit.sources.partitioned import map_rows
 
-        for name, value in given.items():
-            if not (np.isscalar(value) and (not isinstance(value, str) or value in data.columns)):
-                raise DataError(
-                    f"On partitioned data, {name}= must name a column or be one number."
-                )
-        design = self._model.design
-        needed = row_columns(design, [*design.parsed.predictors.values(), *offset_nodes(design)])
-        return map_rows(data, [*needed, *given.values()], predict)
+    for name, value in given.items():
+        if not (np.isscalar(value) and (not isinstance(value, str) or value in data.columns)):
+            raise DataError(f"On partitioned data, {name}= must name a column or be one number.")
+    design = fit._model.design
+    needed = row_columns(design, [*design.parsed.predictors.values(), *offset_nodes(design)])
+    return map_rows(data, [*needed, *given.values()], predict)
 
-    def simulate(self, n: int = 1, rng: np.random.Generator | int | None = None) -> pd.DataFrame:
-        """Draw new responses for the rows used, from the fitted distribution.
 
-        Parameters
-        ----------
-        n : int, default 1
-            The number of simulated data sets.
-        rng : Generator or int, optional
-            A random generator, or a seed for one.
+def simulate(fit: Fit, n: int = 1, rng: np.random.Generator | int | None = None) -> pd.DataFrame:
+    """Draw new responses for the rows used, from the fitted distribution.
 
-        Returns
-        -------
-        DataFrame
-            The columns ``sim_1``, ``sim_2`` and so on. A ``cbind()`` response gives numbers of
-            successes. A row with a frequency comes that many times.
+    Parameters
+    ----------
+    n : int, default 1
+        The number of simulated data sets.
+    rng : Generator or int, optional
+        A random generator, or a seed for one.
 
-        Examples
-        --------
-        >>> from glmkit import datasets, glm_nb
-        >>> glm_nb("number ~ treat", datasets.load("polyps")).simulate(3, rng=1).shape
-        (20, 3)
-        """
-        model, source = self._model, self._model.problem.source
-        if not isinstance(n, int | np.integer) or n < 1:
-            raise GlmkitError(f"n must be a whole number, 1 or more; got {n!r}.")
-        if not isinstance(source, MemorySource):
-            raise GlmkitError("simulate() needs its rows in memory. Draw from predict() instead.")
-        if n * self.nobs > MAX_CELLS:
-            raise LimitError(
-                f"{n:,} draws of {self.nobs:,} rows are past the limit of {MAX_CELLS:,}."
-            )
-        try:
-            generator = np.random.default_rng(rng)
-        except (TypeError, ValueError):
-            raise GlmkitError(f"rng must be a NumPy Generator or a seed; got {rng!r}.") from None
-        with np.errstate(all="ignore"):
-            places, values = draws(model, source, generator, int(n))
-        return pd.DataFrame(
-            values.T, source.index[places], [f"sim_{i + 1}" for i in range(n)], copy=False
-        )
+    Returns
+    -------
+    DataFrame
+        The columns ``sim_1``, ``sim_2`` and so on. A ``cbind()`` response gives numbers of
+        successes. A row with a frequency comes that many times.
+
+    Examples
+    --------
+    >>> from glmkit import datasets, glm_nb
+    >>> glm_nb("number ~ treat", datasets.load("polyps")).simulate(3, rng=1).shape
+    (20, 3)
+    """
+    model, source = fit._model, fit._model.problem.source
+    if not isinstance(n, int | np.integer) or n < 1:
+        raise GlmkitError(f"n must be a whole number, 1 or more; got {n!r}.")
+    if not isinstance(source, MemorySource):
+        raise GlmkitError("simulate() needs its rows in memory. Draw from predict() instead.")
+    if n * fit.nobs > MAX_CELLS:
+        raise LimitError(f"{n:,} draws of {fit.nobs:,} rows are past the limit of {MAX_CELLS:,}.")
+    try:
+        generator = np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise GlmkitError(f"rng must be a NumPy Generator or a seed; got {rng!r}.") from None
+    with np.errstate(all="ignore"):
+        places, values = draws(model, source, generator, int(n))
+    return pd.DataFrame(
+        values.T, source.index[places], [f"sim_{i + 1}" for i in range(n)], copy=False
+    )

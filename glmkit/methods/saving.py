@@ -1,58 +1,46 @@
 """Writing a fit to a file."""
 
+from __future__ import annotations
+
 import json
 import os
 import secrets
 import shutil
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING
 
 from glmkit.errors import GlmkitError
-from glmkit.methods.summarising import SummaryMethods
 from glmkit.saving import file_format
+from glmkit.saving.contents import contents
+
+if TYPE_CHECKING:
+    from glmkit.fit import Fit
 
 
-class SaveMethods(SummaryMethods):
-    """`save`."""
+def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+    """Write the model to a JSON file, which holds no rows of the data and no code.
 
-    _KIND: ClassVar[str]  # the fit's name in a file
+    The file is replaced all at once, or not at all. `load` reads it.
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to a JSON file, which holds no rows of the data and no code.
+    Parameters
+    ----------
+    path : str or Path
 
-        The file is replaced all at once, or not at all. `load` reads it.
-
-        Parameters
-        ----------
-        path : str or Path
-
-        Examples
-        --------
-        >>> import tempfile
-        >>> from glmkit import lm, load
-        >>> with tempfile.TemporaryDirectory() as folder:
-        ...     lm("y ~ x", {"x": [1, 2, 3], "y": [2, 4, 7]}).save(f"{folder}/line.json")
-        ...     load(f"{folder}/line.json").predict({"x": [4]}).round(2).tolist()
-        [9.33]
-        """
-        model = self._model
-        if model.rows is not None:
-            self._remember()
-        content = file_format.plain(
-            {
-                "kind": self._KIND,
-                "call": str(self._call),
-                "design": model.design.to_json(),
-                "solution": file_format.saved_solution(model.solution),
-                "missing": model.missing,
-                "statistics": model.known,
-            }
-        )
-        header = {"format": file_format.FORMAT, "version": file_format.VERSION}
-        text = json.dumps(
-            {**header, "sha256": file_format.checksum(content), "model": content}, allow_nan=False
-        )
-        _write(as_path(path), text + "\n")
+    Examples
+    --------
+    >>> import tempfile
+    >>> from glmkit import lm, load
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     lm("y ~ x", {"x": [1, 2, 3], "y": [2, 4, 7]}).save(f"{folder}/line.json")
+    ...     load(f"{folder}/line.json").predict({"x": [4]}).round(2).tolist()
+    [9.33]
+    """
+    content = file_format.plain(contents(fit._model, str(fit._call)))
+    header = {"format": file_format.FORMAT, "version": file_format.VERSION}
+    text = json.dumps(
+        {**header, "sha256": file_format.checksum(content), "model": content}, allow_nan=False
+    )
+    _write(as_path(path), text + "\n")
 
 
 def as_path(path: object) -> Path:

@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from glmkit.methods.anova_tables import family_title, numbered
-from glmkit.methods.comparing import only_fits
+from glmkit.methods.anova_tables import numbered
+from glmkit.methods.comparing import models_of
+from glmkit.methods.covariances import table_notes
 from glmkit.report import Report
 from glmkit.report.comparisons import SideBySide
 
-_STATISTICS = {
-    "nobs": "nobs", "df_residual": "Residual df", "deviance": "Deviance",
-    "dispersion": "Dispersion", "r_squared": "R-squared", "theta": "theta", "rho": "rho",
-    "loglik": "logLik", "aic": "AIC", "bic": "BIC",
-}  # fmt: skip
+_LABELS = {"df.residual": "Residual df", "deviance": "Deviance", "r.squared": "R-squared"}
+_FIRST = ("nobs", "df.residual", "deviance", "Dispersion", "r.squared")
+_LAST = ("logLik", "AIC", "BIC")
 
 
 def compare(*fits: Any, **named: Any) -> Report:
@@ -40,21 +39,30 @@ def compare(*fits: Any, **named: Any) -> Report:
     >>> both.to_frame().loc["AIC"].dropna().round(1).tolist()
     [441.2, 172.8]
     """
-    every = only_fits("compare", [*fits, *named.values()])
-    titles = [family_title(fit._model) for fit in every[: len(fits)]]
+    every = [*fits, *named.values()]
+    models = models_of("compare", every)
+    titles = [model.title for model in models[: len(fits)]]
     if len({*titles, *named}) < len(every):
         titles = [f"({number})" for number in numbered(fits)]
+    titles += named
+    glances = [model.glance() | {"Dispersion": model.dispersion} for model in models]
+    own = [each.name for model in models for each in model.shown_parameters()]
     found = {
-        label: [getattr(fit, name, math.nan) for fit in every]
-        for name, label in _STATISTICS.items()
+        _LABELS.get(name, name): [glance.get(name, math.nan) for glance in glances]
+        for name in (*_FIRST, *own, *_LAST)
     }
-    notes = []
-    if len({(fit.nobs, fit._model.design.response_name) for fit in every}) > 1:
+    notes = [
+        f"{title}: {note.removeprefix('Note: ')}"
+        for title, model in zip(titles, models, strict=True)
+        for note in table_notes(model, model.covariance())
+        if not note.startswith(" ")  # a further line of advice
+    ]
+    if len({(model.nobs, model.design.response_name) for model in models}) > 1:
         notes.append(
             "Note: the fits differ in their rows or response, so their AIC and BIC do not compare."
         )
     return SideBySide(
-        titles=[*titles, *named],
+        titles=titles,
         estimates=[fit.coef for fit in every],
         errors=[fit.se for fit in every],
         statistics={label: values for label, values in found.items() if not np.isnan(values).all()},

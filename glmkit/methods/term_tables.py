@@ -6,97 +6,115 @@ from collections.abc import Sequence
 import numpy as np
 
 from glmkit.arrays import Floats
-from glmkit.core.covariance import Covariance
+from glmkit.core.model import Comparison, Model
 from glmkit.core.tails import chi2_tail, f_tail
 from glmkit.inference.nested import Step
-from glmkit.methods.anova_tables import Columns, Tables, blank_first, blank_last, step_numbers
-from glmkit.models.firth.problem import FirthProblem
+from glmkit.methods.anova_tables import (
+    Columns,
+    Tables,
+    blank_first,
+    blank_last,
+    error_variance,
+    step_numbers,
+)
 from glmkit.report import AnovaTable
 from glmkit.report.parts import wrapped
 
 
-def marginal_table(
-    tables: Tables, kind: int, labels: list[str], steps: list[Step], covariance: Covariance
-) -> AnovaTable:
-    """Give the table of type II or III tests."""
-    model = tables.model
+def marginal_table(tables: Tables, kind: int, labels: list[str], steps: list[Step]) -> AnovaTable:
+    """Give the table of type II or III tests, or of Wald's tests of any type."""
+    model, notes = tables.model, tables.notes
     df, change, statistic = step_numbers(steps)
     of_variance = tables.least_squares and tables.test == "F"
     title = "Anova Table" if of_variance else "Analysis of Deviance Table"
     heading = [f"{title} (Type {'I' * kind} tests)\n", tables.response]
-    with_residuals = np.append(df, model.df_residual)
-
-    def f_columns(name: str, ratio: Floats) -> Columns:
-        return {name: blank_last(ratio), "Pr(>F)": blank_last(f_tail(ratio, df, model.df_residual))}
-
     with np.errstate(all="ignore"):
-        if tables.least_squares and covariance.label is not None:
-            columns = {"Df": with_residuals} | f_columns("F", statistic / df)
+        if tables.test == "Wald":
+            columns = tables.wald_columns(steps)
         elif tables.test == "F":
+            df_error = error_variance(model)[1]
             error = model.solution.deviance if of_variance else model.pearson
-            columns = {"Sum Sq": np.append(np.where(df > 0, change, np.nan), error)}
-            columns["Df"] = with_residuals
+            ratio = change / df / error * df_error
             name = "F values" if kind == 3 and not of_variance else "F value"  # as car spells it
-            columns |= f_columns(name, change / df / error * model.df_residual)
+            columns = {
+                "Sum Sq": np.append(np.where(df > 0, change, np.nan), error),
+                "Df": np.append(df, df_error),
+                name: blank_last(ratio),
+                "Pr(>F)": blank_last(f_tail(ratio, df, df_error)),
+            }
             if not of_variance:
                 heading.append("Error estimate based on Pearson residuals \n")
-        elif tables.test == "Wald":
-            size = np.where(df > 0, statistic, np.nan)
-            columns = {"Df": df, "Chisq": size, "Pr(>Chisq)": chi2_tail(size, df)}
         else:
             name, size = ("Rao Chisq", statistic) if tables.test == "Rao" else ("LR Chisq", change)
             size = np.where(df > 0, size / model.dispersion, np.nan)
             columns = {name: size, "Df": df, "Pr(>Chisq)": chi2_tail(size, df)}
+    if kind == 3 and np.isnan(change + np.nan_to_num(statistic)).any() and tables.test != "Wald":
+        notes.append("Note: a blank test would average over cells with no data. Use type=2.")
     rows = [*labels, "Residuals"][: len(columns["Df"])]
-    notes = [] if covariance.label is None else [f"Covariance: {covariance.label}."]
     return AnovaTable(heading=heading, rows=rows, columns=columns, notes=notes)
 
 
 def single_term_table(
-    tables: Tables, labels: Sequence[str], steps: list[Step], adding: bool, penalty: float
+    tables: Tables,
+    labels: Sequence[str],
+    steps: list[Step],
+    penalty: float,
+    larger: Sequence[Model] | None = None,
 ) -> AnovaTable:
-    """Give the table of drop1() or add1(). As in R, every AIC is at the fit's own dispersion."""
+    """Give the table of drop1() or, with the `larger` fits, of add1().
+
+    As in R, every AIC is at the fit's own dispersion.
+    """
+    model = tables.model
+    title = f"Single term {'deletions' if larger is None else 'additions'}\n"
+    heading = [title, "Model:", wrapped(model.design.formula)]
+    if model.comparison is Comparison.WALD:
+        columns = {name: blank_first(v) for name, v in tables.wald_columns(steps).items()}
+    else:
+        with np.errstate(all="ignore"):
+            columns = _refitted_columns(tables, steps, penalty, larger)
+    rows = ["<none>", *labels]
+    return AnovaTable(heading=heading, rows=rows, columns=columns, notes=tables.notes)
+
+
+def _refitted_columns(
+    tables: Tables, steps: list[Step], penalty: float, larger: Sequence[Model] | None
+) -> Columns:
     model = tables.model
     df, change, _ = step_numbers(steps)
-    fits = [model.solution, *(step.larger if adding else step.smaller for step in steps)]
+    fits = [model.solution, *(step.smaller if larger is None else step.larger for step in steps)]
     deviance = np.array([fit.deviance for fit in fits])
-    with np.errstate(all="ignore"):
-        if model.family.name == "gaussian":
-            misfit = model.nobs * np.log(deviance / model.nobs)
-            ratios = np.abs(misfit[1:] - misfit[0])
-        else:
-            misfit = np.array([fit.objective for fit in fits]) / model.dispersion
-            ratios = change / model.dispersion
-        criterion = misfit + penalty * np.array([fit.rank for fit in fits])
-        columns = {"Df": blank_first(df)}
-        if tables.least_squares:
-            columns |= {"Sum of Sq": blank_first(change), "RSS": deviance, "AIC": criterion}
-        else:
-            if not tables.by_likelihood:
-                columns["Deviance"] = deviance
-            # Firth's sub-models share one penalty, and so have no AIC of their own.
-            own = math.nan if isinstance(model.rows, FirthProblem) else model.criterion(penalty)
-            if not math.isnan(own):
-                columns["AIC"] = criterion - criterion[0] + own
-        tested = _single_tests(tables, steps, ratios)
-    columns |= {name: blank_first(values) for name, values in tested.items()}
-    title = f"Single term {'additions' if adding else 'deletions'}\n"
-    heading = [title, "Model:", wrapped(model.design.formula)]
-    return AnovaTable(heading=heading, rows=["<none>", *labels], columns=columns)
+    scaled = np.array([model.scaled_objective(fit) for fit in fits])
+    criterion = scaled + penalty * np.array(
+        [fit.df if tables.by_likelihood else fit.rank for fit in fits]
+    )
+    columns = {"Df": blank_first(df)}
+    if tables.least_squares:
+        columns |= {"Sum of Sq": blank_first(change), "RSS": deviance, "AIC": criterion}
+    else:
+        if not tables.by_likelihood:
+            columns["Deviance"] = deviance
+        # Sub-models that share one penalty have no AIC of their own.
+        own = math.nan if model.comparison is Comparison.PENALISED else model.criterion(penalty)
+        if not math.isnan(own):
+            columns["AIC"] = criterion - criterion[0] + own
+    if tables.test == "F":
+        errors = [error_variance(each) for each in larger or [model] * len(steps)]
+        size = np.where(df > 0, change / df / [variance for variance, _ in errors], np.nan)
+        p = [f_tail(f, n, left) for f, n, (_, left) in zip(size, df, errors, strict=True)]
+        tested = {"F value": size, "Pr(>F)": np.array(p, float)}
+    else:
+        plain = math.isinf(model.df_test)
+        tested = _single_tests(tables, steps, change if plain else np.abs(scaled[1:] - scaled[0]))
+    return columns | {name: blank_first(values) for name, values in tested.items()}
 
 
 def _single_tests(tables: Tables, steps: list[Step], ratios: Floats) -> Columns:
     model = tables.model
-    df, change, statistic = step_numbers(steps)
+    df, _, statistic = step_numbers(steps)
     if tables.test is None:
         return {}
-    if tables.test == "F":  # R judges by the larger model's deviance here
-        left = np.array([model.nobs - step.larger.rank for step in steps], float)
-        error = np.array([step.larger.deviance for step in steps]) / left
-        size = np.where(df > 0, change / df / error, np.nan)
-        p = [f_tail(*each) for each in zip(size, df, left, strict=True)]
-        return {"F value": size, "Pr(>F)": np.array(p, float)}
-    scaled = not model.family.fixed_dispersion
+    scaled = math.isfinite(model.df_test)
     name, size = {
         "LRT": ("scaled dev." if scaled else "LRT", np.where(df > 0, ratios, 0.0)),
         "Rao": ("scaled Rao sc." if scaled else "Rao score", statistic / model.dispersion),

@@ -5,11 +5,14 @@ import math
 import numpy as np
 
 from glmkit.core.covariance import Covariance, selection
+from glmkit.core.model import Comparison
+from glmkit.core.statistics import statistic
+from glmkit.core.summary import SummaryParts, TextParts
 from glmkit.core.tails import f_tail
 from glmkit.families import as_family
 from glmkit.fit import Fit
 from glmkit.inference.nested import effects
-from glmkit.methods.summarising import SummaryChoices
+from glmkit.models.generalized.model import Generalized
 from glmkit.preparing import Contrasts, Functions, PerRow, set_up
 from glmkit.report import FitText, FTest, LmSummary, Report
 from glmkit.solvers.glm import GlmProblem
@@ -17,7 +20,81 @@ from glmkit.solvers.glm import GlmProblem
 _MOST_TESTED = 1000  # coefficients in a summary's robust F test, which needs their dense square
 
 
-class LinearFit(Fit):
+class Linear(Generalized):
+    """The Gaussian model with the identity link, whose t and F tests are exact."""
+
+    kind = "lm"
+    comparison = Comparison.SQUARES
+    default_interval = "wald"
+    default_residuals = "response"
+
+    @property
+    def r_squared(self) -> float:
+        if self.df_null == self.df_residual:
+            return 0.0
+        return (
+            max(1 - self.solution.deviance / self.null_deviance, 0.0)
+            if self.null_deviance
+            else math.nan
+        )
+
+    @property
+    def adj_r_squared(self) -> float:
+        if self.df_null == self.df_residual:
+            return 0.0
+        return 1 - (1 - self.r_squared) * self.df_null / (self.df_residual or math.nan)
+
+    def f_test(self, covariance: Covariance) -> FTest | None:
+        """Test all the terms together, if there are any."""
+        df, solution = self.df_null - self.df_residual, self.solution
+        if df <= 0:
+            return None
+        if covariance.label is None:
+            with np.errstate(all="ignore"):
+                ratio = np.maximum(self.null_deviance - solution.deviance, 0) / df / self.dispersion
+            return FTest(ratio, df, self.df_residual, float(f_tail(ratio, df, self.df_residual)))
+        if df > _MOST_TESTED:
+            return FTest(math.nan, df, covariance.df, math.nan)
+        held = np.flatnonzero(solution.kept & self.columns_of(*effects(self)))
+        rows = selection(held, len(self.names))
+        ratio, df_error = covariance.wald(rows, solution.coef[held]) / df, covariance.df_joint(rows)
+        return FTest(ratio, df, df_error, float(f_tail(ratio, df, df_error)))
+
+    def glance(self) -> dict[str, float]:
+        test = self.f_test(self.covariance()) or FTest(math.nan, math.nan, math.nan, math.nan)
+        shared = {k: v for k, v in super().glance().items() if "null" not in k}
+        return {
+            "r.squared": self.r_squared,
+            "adj.r.squared": self.adj_r_squared,
+            "sigma": math.sqrt(self.dispersion),
+            "statistic": test.statistic,
+            "p.value": test.p,
+            "df": test.df_model,
+            **shared,
+        }
+
+    @statistic
+    def pearson_quartiles(self) -> list[float]:
+        return self.quartiles("pearson")
+
+    def summary(self, parts: SummaryParts) -> Report:
+        shown = parts.show_residuals is not False
+        return LmSummary(
+            **parts.fields(),
+            residuals=self.shown_residuals("pearson", self.pearson_quartiles) if shown else None,
+            weighted=shown and self.has_varying_weights,
+            sigma=math.sqrt(self.dispersion),
+            df_residual=self.df_residual,
+            r_squared=self.r_squared,
+            adj_r_squared=self.adj_r_squared,
+            f_test=self.f_test(parts.covariance),
+        )
+
+    def text(self, parts: TextParts) -> Report:
+        return FitText(**parts.fields())
+
+
+class LinearFit(Fit, model=Linear):
     """A linear model, as `lm` returns.
 
     Examples
@@ -27,9 +104,7 @@ class LinearFit(Fit):
     (0.691, 1.162)
     """
 
-    _KIND = "lm"
-    _RESIDUALS = "response"
-    _LEAST_SQUARES = True
+    _model: Linear
 
     @property
     def sigma(self) -> float:
@@ -39,60 +114,12 @@ class LinearFit(Fit):
     @property
     def r_squared(self) -> float:
         """The share of the null deviance that the model explains."""
-        if self.df_null == self.df_residual:
-            return 0.0
-        return max(1 - self.deviance / self.null_deviance, 0.0) if self.null_deviance else math.nan
+        return self._model.r_squared
 
     @property
     def adj_r_squared(self) -> float:
         """R-squared, adjusted for the number of coefficients."""
-        if self.df_null == self.df_residual:
-            return 0.0
-        return 1 - (1 - self.r_squared) * self.df_null / (self.df_residual or math.nan)
-
-    def _f_test(self, covariance: Covariance | None = None) -> FTest | None:
-        df, model = self.df_null - self.df_residual, self._model
-        if df <= 0:
-            return None
-        with np.errstate(all="ignore"):
-            statistic = np.maximum(self.null_deviance - self.deviance, 0) / df / self.dispersion
-        if covariance is not None and covariance.label is not None:
-            held = np.flatnonzero(model.solution.kept & model.columns_of(*effects(model)))
-            statistic = math.nan
-            if df <= _MOST_TESTED:
-                statistic = (
-                    covariance.wald(selection(held, len(self._names)), model.solution.coef[held])
-                    / df
-                )
-        return FTest(
-            statistic, df, self.df_residual, float(f_tail(statistic, df, self.df_residual))
-        )
-
-    def _first_statistics(self) -> dict[str, float]:
-        test = self._f_test() or FTest(math.nan, math.nan, math.nan, math.nan)
-        shares = {"r.squared": self.r_squared, "adj.r.squared": self.adj_r_squared}
-        return shares | {
-            "sigma": self.sigma,
-            "statistic": test.statistic,
-            "p.value": test.p,
-            "df": test.df_model,
-        }
-
-    def _summary(self, choices: SummaryChoices) -> Report:
-        shown = choices.show_residuals is not False
-        return LmSummary(
-            **self._summary_fields(choices),
-            residuals=self._residual_summary("pearson") if shown else None,
-            weighted=shown and self._model.has_varying_weights,
-            sigma=self.sigma,
-            df_residual=self.df_residual,
-            r_squared=self.r_squared,
-            adj_r_squared=self.adj_r_squared,
-            f_test=self._f_test(choices.covariance),
-        )
-
-    def _text(self) -> Report:
-        return FitText(**self._text_fields())
+        return self._model.adj_r_squared
 
 
 def lm(
@@ -129,4 +156,4 @@ def lm(
         lm, formula, data, family, weights=weights, frequency=frequency, offset=offset,
         subset=subset, contrasts=contrasts, functions=functions, progress=progress, threads=threads,
     )  # fmt: skip
-    return LinearFit(setup.solved(GlmProblem(setup.source, family)), setup.call)
+    return LinearFit(setup.solve(Linear, GlmProblem(setup.source, family)), setup.call)

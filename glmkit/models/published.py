@@ -3,14 +3,16 @@
 import math
 from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 
 from glmkit.core.call import Echo, quoted
 from glmkit.core.model import Model
+from glmkit.core.quantity import Quantities, Quantity
 from glmkit.core.solution import Solution
+from glmkit.core.summary import TextParts
 from glmkit.design import design_from_names
 from glmkit.errors import GlmkitError
 from glmkit.families import FamilyLike, as_family, describe_family, gaussian
@@ -20,7 +22,25 @@ from glmkit.preparing import Functions
 from glmkit.report import FitText, Report
 
 
-class PublishedFit(Fit):
+class Published(Model):
+    """Coefficients alone."""
+
+    kind = "published"
+
+    def response(self) -> Quantities:
+        return {None: Quantity.through(self.family.link)}
+
+    def model_based(self) -> NoReturn:
+        raise GlmkitError(
+            "A model from published coefficients has no covariance, so it gives predictions but "
+            "no errors, intervals or tests."
+        )
+
+    def text(self, parts: TextParts) -> Report:
+        return FitText(**parts.fields())
+
+
+class PublishedFit(Fit, model=Published):
     """Coefficients without data or standard errors, as `from_coefficients` returns.
 
     Examples
@@ -29,21 +49,10 @@ class PublishedFit(Fit):
     [5.0]
     """
 
-    _KIND = "published"
-
     @property
     def se(self) -> "pd.Series[float]":
         """NaN, as there are none."""
         return self._by_coefficient(np.full(len(self._names), np.nan))
-
-    def _covariance(self, *arguments: Any, **keywords: Any) -> NoReturn:
-        raise GlmkitError(
-            "A model from published coefficients has no covariance, so it gives predictions but "
-            "no errors, intervals or tests."
-        )
-
-    def _text(self) -> Report:
-        return FitText(**self._text_fields())
 
 
 def from_coefficients(
@@ -91,4 +100,4 @@ def from_coefficients(
     inverse = Inverse(np.zeros((width, 0)))
     solution = Solution(family, coef, np.ones(width, bool), width, inverse, math.nan, math.nan, 0)
     call = Echo(f"from_coefficients({quoted(design.formula)}, family={describe_family(family)})")
-    return PublishedFit(Model(design, solution, None), call)
+    return PublishedFit(Published(design, solution, None), call)

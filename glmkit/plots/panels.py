@@ -8,9 +8,8 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from glmkit.arrays import Floats, Integers
-from glmkit.core.model import Model
+from glmkit.core.model import Comparison, Model
 from glmkit.errors import GlmkitError
-from glmkit.families.likelihood import LikelihoodFamily
 from glmkit.inference.influence import leverage
 from glmkit.plots import figures
 from glmkit.plots.reductions import binned, lowess, normal_scores, spread_out
@@ -25,8 +24,11 @@ class Panels:
 
     model: Model
     source: MemorySource
-    least_squares: bool
     rng: np.random.Generator
+
+    @property
+    def least_squares(self) -> bool:
+        return self.model.comparison is Comparison.SQUARES
 
     @cached_property
     def _rows(self) -> Integers:
@@ -41,7 +43,7 @@ class Panels:
 
     @cached_property
     def _mean(self) -> Floats:
-        return self.model.family.mean(self._etas)
+        return self.model.mean.value(self._etas, self.model.solution.auxiliary)
 
     @cached_property
     def _y(self) -> Floats:
@@ -60,12 +62,10 @@ class Panels:
         return self._residuals("pearson")
 
     def _residuals(self, kind: str) -> Floats:
-        return self.source.values(self.model.problem.residuals(self.model.solution, kind))[
-            self._rows
-        ]
+        return self.source.values(self.model.residuals(kind))[self._rows]
 
     def _standard(self, residuals: Floats) -> Floats:
-        hat = 0.0 if isinstance(self.model.family, LikelihoodFamily) else self._hat
+        hat = self._hat if self.model.problem.has_leverage else 0.0
         return np.asarray(residuals / np.sqrt(self.model.dispersion * (1 - hat)))
 
     @property
@@ -195,14 +195,8 @@ class Panels:
         """Give each bin's mean prediction and mean response, and the model's error of that."""
         family, mean = self.model.family, self._mean
         weights = self.source.values(lambda block: block.prior)[self._rows]
-        if isinstance(family, LikelihoodFamily):
-            variance = family.spread(self._etas, self._sizes) * self._sizes / weights
-        else:
-            variance = (
-                self.model.dispersion
-                * family.variance.value(family.link.means(self._etas[0]))
-                / weights
-            )
+        spread = family.spread(self._etas, self._sizes) * self._sizes
+        variance = self.model.dispersion * spread / weights
         x, y, total, places = binned(mean, self._y, weights, count)
         return x, y, np.sqrt(np.bincount(places, weights**2 * variance)) / total
 

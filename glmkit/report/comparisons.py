@@ -68,7 +68,7 @@ class NegativeBinomialTests(Table):
 
     @classmethod
     def of(
-        cls, formulas: Sequence[str], thetas: Sequence[float], residual_df: Sequence[int],
+        cls, formulas: Sequence[str], thetas: Sequence[float], residual_df: Sequence[float],
         loglik: Floats, df: Floats, statistic: Floats, p: Floats,
     ) -> Self:  # fmt: skip
         response = formulas[0].partition(" ~ ")[0]

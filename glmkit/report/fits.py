@@ -87,7 +87,7 @@ class LikelihoodText(FitText):
     parameters: Sequence[Parameter] = ()
     loglik: float
     loglik_label: str = "Log-likelihood"
-    df: int
+    df: float
     deleted: int = 0
 
     def blocks(self) -> Iterator[Element]:

@@ -33,24 +33,26 @@ def fields(
     by: Sequence[str],
     numbers: Mapping[str, Floats],
     heading: str,
-    df: float,
 ) -> dict[str, Any]:
     """Give the fields of an `Estimates` table. The `by` keys title its sections."""
-    count, asymptotic = len(numbers["se"]), np.isinf(df)
+    count, asymptotic = len(numbers["se"]), np.isinf(numbers["df"]).all()
     rounded = partial(_rounded, digits=_digits(numbers["estimate"], numbers["se"]))
-    formats: dict[str, Callable[[Floats], list[str]]] = {"se": _errors, "df": format_numbers}
+    formats: dict[str, Callable[[Floats], list[str]]] = {
+        "se": _errors,
+        "df": partial(format_numbers, digits=3),
+    }
     formats |= dict.fromkeys(("estimate", "lower", "upper"), rounded)
     formats |= {"statistic": partial(format_fixed, decimals=3), "p": four_decimals}
-    estimate, se, *rest = numbers
+
     # A column of the data may itself be called "se" or "p".
     shown = {f"label {name}": name for name in labels if name not in by}
     columns: dict[str, Any] = {key: labels[name] for key, name in shown.items()}
-    columns |= {estimate: numbers[estimate], se: numbers[se], "df": np.full(count, float(df))}
+
     limits = ("asymp.LCL", "asymp.UCL") if asymptotic else ("lower.CL", "upper.CL")
     sections = [", ".join(f"{name} = {labels[name][i]}" for name in by) + ":" for i in range(count)]
     return {
         "keys": keys,
-        "columns": columns | {name: numbers[name] for name in rest},
+        "columns": columns | dict(numbers),
         "decoration": tuple(shown),
         "formats": formats,
         "headings": shown | {

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,6 @@ from glmkit.report.base import Printout, note_lines
 from glmkit.report.grid import Element, named_vector, visible
 from glmkit.report.numbers import format_fixed, format_number, format_numbers, format_p_values
 from glmkit.report.tables import AnovaTable, Table
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -37,7 +34,7 @@ class SingleTest(Printout):
     data: str
     name: str  # of the statistic
     statistic: float
-    df: Sequence[int] = ()
+    df: Sequence[float] = ()
     p: float
     alternative: str
     estimates: Mapping[str, float]
@@ -80,35 +77,6 @@ def four_decimals(values: Floats) -> list[str]:
         "<0.0001" if v < 1e-4 else cell
         for v, cell in zip(values, format_fixed(values, 4), strict=True)
     ]
-
-
-@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class Ratios(Table):
-    """Odds, rate or risk ratios with their intervals, as `Fit.ratios` gives them."""
-
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw a forest plot on a log scale, without the intercept.
-
-        Parameters
-        ----------
-        ax : matplotlib Axes, optional
-
-        Returns
-        -------
-        Axes
-
-        Examples
-        --------
-        >>> from glmkit import datasets, glm
-        >>> fit = glm("low ~ smoke + ht", datasets.load("birthwt"), family="binomial")
-        >>> fit.ratios().plot().get_xscale()
-        'log'
-        """
-        from glmkit.plots.figures import forest
-
-        frame = self.to_frame()
-        effects = frame[~frame.index.str.endswith("(Intercept)")]
-        return forest(effects if len(effects) else frame, self.title, ax)
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)

@@ -48,7 +48,8 @@ class Parameter:
 
     name: str
     estimate: float
-    se: float | None = None
+    se: float = math.nan
+    title: str | None = None  # what a summary calls it, if not its name
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -194,7 +195,7 @@ class LikelihoodSummary(Summary):
     details: Sequence[str] = ()
     loglik: float
     loglik_label: str = "Log-likelihood"
-    df: int
+    df: float
     aic: float | None = None
     iterations: int | None = None
     method: str = "Newton-Raphson"
@@ -234,7 +235,7 @@ class TwoPartSummary(Printout):
     zero: Coefficients
     theta: float | None = None
     loglik: float
-    df: int
+    df: float
     iterations: int
     method: str = "Newton-Raphson"
     deleted: int = 0
@@ -292,6 +293,6 @@ def _with_decimals(value: float, decimals: int) -> str:
 
 
 def _parameter_line(parameter: Parameter) -> str:
-    line = f"{parameter.name}: {format_number(parameter.estimate, DIGITS)}"
+    line = f"{parameter.title or parameter.name}: {format_number(parameter.estimate, DIGITS)}"
     se = known(parameter.se)
     return line if se is None else f"{line}  (Std. Err.: {format_number(se, DIGITS)})"

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from glmkit.arrays import Floats, Mask
+from glmkit.core.parameters import Parameters
 from glmkit.core.problem import Problem, nearby
 from glmkit.core.solution import Restriction, Solution
 from glmkit.design.block import Block
@@ -140,10 +141,11 @@ class LikelihoodProblem(Problem):
         limit = find_limit(likelihood, parameters, point.value)
         if limit is not None:
             point = likelihood.within(limit.finite).evaluate(parameters)
-        inverse, extra = point.invert(), None
+        inverse, blocks = point.invert(), list[Parameters]()
         if self.estimates_shape:
             error = math.sqrt(inverse.diagonal()[-1]) if likelihood.has_shape else math.nan
-            extra = family.shape, family.shape * error
+            shape = family.shape_name, family.shape, family.shape * error
+            blocks.append(Parameters.shape(*shape, auxiliary=likelihood.has_shape))
         probes = [probe for probe in map(probe_of, ranks) if probe is not None]
         tied = 0 if restriction.directions is None else restriction.directions.shape[1]
         return Solution(
@@ -158,7 +160,7 @@ class LikelihoodProblem(Problem):
             probe=np.sum(probes, axis=0) if probes else None,
             limit=limit,
             on_boundary=family.shape < _VANISHING,
-            extra=extra,
+            parameters=tuple(blocks),
         )
 
     @cached_property

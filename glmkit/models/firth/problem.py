@@ -3,13 +3,14 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NoReturn
 
 import numpy as np
 
 from glmkit.arrays import Floats, Mask
 from glmkit.core.solution import Restriction, Solution
 from glmkit.design.block import Block
-from glmkit.errors import ConvergenceError
+from glmkit.errors import ConvergenceError, GlmkitError
 from glmkit.families import Working
 from glmkit.linalg.inverse import Inverse, invert
 from glmkit.linalg.rank import Rank
@@ -69,6 +70,13 @@ class FirthProblem(GlmProblem):
         with self.source.working(), np.errstate(all="ignore"):
             point = self._evaluate(restricted.coef, free & self._whole[1].kept, None)
             return float(point.score @ point.invert().solve(point.score))
+
+    def scores(self, solution: Solution) -> NoReturn:
+        raise GlmkitError(
+            "Firth's fit has no robust or clustered errors: where its penalty matters, the rows' "
+            "scores are near 0, and a sandwich is far too small. Use its profile intervals, or "
+            "fit by maximum likelihood."
+        )
 
     def information(self, solution: Solution) -> Inverse:
         return self._fisher(solution.coef)[0] or solution.inverse

@@ -1,20 +1,61 @@
 """`glm_nb`: negative binomial regression with theta estimated."""
 
 import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from numpy.typing import ArrayLike
 
+from glmkit.arrays import Floats
+from glmkit.core.model import Comparison, Model
+from glmkit.core.summary import SummaryParts
 from glmkit.families import LinkLike, poisson
-from glmkit.methods.notes import POISSON_LIMIT
-from glmkit.methods.summarising import SummaryChoices
-from glmkit.models.glm import GlmFit
+from glmkit.fit import Fit
+from glmkit.models.generalized.model import Generalized
 from glmkit.models.negative_binomial.problem import NegativeBinomialProblem
 from glmkit.preparing import Contrasts, Functions, PerRow, set_up
 from glmkit.report import NegativeBinomialSummary, Report
+from glmkit.report.comparisons import NegativeBinomialTests
+
+POISSON_LIMIT = (
+    "Note: the counts are not overdispersed, so theta is infinite: this is the Poisson fit."
+)
 
 
-class NegativeBinomialFit(GlmFit):
+class NegativeBinomial(Generalized):
+    """As in MASS, the coefficients' errors take theta as known."""
+
+    kind = "negative binomial"
+    comparison = Comparison.LIKELIHOOD
+
+    def summary(self, parts: SummaryParts) -> Report:
+        (theta,) = self.shown_parameters()
+        return NegativeBinomialSummary(
+            **self.summary_fields(parts),
+            theta=theta.estimate,
+            theta_se=theta.se,
+            loglik=self.loglik,
+        )
+
+    def summary_notes(self) -> Iterator[str]:
+        if math.isinf(self.shown_parameters()[0].estimate):
+            yield POISSON_LIMIT
+
+    def comparison_table(
+        self, models: Sequence[Model], tests: Mapping[str, Floats], notes: Sequence[str]
+    ) -> Report | None:
+        if not all(isinstance(model, NegativeBinomial) for model in models):
+            return None
+        table = NegativeBinomialTests.of(
+            [model.design.formula for model in models],
+            [model.shown_parameters()[0].estimate for model in models],
+            [model.df_residual for model in models],
+            *(tests[name] for name in ("LogLik", "Df", "Chisq", "Pr(>Chisq)")),
+        )
+        return replace(table, notes=notes)
+
+
+class NegativeBinomialFit(Fit, model=NegativeBinomial):
     """A negative binomial model, as `glm_nb` returns.
 
     Examples
@@ -23,25 +64,15 @@ class NegativeBinomialFit(GlmFit):
     inf
     """
 
-    _KIND = "negative binomial"
-
     @property
     def theta(self) -> float:
         """The variance is ``mu + mu**2 / theta``. Infinite if the counts are not overdispersed."""
-        return self._shape()[0]
+        return self._model.shown_parameters()[0].estimate
 
     @property
     def theta_se(self) -> float:
         """The standard error of theta."""
-        return self._shape()[1]
-
-    def _summary(self, choices: SummaryChoices) -> Report:
-        return NegativeBinomialSummary(
-            **self._glm_fields(choices, *([POISSON_LIMIT] if math.isinf(self.theta) else [])),
-            theta=self.theta,
-            theta_se=self.theta_se,
-            loglik=self.loglik,
-        )
+        return self._model.shown_parameters()[0].se
 
 
 def glm_nb(
@@ -88,4 +119,4 @@ def glm_nb(
         contrasts=contrasts, start=start, functions=functions, progress=progress, threads=threads,
     )  # fmt: skip
     problem = NegativeBinomialProblem(setup.source, family)
-    return NegativeBinomialFit(setup.solved(problem), setup.call)
+    return NegativeBinomialFit(setup.solve(NegativeBinomial, problem), setup.call)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
+from glmkit.core.parameters import Parameters
 from glmkit.core.problem import Problem
 from glmkit.core.solution import Solution
 from glmkit.design.block import Block
@@ -114,7 +115,8 @@ class NegativeBinomialProblem(GlmProblem):
     def _scored(self, fit: Solution, theta: float, error: float) -> Solution:
         saturated = Counts(min(theta, 1e300)).saturated(*self.tally, 1.0).sum()
         objective = fit.deviance - 2 * float(saturated)
-        return replace(fit, family=self.family_at(theta), objective=objective, extra=(theta, error))
+        block = Parameters.shape("theta", theta, error, auxiliary=False)
+        return replace(fit, family=self.family_at(theta), objective=objective, parameters=(block,))
 
 
 def _at_means(task: Task, fit: Solution) -> Source:
@@ -136,11 +138,13 @@ def _best_theta(means: Source, tally: Tally, start: float | None) -> tuple[float
         """Give the log-likelihood less the Poisson's, as a function of log theta."""
         theta = math.exp(parameters[0])
 
-        def of(block: Block) -> Floats:
+        def mixing(block: Block) -> Floats:
             assert block.offset is not None
             return np.array([_total(block, v) for v in Counts(theta).mixing(block.y, block.offset)])
 
-        value, first, second = means.sum(of) + np.array(rising(theta, tally.values)) @ tally.weights
+        value, first, second = (
+            means.sum(mixing) + np.array(rising(theta, tally.values)) @ tally.weights
+        )
         return Point(value, np.array([first]), lambda: uphill_inverse(np.array([[-second]])))
 
     def moments(block: Block) -> Floats:

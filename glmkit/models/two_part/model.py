@@ -1,197 +1,159 @@
-"""`zeroinfl` and `hurdle`: counts whose zeros have a model of their own."""
+"""Zero-inflated and hurdle models, as pscl reports them."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from glmkit.core.covariance import wald_table
+from glmkit.arrays import Floats
+from glmkit.core.model import Model, no_ratios
+from glmkit.core.quantity import Quantities, Quantity
+from glmkit.core.statistics import statistic
+from glmkit.core.summary import SummaryParts, TextParts
 from glmkit.core.tails import two_sided
-from glmkit.design.design import PART_PREFIXES
-from glmkit.errors import DataError, one_of
-from glmkit.families import LinkLike
-from glmkit.families.likelihood import TwoPartFamily
-from glmkit.fit import Fit
-from glmkit.methods.notes import POISSON_LIMIT
-from glmkit.methods.summarising import SummaryChoices
-from glmkit.preparing import Contrasts, Functions, PerRow, set_up
-from glmkit.report import Coefficients, LikelihoodText, Parameter, Report, TwoPartSummary
-from glmkit.solvers.likelihood_problem import LikelihoodProblem
+from glmkit.errors import LimitError
+from glmkit.families import Family, Link, as_link
+from glmkit.families.records import restored_link, saved_link
+from glmkit.models.negative_binomial.model import POISSON_LIMIT
+from glmkit.models.two_part.family import TwoPartFamily
+from glmkit.report import Coefficients, LikelihoodText, Parameter, Report, Residuals, TwoPartSummary
+
+_MOST_COUNTS = 10_000
 
 
-class TwoPartFit(Fit):
-    """A zero-inflated or hurdle model. Its coefficients' names start with count_ or zero_.
+class TwoPart(Model):
+    """A linear predictor for the counts, and one for their zeros."""
 
-    Examples
-    --------
-    >>> list(hurdle("y ~ 1", {"y": [0, 0, 1, 2, 3, 5]}).coef.index)
-    ['count_(Intercept)', 'zero_(Intercept)']
-    """
-
-    _KIND = "two-part"
-    _RESIDUALS = "pearson"
+    kind = "two-part"
+    prediction_types = ("response", "link", "count", "zero", "prob")
 
     @property
-    def theta(self) -> float:
-        """The negative binomial's theta. A Poisson model has none."""
-        return self._shape()[0]
+    def family(self) -> TwoPartFamily:
+        assert isinstance(self.solution.family, TwoPartFamily)
+        return self.solution.family
 
     @property
-    def theta_se(self) -> float:
-        """The standard error of theta."""
-        return self._shape()[1]
+    def theta(self) -> Parameter:
+        if not self.solution.parameters:
+            raise AttributeError('A Poisson model has no theta. Fit it with dist="negbin".')
+        return self.shown_parameters()[0]
 
-    def _summary(self, choices: SummaryChoices) -> Report:
-        choices.refuse_dispersion()
-        model, family, extra = self._model, self.family, self._model.solution.extra
-        assert isinstance(family, TwoPartFamily)
-        table = np.array(wald_table(model, choices.covariance))
-        tables = list[Coefficients]()
-        for prefix, own in zip(PART_PREFIXES, model.design.part_columns, strict=True):
-            names = [name.removeprefix(prefix) for name in self._names[own]]
-            numbers, aliased = table[:, own], ~model.solution.kept[own]
-            if extra is not None and not tables:
-                finite, log = math.isfinite(self.theta), math.log(self.theta)
-                se = math.sqrt(choices.covariance.diagonal()[-1]) if finite else math.nan
-                numbers = np.column_stack(
-                    [numbers, [log, se, log / se, float(two_sided(log / se))]]
-                )
-                names, aliased = [*names, "Log(theta)"], np.append(aliased, False)
-            estimate, error, statistic, p = numbers
-            tables.append(Coefficients(names, estimate, error, statistic, p, "z", aliased))
-        fields = self._summary_fields(
-            choices, *[POISSON_LIMIT] * (extra is not None and math.isinf(extra[0]))
+    @statistic
+    def largest_response(self) -> float:
+        return self.problem.source.sum(lambda block: float(block.y.max(initial=0)), max)
+
+    @statistic
+    def pearson_quartiles(self) -> list[float]:
+        return self.quartiles("pearson")
+
+    def quantities(self, kind: str, counts: Sequence[int] | None = None) -> Quantities:
+        family = self.family
+
+        def of_family(function: Callable[..., Floats], scale: Link) -> Quantity:
+            return Quantity(
+                lambda etas, shape: function(family.with_auxiliary(shape), etas=etas), scale
+            )
+
+        if kind == "count":
+            return {None: Quantity.through(family.link)}
+        if kind == "zero" and family.hurdle:  # pscl's is the mean over the count part's mean
+            return {None: of_family(TwoPartFamily.share, family.link)}
+        if kind == "zero":
+            return {None: Quantity.through(family.zero_link, 1)}
+        if kind != "prob":
+            return super().quantities(kind)
+        if counts is None and self.largest_response > _MOST_COUNTS:
+            raise LimitError(f"The counts go past {_MOST_COUNTS:,}. Choose some with counts=.")
+        return {
+            count: of_family(partial(TwoPartFamily.mass, count=count), as_link("logit"))
+            for count in counts or range(round(self.largest_response) + 1)
+        }
+
+    def ratios_title(self) -> str:
+        link = self.family.zero_link
+        if link.name not in ("logit", "cloglog"):
+            raise no_ratios(link)
+        return (
+            f"Rate ratios (count) and {'odds' if link.name == 'logit' else 'hazard'} ratios (zero)"
         )
-        del fields["coefficients"]
+
+    @property
+    def likelihood_name(self) -> Hashable:
+        return self.family.name, self.family.zero_link
+
+    @property
+    def title(self) -> str:
+        return f"{self.family.name} negbin" if self.solution.parameters else self.family.name
+
+    def summary(self, parts: SummaryParts) -> Report:
+        parts.refuse_dispersion()
+        negbin, design = bool(self.solution.parameters), self.design
+        count, zero = map(partial(_part, parts.coefficients), design.prefixes, design.part_columns)
         return TwoPartSummary(
-            **fields,
-            hurdle=family.hurdle,
-            dist="poisson" if extra is None else "negbin",
-            link=family.zero_link.name,
-            residuals=None
-            if choices.show_residuals is False
-            else self._residual_summary("pearson", False),
-            count=tables[0],
-            zero=tables[1],
-            theta=None if extra is None else self.theta,
+            call=parts.call,
+            deleted=parts.deleted,
+            notes=parts.notes,
+            hurdle=self.family.hurdle,
+            dist="negbin" if negbin else "poisson",
+            link=self.family.zero_link.name,
+            residuals=None if parts.show_residuals is False else Residuals(self.pearson_quartiles),
+            count=self._with_log_theta(count, parts) if negbin else count,
+            zero=zero,
+            theta=self.theta.estimate if negbin else None,
             loglik=self.loglik,
-            df=model.parameters,
-            iterations=self.iterations,
+            df=self.parameter_count,
+            iterations=self.solution.iterations,
         )
 
-    def _text(self) -> Report:
-        shapes = [] if self._model.solution.extra is None else [Parameter("Theta", self.theta)]
-        return LikelihoodText(**self._likelihood_fields(), parameters=shapes)
+    def _with_log_theta(self, table: Coefficients, parts: SummaryParts) -> Coefficients:
+        log, covariance = math.log(self.theta.estimate), parts.covariance
+        se = math.sqrt(covariance.diagonal()[-1]) if math.isfinite(log) else math.nan
+        row = {"estimate": log, "se": se, "statistic": log / se, "aliased": False}
+        row["p"] = float(two_sided(log / se, covariance.df))
+        longer: dict[str, Any] = {k: np.append(getattr(table, k), v) for k, v in row.items()}
+        return replace(table, names=[*table.names, "Log(theta)"], **longer)
 
-
-def _fit(fitter: Callable[..., Any], formula: str, data: object, **keywords: Any) -> TwoPartFit:
-    negbin = one_of("dist", keywords["dist"], ("poisson", "negbin")) == "negbin"
-    family = TwoPartFamily.of(fitter is hurdle, keywords["link"] or "logit")
-    if family.zero_link.mean_range != (0, 1):
-        one_of("link", family.zero_link.name, ("logit", "probit", "cloglog", "cauchit"))
-    setup = set_up(fitter, formula, data, family, parts=2, **keywords)
-    problem = LikelihoodProblem(setup.source, family, setup.design.part_columns, negbin)
-    problem.require_rows()
-    zeros = setup.source.sum(lambda block: float(block.copies @ (block.y == 0)))
-    if zeros in (0, problem.counts.observations):
-        raise DataError(
-            f"The response `{setup.design.response_name}` has {'only' if zeros else 'no'} zeros, "
-            f"and {fitter.__name__}() needs both zeros and positive counts. Use glm() or glm_nb()."
+    def text(self, parts: TextParts) -> Report:
+        return LikelihoodText(
+            **parts.fields(),
+            parameters=[replace(each, name="Theta") for each in self.shown_parameters()],
+            loglik=self.loglik,
+            df=self.parameter_count,
+            deleted=self.missing,
         )
-    return TwoPartFit(setup.solved(problem), setup.call)
+
+    def notes(self) -> Iterator[str]:
+        yield from super().notes()
+        if self.family.hurdle and math.isnan(self.pearson):
+            yield (
+                "Note: some rows are unlike any with a positive count, as in a level that has "
+                "only zeros, so their means and residuals are NaN."
+            )
+        if self.solution.on_boundary:
+            yield (
+                "Note: theta has gone to 0, where counts follow a logarithmic series. Theta and "
+                "the count part's intercept mean nothing there; the other results hold."
+            )
+
+    def summary_notes(self) -> Iterator[str]:
+        if self.solution.parameters and math.isinf(self.theta.estimate):
+            yield POISSON_LIMIT
+
+    def saved_family(self) -> dict[str, Any]:
+        own = {"zero_link": saved_link(self.family.zero_link), "shape": self.family.shape}
+        return super().saved_family() | own
+
+    @classmethod
+    def restored_family(cls, saved: Mapping[str, Any], link: Link | None) -> Family:
+        zero_link = restored_link(saved["zero_link"], link)
+        return TwoPartFamily.of(saved["name"] == "hurdle", zero_link).at(saved["shape"])
 
 
-def zeroinfl(
-    formula: str,
-    data: object = None,
-    *,
-    dist: str = "poisson",
-    link: LinkLike | None = None,
-    weights: PerRow = None,
-    frequency: PerRow = None,
-    offset: PerRow = None,
-    exposure: PerRow = None,
-    subset: PerRow = None,
-    contrasts: Contrasts = None,
-    start: ArrayLike | dict[str, float] | None = None,
-    functions: Functions = None,
-    progress: bool = True,
-    threads: int | None = None,
-) -> TwoPartFit:
-    """Fit a zero-inflated model, as pscl does: some rows are zero whatever their count would be.
-
-    Parameters
-    ----------
-    formula : str
-        ``"y ~ count terms | zero terms"``. Without the ``|``, both parts have the same terms.
-        The zero part models the chance of an extra zero.
-    dist : {"poisson", "negbin"}, default "poisson"
-    link : str or Link, default "logit"
-        Of the zero part. The count part has the log link.
-    offset, exposure : array or str, optional
-        For the count part. Either part may also have an ``offset()``.
-    data, weights, frequency, subset, contrasts, start, functions, progress, threads
-        As in `glm`.
-
-    Returns
-    -------
-    TwoPartFit
-
-    Examples
-    --------
-    >>> from glmkit import datasets
-    >>> zeroinfl("art ~ ment | ment", datasets.load("biochemists")).coef.round(3).tolist()
-    [0.542, 0.018, -0.634, -0.127]
-    """
-    return _fit(
-        zeroinfl, formula, data, dist=dist, link=link, weights=weights, frequency=frequency,
-        offset=offset, exposure=exposure, subset=subset, contrasts=contrasts, start=start,
-        functions=functions, progress=progress, threads=threads,
-    )  # fmt: skip
-
-
-def hurdle(
-    formula: str,
-    data: object = None,
-    *,
-    dist: str = "poisson",
-    link: LinkLike | None = None,
-    weights: PerRow = None,
-    frequency: PerRow = None,
-    offset: PerRow = None,
-    exposure: PerRow = None,
-    subset: PerRow = None,
-    contrasts: Contrasts = None,
-    start: ArrayLike | dict[str, float] | None = None,
-    functions: Functions = None,
-    progress: bool = True,
-    threads: int | None = None,
-) -> TwoPartFit:
-    """Fit a hurdle model, as pscl does: one part for any count at all, and one for its size.
-
-    Parameters
-    ----------
-    formula : str
-        As in `zeroinfl`, but the zero part models the chance of a positive count.
-    data, dist, link, weights, frequency, offset, exposure, subset, contrasts, start, functions
-        As in `zeroinfl`.
-    progress, threads
-        As in `glm`.
-
-    Returns
-    -------
-    TwoPartFit
-
-    Examples
-    --------
-    >>> from glmkit import datasets
-    >>> round(hurdle("art ~ ment", datasets.load("biochemists"), dist="negbin").theta, 2)
-    1.68
-    """
-    return _fit(
-        hurdle, formula, data, dist=dist, link=link, weights=weights, frequency=frequency,
-        offset=offset, exposure=exposure, subset=subset, contrasts=contrasts, start=start,
-        functions=functions, progress=progress, threads=threads,
-    )  # fmt: skip
+def _part(table: Coefficients, prefix: str, own: Any) -> Coefficients:
+    fields = ("estimate", "se", "statistic", "p", "aliased")
+    chosen: dict[str, Any] = {name: np.asarray(getattr(table, name))[own] for name in fields}
+    names = [name.removeprefix(prefix) for name in np.array(table.names)[own]]
+    return replace(table, names=names, **chosen)

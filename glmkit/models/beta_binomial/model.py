@@ -1,20 +1,62 @@
 """`glm_betabin`: regression for overdispersed proportions."""
 
-import math
+from collections.abc import Hashable, Iterator, Mapping
+from functools import partial
+from typing import Any
 
 from numpy.typing import ArrayLike
 
+from glmkit.core.model import Model
+from glmkit.core.quantity import Quantities, Quantity
+from glmkit.core.reader import ResponseReader
 from glmkit.errors import DataError
-from glmkit.families import LinkLike
-from glmkit.families.likelihood import BetaBinomialFamily
+from glmkit.families import Family, Link, LinkLike
+from glmkit.families.records import restored_link
 from glmkit.fit import Fit
-from glmkit.methods.summarising import SummaryChoices
+from glmkit.models.beta_binomial.family import BetaBinomialFamily
 from glmkit.preparing import Contrasts, Functions, PerRow, set_up
-from glmkit.report import LikelihoodSummary, LikelihoodText, Parameter, Report
+from glmkit.report import Parameter
 from glmkit.solvers.likelihood_problem import LikelihoodProblem
 
 
-class BetaBinomialFit(Fit):
+class BetaBinomialModel(Model):
+    """It is fitted in the beta's precision, and reported in the correlation rho."""
+
+    kind = "beta-binomial"
+
+    def response(self) -> Quantities:
+        return {None: Quantity.through(self.family.link, 0, self.family.bounds)}
+
+    @property
+    def likelihood_name(self) -> Hashable:
+        return "proportions", self.family.link
+
+    def shown_parameters(self) -> list[Parameter]:
+        (precision,) = super().shown_parameters()
+        rho = 1 / (1 + precision.estimate)
+        return [Parameter("rho", rho, precision.se * rho**2, "Intra-class correlation rho")]
+
+    def notes(self) -> Iterator[str]:
+        yield from super().notes()
+        if self.solution.on_boundary:
+            yield "Note: rho has gone to 1, as each row's trials are all alike."
+
+    def summary_notes(self) -> Iterator[str]:
+        if self.shown_parameters()[0].estimate == 0:
+            yield (
+                "Note: the proportions are not overdispersed, so rho is 0: this is the binomial "
+                "fit."
+            )
+
+    def saved_family(self) -> dict[str, Any]:
+        return super().saved_family() | {"shape": super().shown_parameters()[0].estimate}
+
+    @classmethod
+    def restored_family(cls, saved: Mapping[str, Any], link: Link | None) -> Family:
+        return BetaBinomialFamily.of(restored_link(saved["link"], link)).at(saved["shape"])
+
+
+class BetaBinomialFit(Fit, model=BetaBinomialModel):
     """A beta-binomial model, as `glm_betabin` returns.
 
     Examples
@@ -23,34 +65,15 @@ class BetaBinomialFit(Fit):
     0.0
     """
 
-    _KIND = "beta-binomial"
-    _RESIDUALS = "pearson"
-
     @property
     def rho(self) -> float:
         """The correlation between the trials of one row. 0 if they are not overdispersed."""
-        return 1 / (1 + self._shape()[0])
+        return self._model.shown_parameters()[0].estimate
 
     @property
     def rho_se(self) -> float:
         """The standard error of rho; NaN when that is 0."""
-        return self._shape()[1] * self.rho**2
-
-    def _summary(self, choices: SummaryChoices) -> Report:
-        choices.refuse_dispersion()
-        note = "Note: the proportions are not overdispersed, so rho is 0: this is the binomial fit."
-        return LikelihoodSummary(
-            **self._summary_fields(choices, *[note] * math.isinf(self._shape()[0])),
-            description=[f"Beta-binomial model with {self.family.link.name} link"],
-            parameters=[Parameter("Intra-class correlation rho", self.rho, self.rho_se)],
-            loglik=self.loglik,
-            df=self._model.parameters,
-            aic=self.aic,
-            iterations=self.iterations,
-        )
-
-    def _text(self) -> Report:
-        return LikelihoodText(**self._likelihood_fields(), parameters=[Parameter("rho", self.rho)])
+        return self._model.shown_parameters()[0].se
 
 
 def glm_betabin(
@@ -96,8 +119,10 @@ def glm_betabin(
     0.0189
     """
     family = BetaBinomialFamily.of(link or "logit")
+    reader = partial(ResponseReader.of, family=family, whole_for="glm_betabin")
     setup = set_up(
-        glm_betabin, formula, data, family, link=link, weights=weights, frequency=frequency,
+        glm_betabin, formula, data, family, reader=reader, absorb=False,
+        link=link, weights=weights, frequency=frequency,
         offset=offset, exposure=exposure, subset=subset, contrasts=contrasts, start=start,
         functions=functions, progress=progress, threads=threads,
     )  # fmt: skip
@@ -109,4 +134,4 @@ def glm_betabin(
             "of overdispersion. Group them as cbind(successes, failures), or use glm() with "
             "cluster=."
         )
-    return BetaBinomialFit(setup.solved(problem), setup.call)
+    return BetaBinomialFit(setup.solve(BetaBinomialModel, problem), setup.call)

@@ -5,33 +5,14 @@ import os
 from typing import Any
 
 from glmkit.core.call import Echo
-from glmkit.core.model import Model
-from glmkit.design import Design
 from glmkit.errors import GlmkitError
 from glmkit.families import Link
 from glmkit.fit import Fit
 from glmkit.methods.saving import as_path
-from glmkit.models.beta_binomial import BetaBinomialFit
-from glmkit.models.glm import FirthFit, GlmFit
-from glmkit.models.lm import LinearFit
-from glmkit.models.negative_binomial.model import NegativeBinomialFit
-from glmkit.models.published import PublishedFit
-from glmkit.models.two_part.model import TwoPartFit
 from glmkit.preparing import Functions
 from glmkit.saving import file_format
-
-_KINDS: dict[str, type[Fit]] = {
-    kind._KIND: kind
-    for kind in (
-        LinearFit,
-        GlmFit,
-        FirthFit,
-        NegativeBinomialFit,
-        BetaBinomialFit,
-        TwoPartFit,
-        PublishedFit,
-    )
-}
+from glmkit.saving.contents import rebuilt
+from glmkit.saving.migrations import MIGRATIONS
 
 
 def load(
@@ -76,16 +57,15 @@ def load(
     damaged = (
         f"{path} is damaged, or was edited after it was saved. Restore it, or save the model again."
     )
-    if version != file_format.VERSION or saved.get("sha256") != file_format.checksum(
-        saved.get("model")
-    ):
+    if version not in (*MIGRATIONS, file_format.VERSION) or saved.get(
+        "sha256"
+    ) != file_format.checksum(saved.get("model")):
         raise GlmkitError(damaged)
     try:
         content = file_format.restored(saved["model"])
-        design = Design.from_json(content["design"], functions)
-        solution = file_format.solution(content["solution"], len(design.names), link)
-        model = Model(design, solution, None, content["missing"], dict(content["statistics"]))
-        return _KINDS[content["kind"]](model, Echo(content["call"]))
+        while version in MIGRATIONS:
+            content, version = MIGRATIONS[version](content), version + 1
+        return Fit._of(rebuilt(content, functions, link), Echo(content["call"]))
     except GlmkitError:
         raise
     except (AttributeError, LookupError, TypeError, ValueError) as error:

@@ -18,6 +18,7 @@ from glmkit.families.special import rising
 class BetaBinomialFamily(LikelihoodFamily):
     """Trials that share a probability drawn from a beta distribution, with a + b = shape."""
 
+    shape_name = "precision"
     starting_shapes = (30.0, 1.0)
 
     @classmethod
@@ -37,7 +38,7 @@ class BetaBinomialFamily(LikelihoodFamily):
         return Binomial().saturated(y, sizes, 1.0)
 
     # The mean is the inverse link, and `distribution` is the response's own.
-    mean_slopes, cdf, draw = Family.mean_slopes, Family.cdf, Family.draw
+    cdf, draw = Family.cdf, Family.draw
 
     def derivatives(self, etas: Sequence[Floats], y: Floats, sizes: Floats) -> Derivatives:
         (eta,) = etas

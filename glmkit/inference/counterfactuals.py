@@ -1,0 +1,105 @@
+"""Predictions averaged over the observations, with some of the data's columns changed."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+
+from glmkit.arrays import Floats
+from glmkit.core.model import Model
+from glmkit.core.quantity import Quantity
+from glmkit.design import Frame, as_table
+from glmkit.design.layout import Combination
+from glmkit.design.tiles import cut, spans
+from glmkit.errors import DataError
+from glmkit.inference.grid import keyword_values, offset_nodes
+from glmkit.inference.typical_values import row_columns
+from glmkit.sources.source import MemorySource, add
+from glmkit.sources.threads import in_order, single_threaded_blas
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Some of the rows used, ready to be encoded with a column changed."""
+
+    model: Model
+    quantity: Quantity
+    source: MemorySource
+    columns: dict[str, Any]
+    arrays: dict[str, Any]  # the offset and exposure, if they were given as arrays
+
+    @cached_property
+    def people(self) -> Floats:
+        """Each row's weight in the average."""
+        return self.source.values(self.model.people)
+
+    def encode(self, **changes: Any) -> Frame:
+        frame = self.model.design.encode(as_table(self.columns | changes), **self.arrays)
+        if frame.rows is not None:
+            raise DataError(
+                f"The formula has no value for some rows when {next(iter(changes))} changes."
+            )
+        return frame
+
+    def total(self, frame: Frame, weights: Floats | float = 1.0) -> Floats:
+        """Give the weighted total of the quantity, followed by its gradient."""
+        return np.asarray(self.shifted_totals(frame, 0, [0.0], weights)[0, :-1])
+
+    def shifted_totals(
+        self, frame: Frame, part: int, shifts: Sequence[float], weights: Floats | float = 1.0
+    ) -> Floats:
+        """Give `total` for each shift of one predictor, followed by its derivative in the shift."""
+        model, quantity, layout = self.model, self.quantity, self.source.layout
+        etas, predictors = model.etas(layout), model.predictors(layout)
+        counted, auxiliary = self.people * weights, model.solution.auxiliary
+
+        def in_tile(span: range) -> tuple[tuple[float, tuple[Combination, ...], float], ...]:
+            block = cut(model.design, layout, frame, span)
+            unshifted, own, found = etas(block), counted[span.start : span.stop], []
+            for shift in shifts:
+                each = [eta + shift if i == part else eta for i, eta in enumerate(unshifted)]
+                value = float(own @ np.where(own != 0, quantity.value(each, auxiliary), 0.0))
+                slopes = [np.nan_to_num(own * s) for s in quantity.slopes(each, auxiliary)]
+                along = float(slopes[part].sum()) if part < len(slopes) else 0.0
+                found.append((value, tuple(map(block.transposed, slopes)), along))
+            return tuple(found)
+
+        with single_threaded_blas():
+            sums = reduce(add, in_order(in_tile, spans(layout, frame), self.source.threads))
+        return np.array([np.r_[value, predictors.contract(g), along] for value, g, along in sums])
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """The observations of a fit, over which one quantity is averaged."""
+
+    model: Model
+    quantity: Quantity
+    arrays: Mapping[str, object]  # the offset and exposure, if they were given as arrays
+
+    @cached_property
+    def size(self) -> float:
+        people = self.model.without_rows().people
+        return self.model.problem.source.sum(lambda block: float(people(block).sum()))
+
+    def average(self, totals: Callable[[Rows], Any]) -> Any:
+        """Add up some totals over all the rows, and divide by the population's size."""
+        design, light = self.model.design, self.model.without_rows()
+        quantity, arrays = self.quantity, self.arrays
+        needed = row_columns(design, [*design.parsed.predictors.values(), *offset_nodes(design)])
+
+        def in_portion(source: MemorySource) -> Any:
+            given = keyword_values(design, source, arrays) if arrays else {}
+            columns = {name: source.column(name).array for name in needed}
+            return totals(Rows(light, quantity, source, columns, {k: given[k] for k in arrays}))
+
+        return self.model.problem.source.portions(in_portion) / self.size
+
+
+def with_code(frame: Frame, variable: int, code: int) -> Frame:
+    """Put every row in one level of a factor."""
+    values = list(frame.values)
+    values[variable] = np.full(frame.size, code)
+    return replace(frame, values=tuple(values))

@@ -1,0 +1,1 @@
+"""Generalized linear models, on which most of the others build."""

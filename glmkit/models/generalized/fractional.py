@@ -1,0 +1,82 @@
+"""Binomial fits whose successes are not whole numbers, and which so have no likelihood.
+
+The estimates are still consistent, with sandwich errors (Papke and Wooldridge 1996).
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from glmkit.arrays import Mask
+from glmkit.core.covariance import Covariance
+from glmkit.core.model import Comparison
+from glmkit.core.statistics import statistic
+from glmkit.design.block import Block
+from glmkit.inference.sandwich import heteroskedastic
+from glmkit.models.generalized.model import Generalized
+from glmkit.sources.source import Source
+
+_DECIMALS = np.arange(1, 7)[:, None]
+
+LIKELY_CAUSE = (
+    "If the response is a proportion, give its trials as weights=, or write "
+    "cbind(successes, failures). For sampling weights, use svyglm()."
+)
+
+
+def has_whole_successes(source: Source) -> bool:
+    """Tell whether trials and successes are whole, allowing for proportions that were rounded."""
+
+    def fits(block: Block) -> Mask:
+        """Try the proportions as they stand, then as rounded to each number of decimals."""
+        if block.weights is None and not block.y.dot(1 - block.y):
+            return np.ones(1 + len(_DECIMALS), bool)
+        used = block.copies > 0
+        y, trials = block.y[used], block.prior[used]
+        if (np.abs(trials - np.rint(trials)) > 1e-7 * trials).any():
+            return np.zeros(1 + len(_DECIMALS), bool)
+        gaps = np.abs(y - np.rint(y * trials) / trials) - 1e-7
+        if (gaps <= 0).all() and block.trials is not None:
+            return np.ones(1 + len(_DECIMALS), bool)
+        units = 10.0**-_DECIMALS
+        is_rounded = np.abs(y - np.rint(y / units) * units) <= 1e-7
+        by_rounding = (is_rounded & (gaps <= units / 2)).all(axis=1) & (block.trials is None)
+        return np.append((gaps <= 0).all(), by_rounding)
+
+    return bool(source.sum(fits, lambda a, b: a & b).any())
+
+
+class FractionalBinomial(Generalized):
+    """Its errors are robust by default, and its tests are Wald's."""
+
+    kind = "fractional binomial"
+    comparison = Comparison.WALD
+    default_interval = "wald"
+
+    @statistic
+    def loglik(self) -> float:
+        return math.nan
+
+    @statistic
+    def robust_covariance(self) -> Covariance:
+        with self.problem.source.working(), np.errstate(all="ignore"):
+            return replace(heteroskedastic(self, "HC1"), label="robust (HC1)")
+
+    def covariance(self) -> Covariance:
+        return self.robust_covariance
+
+    def notes(self) -> Iterator[str]:
+        yield from super().notes()
+        yield "Note: the successes are not whole numbers, so there is no likelihood to test by."
+
+    def model_based_notes(self) -> Iterator[str]:
+        yield "Note: the model's own errors take the weights for numbers of trials."
+
+    def warnings(self) -> Iterator[str]:
+        yield from super().warnings()
+        yield (
+            f"`{self.design.response_name}` gives successes that are not whole numbers, so the fit "
+            f"has robust (HC1) errors and Wald tests. {LIKELY_CAUSE}"
+        )

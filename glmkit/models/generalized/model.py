@@ -1,0 +1,194 @@
+"""The generalized linear model (Nelder and Wedderburn 1972), as R reports it."""
+
+import math
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+
+from glmkit.arrays import Floats
+from glmkit.core.model import Comparison, Model
+from glmkit.core.quantity import Quantities, Quantity
+from glmkit.core.solution import NONZERO, Solution
+from glmkit.core.statistics import statistic
+from glmkit.core.summary import SummaryParts, TextParts
+from glmkit.core.tails import chi2_tail
+from glmkit.design.block import Block
+from glmkit.design.layout import Layout
+from glmkit.families.distributions import Normal
+from glmkit.inference.checks import informative_df
+from glmkit.report import GlmSummary, GlmText, Report, Residuals
+from glmkit.sources.source import MemorySource
+
+
+class Generalized(Model):
+    """One linear predictor, whose inverse link is the mean."""
+
+    kind = "glm"
+    comparison: ClassVar[Comparison] = Comparison.DEVIANCE
+    default_residuals: ClassVar[str] = "deviance"
+    default_plots: ClassVar[tuple[str, ...]] = ("residuals", "qq", "scale_location", "leverage")
+
+    @property
+    def parameter_count(self) -> float:
+        distribution = self.family.distribution
+        return self.solution.df + (distribution is not None and not distribution.discrete)
+
+    @property
+    def df_residual(self) -> float:
+        return self.nobs - self.solution.rank
+
+    def response(self) -> Quantities:
+        return {None: Quantity.through(self.family.link, 0, self.family.bounds)}
+
+    def informative(self, layout: Layout) -> Callable[[Block], Floats]:
+        limit = self.solution.limit
+        # With a constant variance, a row at the link's limit still has an error to measure.
+        if limit is None or math.isinf(self.family.variance.mean_range[0]):
+            return super().informative(layout)
+        direction = layout.expand(limit.direction)
+        return lambda block: block.copies * (np.abs(block.times(direction)) <= NONZERO)
+
+    @statistic
+    def df_dispersion(self) -> float:
+        """The residual df without the separated rows, whose residuals are 0 by construction."""
+        return informative_df(self)
+
+    @property
+    def dispersion(self) -> float:
+        """1, or R's estimate from the last iteration's weights."""
+        if self.family.fixed_dispersion:
+            return 1.0
+        return self.solution.pearson / self.df_dispersion if self.df_dispersion > 0 else math.nan
+
+    @property
+    def df_test(self) -> float:
+        return math.inf if self.family.fixed_dispersion else self.df_dispersion
+
+    @property
+    def is_quadratic(self) -> bool:
+        return self.family.is_linear
+
+    def scaled_objective(self, solution: Solution) -> float:
+        if isinstance(self.family.distribution, Normal):  # R profiles the variance out
+            return float(self.nobs * np.log(solution.deviance / self.nobs))
+        return super().scaled_objective(solution)
+
+    @property
+    def likelihood_name(self) -> Hashable:
+        family = self.family
+        if family.fixed_dispersion:  # a shape of its own leaves a model comparable with these
+            return "proportions" if family.takes_proportions else "counts", family.link
+        return family.name, family.variance, family.link
+
+    @statistic
+    def deviance_quartiles(self) -> list[float]:
+        return self.quartiles("deviance")
+
+    def shown_residuals(self, kind: str, quartiles: list[float]) -> Residuals:
+        """Give the quartiles or, as R does with up to five degrees of freedom, every residual."""
+        if self.df_residual > 5 or self.rows is None:
+            return Residuals(quartiles)
+        residuals = self.residuals(kind)
+
+        def every(rows: MemorySource) -> list[tuple[str, float]]:
+            copies = rows.values(lambda block: block.occurrences).astype(int)
+            series = rows.series(residuals).repeat(copies)
+            return [(str(label), value) for label, value in series.items()]
+
+        labels, values = zip(*self.problem.source.portions(every), strict=True)
+        return Residuals(values, labels)
+
+    def deviance_fields(self) -> dict[str, Any]:
+        return {
+            "null_deviance": self.null_deviance,
+            "df_null": self.df_null,
+            "deviance": self.solution.deviance,
+            "df_residual": self.df_residual,
+            "aic": self.criterion(2),
+        }
+
+    def summary_fields(self, parts: SummaryParts) -> dict[str, Any]:
+        """Give the fields of a `GlmSummary`."""
+        residuals = None
+        if parts.show_residuals:
+            residuals = self.shown_residuals("deviance", self.deviance_quartiles)
+        return {
+            **parts.fields(),
+            **self.deviance_fields(),
+            "family": self.family.name,
+            "dispersion": parts.dispersion or self.dispersion,
+            "iterations": self.solution.iterations,
+            "residuals": residuals,
+        }
+
+    def summary(self, parts: SummaryParts) -> Report:
+        return GlmSummary(**self.summary_fields(parts))
+
+    def text(self, parts: TextParts) -> Report:
+        return GlmText(**parts.fields(), **self.deviance_fields(), deleted=self.missing)
+
+    def notes(self) -> Iterator[str]:
+        yield from super().notes()
+        solution = self.solution
+        if solution.pearson == 0 and self.df_residual > 0 and solution.limit is None:
+            yield "Note: the fit is exact, so there is no error against which to test."
+        if solution.on_boundary:
+            yield (
+                f"Note: the maximum is on the boundary of the means that the "
+                f"{self.family.link.name} link allows, so Wald tests are unreliable. Use confint() "
+                "and likelihood-ratio tests."
+            )
+
+    def separation_notes(self) -> Iterator[str]:
+        limit = self.solution.limit
+        assert limit is not None
+        yield (
+            f"Note: the data are separated by {', '.join(t.label for t in self.separated)}: "
+            f"{limit.rows:.0f} of {self.nobs} observations are fitted perfectly as estimates go "
+            f"to infinity{' (NaN: either way)' if np.isnan(limit.signs).any() else ''}."
+        )
+        yield from self.reference_notes()
+        yield (
+            "      Likelihood-ratio tests and profile intervals still hold. "
+            'For finite estimates use method="firth" in a binomial or Poisson glm().'
+        )
+
+    @statistic
+    def excess_variance(self) -> float:
+        """The z value of the total squared residual against the total of the model's variances.
+
+        Pearson's statistic divides each row by its own variance, so that one event in a row that
+        expects 0.001 of them looks like overdispersion. This does not.
+        """
+        family, source = self.family, self.problem.source
+        etas, informative = self.etas(source.layout), self.informative(source.layout)
+
+        def totals(block: Block) -> Floats:
+            copies, means = informative(block), family.link.means(etas(block)[0])
+            squares = np.where(copies > 0, (block.prior * (block.y - means.mu)) ** 2, 0.0)
+            variances = np.where(copies > 0, block.prior * family.variance.value(means), 0.0)
+            return np.append(copies.sum(), np.array([squares, variances, variances**2]) @ copies)
+
+        with np.errstate(all="ignore"):
+            rows, squares, variance, fourth = source.sum(totals)
+            excess = squares * rows / self.df_dispersion - variance
+            return float(excess / np.sqrt(variance + 2 * fourth))
+
+    def model_based_notes(self) -> Iterator[str]:
+        """Name the remedies if a Poisson or grouped binomial fit is clearly overdispersed."""
+        if not self.family.fixed_dispersion or self.solution.parameters:
+            return
+        if self.is_binary:
+            if self.models_risk:
+                yield 'Note: Poisson errors are too large for 0/1 data. Use vcov="HC0" (Zou 2004).'
+            return
+        df = self.df_dispersion
+        clear = df > 0 and self.pearson > 1.5 * df and chi2_tail(self.pearson, df) < 1e-3
+        if clear and self.excess_variance > 2:
+            grouped = self.family.takes_proportions
+            remedies = "quasibinomial or glm_betabin()" if grouped else "quasipoisson or glm_nb()"
+            yield (
+                f"Note: overdispersed (Pearson chi-squared / df = {self.pearson / df:.3g}), so "
+                f'these standard errors are too small. Try family={remedies}, or vcov="HC3".'
+            )
