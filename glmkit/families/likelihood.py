@@ -115,7 +115,9 @@ def log_chances(link: Link, eta: Floats) -> tuple[LogChance, LogChance]:
 def rising_counts(x: float, counts: Floats) -> Rising:
     """Give `rising`, from a table if the counts are small."""
     most = counts.max(initial=0)
-    if most > min(_TABULATED, len(counts)):
+    if most > _TABULATED:
         return rising(x, counts)
-    places = np.rint(counts).astype(np.intp)
-    return Rising(*(table.take(places) for table in rising(x, np.arange(most + 2))))
+    before = np.maximum(np.arange(-1, most + 1), 0)  # each factor is 1 + before / x
+    share = before / (x + before)
+    tables = np.cumsum([np.log1p(before / x), -share, share * x / (x + before)], axis=1)
+    return Rising(*tables.take(np.rint(counts).astype(np.intp), axis=1))

@@ -52,6 +52,30 @@ def rising(x: Floats | float, k: Floats) -> Rising:
     return Rising(log, start * digamma - k, start * (digamma + start * trigamma))
 
 
+def stirling_error(x: Floats) -> tuple[Floats, Floats, Floats]:
+    """Give r = lgamma(x) less Stirling's formula, with x r' and x^2 r''. All vanish as x grows."""
+    small = x < _SHIFT
+    z = x + _SHIFT * small
+    inverse = 1 / z
+    square = inverse * inverse
+    error = inverse * _polynomial(_STIRLING, square)
+    first = square * _polynomial(_FIRST, square)
+    second = square * inverse * _polynomial(_SECOND, square)
+    if small.any():  # Gamma(x + 1) = x Gamma(x)
+        low, high = x[small], z[small]
+        product, total, squares = np.ones(len(low)), np.zeros(len(low)), np.zeros(len(low))
+        for j in range(_SHIFT):
+            each = 1 / (low + j)
+            product *= each
+            total += each
+            squares += each * each
+        top, bottom = np.log(high), np.log(low)
+        error[small] += (high - 0.5) * top - (low - 0.5) * bottom - _SHIFT + np.log(product)
+        first[small] += top - bottom - 0.5 / high + 0.5 / low - total
+        second[small] += 1 / high - 1 / low + 0.5 / high**2 - 0.5 / low**2 + squares
+    return error, x * first, x * x * second
+
+
 def _polynomial(coefficients: tuple[float, ...], z: Floats) -> Floats:
     total = coefficients[-1] * z
     for coefficient in coefficients[-2:0:-1]:

@@ -1,4 +1,4 @@
-"""The log-likelihood of a mixture family on some rows, with its score and information."""
+"""The log-likelihood of a `LikelihoodFamily` on some rows, with its score and information."""
 
 import math
 from collections.abc import Callable
@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from glmkit.arrays import Floats, Mask
-from glmkit.core.predictors import Predictors, combined
+from glmkit.core.predictors import Predictors
 from glmkit.design.block import Block
 from glmkit.families.likelihood import Derivatives, LikelihoodFamily
-from glmkit.linalg.gram import assemble
-from glmkit.linalg.inverse import Inverse
-from glmkit.solvers.newton import Point, uphill_inverse
+from glmkit.solvers.information import ByBasis, ByTables, Distinct, Information, Tied
+from glmkit.solvers.newton import Point
 from glmkit.sources.source import Source
 
 
@@ -41,6 +40,7 @@ class Likelihood:
     parts: tuple[Mask, ...]
     free: Mask  # of the coefficients
     basis: Floats | None = None  # coefficients x directions; if given, in place of `free`
+    accurate: bool = True  # False when the columns are close to dependent
 
     @property
     def has_shape(self) -> bool:
@@ -50,6 +50,24 @@ class Likelihood:
     def predictors(self) -> Predictors:
         return Predictors.of(self.source.layout, self.parts, self.has_shape)
 
+    @cached_property
+    def information(self) -> Information:
+        free = np.append(self.free, True) if self.has_shape else self.free
+        layout, parts = self.source.layout, len(self.parts)
+        if self.basis is None:
+            return ByTables(self.predictors, parts, free, Distinct.of(layout))
+        basis = np.pad(self.basis, (0, int(self.has_shape)))
+        if self.has_shape:
+            basis[-1, -1] = 1
+        if self.accurate and not layout.absorbs:
+            return Tied(self.predictors, parts, basis.any(axis=1), Distinct.of(layout), basis)
+        return ByBasis(self.predictors, parts, free, basis)
+
+    @cached_property
+    def _by_part(self) -> Floats:
+        """Coefficients x parts: 1 where a coefficient belongs to a part."""
+        return np.array(self.parts, float).T
+
     def family_at(self, parameters: Floats) -> LikelihoodFamily:
         if not self.has_shape:
             return self.family
@@ -57,16 +75,19 @@ class Likelihood:
 
     def etas(self, parameters: Floats) -> Callable[[Block], list[Floats]]:
         """Make the function that gives a block's predictor for each part, valid in idle rows."""
-        combinations = self.predictors.expand(parameters)[: len(self.parts)]
+        coef = self.source.layout.expand(parameters[: len(self.free), None] * self._by_part)
         safe = self.family.safe_predictor
 
-        def of(block: Block) -> list[Floats]:
-            etas = [block.predictor(each, part) for part, each in enumerate(combinations)]
+        def predictors(block: Block) -> list[Floats]:
+            etas = list(np.ascontiguousarray(block.times(coef).T))
+            for eta, offset in zip(etas, block.offsets, strict=False):
+                if offset is not None:
+                    eta += offset
             for eta in etas if block.idle is not None else ():
                 eta[block.idle] = safe
             return etas
 
-        return of
+        return predictors
 
     def rows(self, parameters: Floats) -> Callable[[Block], Derivatives]:
         """Make the function that gives a block's derivatives."""
@@ -75,16 +96,20 @@ class Likelihood:
 
     def evaluate(self, parameters: Floats) -> Point:
         """Take one pass over the rows."""
-        rows, predictors = self.rows(parameters), self.predictors
-        curvature, finish = self._by_tables() if self.basis is None else self._by_basis()
+        return self.total(self.rows(parameters))
 
-        def of(block: Block) -> tuple[Any, ...]:
+    def total(self, rows: Callable[[Block], Derivatives]) -> Point:
+        """Add up the rows' derivatives, by the chain rule."""
+        information = self.information
+
+        def sums(block: Block) -> tuple[Any, ...]:
             value, first, second = rows(block)
             scores = tuple(block.transposed(first[i]) for i in range(len(first)))
-            return float(value.sum()), scores, curvature(block, second)
+            return float(value.sum()), scores, information.sums(block, second)
 
-        value, scores, sums = self.source.sum(of)
-        return Point(value, predictors.contract(scores), lambda: finish(sums))
+        value, scores, curvatures = self.source.sum(sums)
+        score = self.predictors.contract(scores)
+        return Point(value, score, lambda: information.invert(curvatures, score))
 
     def within(self, free: Mask) -> "Likelihood":
         """Give the same likelihood with fewer coefficients free."""
@@ -92,59 +117,7 @@ class Likelihood:
             return replace(self, free=free)
         tied = self.basis[:, self.basis[~self.free].any(axis=0)]
         own = self.basis[:, ~self.basis[~self.free].any(axis=0)]
-        _, singular, axes = np.linalg.svd(own[self.free & ~free])
+        dense = Distinct.of(self.source.layout).places >= 0
+        _, singular, axes = np.linalg.svd(own[self.free & ~free & dense])
         rest = own @ axes[np.count_nonzero(singular) :].T
         return replace(self, free=free, basis=np.hstack([rest * free[:, None], tied]))
-
-    def _by_tables(self) -> tuple[Callable[..., Any], Callable[[Any], Inverse]]:
-        """Sum X'WX for each pair of predictors, with factors as codes."""
-        layout = self.predictors.layout
-        masks = self.predictors.masks
-        parts = len(self.parts)
-        free = np.append(self.free, True) if self.has_shape else self.free
-        pairs = [(i, j) for j in range(len(masks)) for i in range(j + 1)]
-
-        def curvature(block: Block, second: dict[tuple[int, int], Floats]) -> tuple[Any, ...]:
-            def of(i: int, j: int) -> Any:
-                if (i, j) not in second:
-                    return None
-                weight = second[i, j]
-                return block.tables(weight, signed=True) if j < parts else block.transposed(weight)
-
-            return tuple(of(*pair) for pair in pairs)
-
-        def finish(sums: tuple[Any, ...]) -> Inverse:
-            hessian = np.zeros((layout.width, layout.width))
-            for (i, j), each in zip(pairs, sums, strict=True):
-                if each is not None:
-                    whole = assemble(layout, each).matrix if j < parts else layout.contract(each)
-                    part = whole[masks[i]][:, masks[j]] if j < parts else whole[masks[i], None]
-                    hessian[np.ix_(masks[i], masks[j])] = part
-                    hessian[np.ix_(masks[j], masks[i])] = part.T
-            small = uphill_inverse(-hessian[free][:, free])
-            root = np.zeros((layout.width, small.root.shape[1]))
-            root[free] = small.root
-            return replace(small, root=root)
-
-        return curvature, finish
-
-    def _by_basis(self) -> tuple[Callable[..., Any], Callable[[Any], Inverse]]:
-        """Sum the information in given directions: tied coefficients, or rounder coordinates."""
-        assert self.basis is not None
-        basis = np.pad(self.basis, (0, int(self.has_shape)))
-        if self.has_shape:
-            basis[-1, -1] = 1
-        roots, count = self.predictors.expand(basis), basis.shape[1]
-
-        def curvature(block: Block, second: dict[tuple[int, int], Floats]) -> Floats:
-            total, none = np.zeros((count, count)), np.zeros(len(block))
-            for i, root in enumerate(roots):
-                row = [second.get((min(i, j), max(i, j)), none) for j in range(len(roots))]
-                total += np.dot(block.times(root).T, combined(block, row, roots))
-            return total
-
-        def finish(hessian: Floats) -> Inverse:
-            small = uphill_inverse(-hessian)
-            return replace(small, root=basis @ small.root)
-
-        return curvature, finish

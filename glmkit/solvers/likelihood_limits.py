@@ -1,4 +1,4 @@
-"""Coefficients of a mixture model whose likelihood is highest at infinity.
+"""Coefficients whose likelihood is highest at infinity.
 
 Newton's method walks such rows out until nothing is left to gain. A direction that moves only
 those rows, outwards, and loses nothing when it is followed to the end, is the way to the supremum.
@@ -10,52 +10,36 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from glmkit.arrays import Floats, Mask
+from glmkit.arrays import Floats
 from glmkit.core.solution import NONZERO, Limit
 from glmkit.design.block import Block
-from glmkit.families import Working
-from glmkit.linalg.rank import Rank, find_rank, generic_weights
+from glmkit.linalg.rank import generic_weights
+from glmkit.solvers.climbing import Rows, Squares
 from glmkit.solvers.cone import Cone
 from glmkit.solvers.likelihood import Likelihood, weighted
 from glmkit.solvers.separation import limit_signs
-from glmkit.solvers.task import take_sums, weights_of
-from glmkit.sources.source import Source
-
-Rows = Callable[[Block], Mask]
 
 
-def rank_of(source: Source, free: Mask, rows: Rows) -> Rank:
-    """Find the columns that some of the rows can tell apart."""
+def find_limit(
+    likelihood: Likelihood, parameters: Floats, value: float, sizes: Floats
+) -> Limit | None:
+    """Describe the supremum, if the parameters that give this value are on their way to it.
 
-    def row_terms(block: Block) -> Working:
-        chosen = rows(block).astype(float)
-        return Working(0.0, chosen, chosen)
-
-    sums = take_sums(source, row_terms)
-    assert sums.gram is not None
-    return find_rank(sums.gram, free, source, weights_of(row_terms), sums.weight)
-
-
-def informs(likelihood: Likelihood, part: int) -> Rows:
-    """Mark the rows that say anything about a part."""
-    family = likelihood.family
-    return lambda block: (block.copies > 0) & family.informs(part, block.y)
-
-
-def find_limit(likelihood: Likelihood, parameters: Floats, value: float) -> Limit | None:
-    """Describe the supremum, if the parameters that give this value are on their way to it."""
-    search = _Search(likelihood, parameters, value, np.zeros(len(likelihood.free)))
+    `sizes` is the root mean square of each column.
+    """
+    search = _Search(likelihood, parameters, value, sizes, np.zeros(len(likelihood.free)))
     parts = range(len(likelihood.parts))
     rays = [found for part in reversed(parts) if (found := search.rays(part)) is not None]
     if not rays:
         return None
     source, free = likelihood.source, likelihood.free
-    ranks = [rank_of(source, free & likelihood.parts[p], search.open_rows(p)) for p in parts]
+    ranks = [
+        Squares.of(source, search.open_rows(p)).rank(free & likelihood.parts[p]) for p in parts
+    ]
     nulls = [rank.null for rank in ranks if rank.null is not None]
     if not nulls:
         return None
     null, every = (sparse.csc_array(sparse.hstack(each, format="csc")) for each in (nulls, rays))
-    sizes = rank_of(source, free & False, lambda block: block.copies > 0).sizes
     null = sparse.csc_array(null / abs(null * sizes[:, None]).max(axis=0).toarray().ravel())
     moves = search.moves()
     rows = source.sum(lambda block: float(block.copies @ np.any(moves(block), axis=0)))
@@ -69,6 +53,7 @@ class _Search:
     likelihood: Likelihood
     parameters: Floats
     value: float
+    sizes: Floats
     direction: Floats  # what has been found so far
 
     def moves(self, more: Floats | float = 0.0) -> Callable[[Block], list[Floats]]:
@@ -76,10 +61,10 @@ class _Search:
         layout, direction = self.likelihood.source.layout, self.direction + more
         parts = [layout.expand(direction * part) for part in self.likelihood.parts]
 
-        def of(block: Block) -> list[Floats]:
+        def ways(block: Block) -> list[Floats]:
             return [np.sign(move) * (np.abs(move) > NONZERO) for move in map(block.times, parts)]
 
-        return of
+        return ways
 
     def open_rows(self, part: int) -> Rows:
         """Mark the rows that still say something about a part."""
@@ -88,22 +73,26 @@ class _Search:
 
     def rays(self, part: int) -> sparse.csc_array | None:
         """Look for a way to infinity in one part, among the far rows and then the farthest."""
-        likelihood, source = self.likelihood, self.likelihood.source
-        free, rows = likelihood.free & likelihood.parts[part], self.open_rows(part)
-        guess = self.parameters[: len(free)] * free
         for nearness in (1e-4, 1e-7):
-            sides = self._sides(part, rows, nearness)
-            if not source.sum(lambda block, sides=sides: np.count_nonzero(sides(block))):  # type: ignore[misc]
+            cone = self._cone(part, nearness)
+            if cone is None:
                 return None
-            others = rank_of(source, free, lambda b, sides=sides: rows(b) & (sides(b) == 0))  # type: ignore[misc]
-            if others.null is None:
-                return None
-            cone = Cone(source, sides, others.null, rank_of(source, free, rows).sizes, guess)
             direction = cone.interior()
             if direction is not None and self._loses_nothing(direction):
                 self.direction = self.direction + direction
                 return cone.rays(direction)
         return None
+
+    def _cone(self, part: int, nearness: float) -> Cone | None:
+        """Give the directions that move only a part's far rows, and those outwards."""
+        likelihood, source = self.likelihood, self.likelihood.source
+        free, rows = likelihood.free & likelihood.parts[part], self.open_rows(part)
+        sides = self._sides(part, rows, nearness)
+        if not source.sum(lambda block: np.count_nonzero(sides(block))):
+            return None
+        null = Squares.of(source, lambda block: rows(block) & (sides(block) == 0)).rank(free).null
+        guess = self.parameters[: len(free)] * free
+        return None if null is None else Cone(source, sides, null, self.sizes, guess)
 
     def _sides(self, part: int, rows: Rows, nearness: float) -> Callable[[Block], Floats]:
         family = self.likelihood.family_at(self.parameters)
@@ -115,8 +104,8 @@ class _Search:
         family = likelihood.family_at(self.parameters)
         etas = likelihood.etas(self.parameters)
 
-        def of(block: Block) -> float:
+        def far_value(block: Block) -> float:
             far = [eta + 20 * move for eta, move in zip(etas(block), moves(block), strict=True)]
             return float(weighted(block, family, far).value.sum())
 
-        return likelihood.source.sum(of) > self.value - 1e-7 - 1e-13 * abs(self.value)
+        return likelihood.source.sum(far_value) > self.value - 1e-7 - 1e-13 * abs(self.value)

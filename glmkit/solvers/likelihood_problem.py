@@ -3,31 +3,54 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from glmkit.arrays import Floats, Mask
 from glmkit.core.parameters import Parameters
 from glmkit.core.problem import Problem, nearby
-from glmkit.core.solution import Restriction, Solution
+from glmkit.core.solution import Limit, Restriction, Solution
 from glmkit.design.block import Block
 from glmkit.design.layout import INTERCEPT_ONLY
 from glmkit.errors import ConvergenceError, one_of
 from glmkit.families import Family, gaussian
 from glmkit.families.likelihood import LikelihoodFamily
+from glmkit.linalg.inverse import Inverse
 from glmkit.linalg.rank import Rank
+from glmkit.solvers.climbing import Squares, counted, step_limit, thinned
 from glmkit.solvers.irls import begin
 from glmkit.solvers.likelihood import Likelihood, repeats
-from glmkit.solvers.likelihood_limits import find_limit, informs, rank_of
+from glmkit.solvers.likelihood_limits import find_limit
 from glmkit.solvers.maximum import fit_glm, probe_of
 from glmkit.solvers.newton import Ascent, maximise
 from glmkit.solvers.task import Task
 
 THOROUGH = 3000  # observations; up to here, the likelihood often has several maxima
 _VANISHING = 1e-6  # a shape below this is on its way to 0
+_EXACT, _ROUGH = 1e-9, 1e-3  # the gain at which a climb stops
 
-Climb = tuple[Likelihood, Ascent]
+Start = tuple[Floats, float]  # coefficients and shape
+
+
+class Climb(NamedTuple):
+    """Newton's method from one start."""
+
+    likelihood: Likelihood
+    ascent: Ascent
+
+    @property
+    def end(self) -> Start:
+        parameters = self.ascent.parameters
+        return parameters[: len(self.likelihood.free)], self.likelihood.family_at(parameters).shape
+
+    @property
+    def height(self) -> float:
+        """The log-likelihood; a hair more without a shape, so that the simpler model wins a tie."""
+        value = self.ascent.point.value + (0 if self.likelihood.has_shape else 1e-7)
+        return round(value, 8) if math.isfinite(value) else -math.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,66 +64,116 @@ class LikelihoodProblem(Problem):
     def solve(
         self, restriction: Restriction | None = None, start: Floats | None = None
     ) -> Solution:
-        return self._solve(restriction or self.everything(), start, None)
+        given = None if start is None else (start, self._shapes[0])
+        return self._solve(restriction or self.everything(), given)
 
     def refit(self, parent: Solution, restriction: Restriction) -> Solution:
-        assert isinstance(parent.family, LikelihoodFamily)
-        return self._solve(restriction, nearby(parent, restriction), parent.family.shape)
+        start = nearby(parent, restriction)
+        return self._solve(restriction, None if start is None else (start, self._shape_of(parent)))
+
+    def follow(self, near: Solution, restriction: Restriction) -> Solution:
+        """Climb once from a nearby fit. Only the objective counts, so no limit is described."""
+        start = nearby(near, restriction)
+        given = near.coef if start is None else start, self._shape_of(near)
+        return self._solve(restriction, given, follows=True)
 
     def _solve(
-        self, restriction: Restriction, start: Floats | None, shape: float | None
+        self, restriction: Restriction, given: Start | None, follows: bool = False
     ) -> Solution:
         self.require_rows()
         with self.source.working(), np.errstate(all="ignore"):
-            likelihood, ranks = self._restricted(restriction)
-            thorough = self.counts.observations <= THOROUGH
-            climbs: list[Climb] = []
-            for coef, guess in self._starts(restriction, likelihood.free, start, shape):
-                climbs.append(self._climb(likelihood, coef, guess))
-                if climbs[-1][1].converged and not (
-                    thorough and (shape is None or self.has_several_maxima)
-                ):
-                    break
-            likelihood, ascent = max(climbs, key=lambda climb: _merit(climb[1]))
-            if likelihood.has_shape and (thorough or ascent.parameters[-1] > math.log(1e3)):
-                plain = self._climb(likelihood, ascent.parameters[:-1], math.inf)
-                if _merit(plain[1], 1e-7) > _merit(ascent):
-                    likelihood, ascent = plain
-            if not ascent.converged:
+            likelihood, ranks = self.restricted(restriction)
+            starts = self._starts(restriction, likelihood, given)
+            climbs = (self.climb(likelihood, start) for start in starts)
+            best = next((climb for climb in climbs if climb.ascent.converged), None)
+            if not follows and (best is None or self.may_be_local(best)):
+                further = self.further_starts(likelihood, restriction.values, best)
+                best = self._highest(likelihood, best, chain(starts, further))
+            if best is None:
                 raise ConvergenceError(
                     f"No maximum was found for the {self.family.name} model by Newton's method "
-                    f"with step halving, from {len(climbs)} starts. Try fewer terms, another "
-                    "link, or start=."
+                    "with step halving, from any start. Try fewer terms, another link, or start=."
                 )
-            return self._solution(likelihood, ascent, ranks, restriction)
+            if best.likelihood.has_shape and best.end[1] > 1e3:
+                best = _best_of([best, self.climb(likelihood, (best.end[0], math.inf))]) or best
+            return self._solution(best, ranks, restriction, follows)
 
-    def _ranks(self, free: Mask) -> list[Rank]:
-        whole = Likelihood(self.source, self.family, self.parts, free)
-        return [rank_of(self.source, free & m, informs(whole, i)) for i, m in enumerate(self.parts)]
+    def _highest(
+        self, likelihood: Likelihood, best: Climb | None, starts: Iterator[Start]
+    ) -> Climb | None:
+        """Climb most of the way from each start, and finish only those that may end highest."""
+        found = [] if best is None else [best]
+        rough = [self.climb(likelihood, start, _ROUGH) for start in starts]
+        for climb in sorted(rough, key=lambda climb: -climb.height):
+            lead = max((each.height for each in found if each.ascent.converged), default=-math.inf)
+            if climb.height > lead - 3 * _ROUGH and not any(_retraces(climb, f) for f in found):
+                found.append(self.climb(likelihood, climb.end))
+        return _best_of(found)
 
-    def _restricted(self, restriction: Restriction) -> tuple[Likelihood, list[Rank]]:
-        ranks, basis = self._ranks(restriction.free), None
+    def may_be_local(self, climb: Climb) -> bool:
+        """Tell whether it is worth looking for a higher maximum than this one."""
+        return self.estimates_shape and self.counts.observations <= THOROUGH
+
+    def further_starts(
+        self, likelihood: Likelihood, held: Floats, best: Climb | None
+    ) -> Iterator[Start]:
+        """Give more places to look, beside `starts`, if the best so far `may_be_local`."""
+        if best is not None and best.likelihood.has_shape:
+            yield best.end[0], math.inf
+
+    @cached_property
+    def squares(self) -> Squares:
+        """X'X of the rows that have a weight."""
+        return Squares.of(self.source, counted)
+
+    @cached_property
+    def _part_squares(self) -> list[Squares]:
+        """X'X of the rows that say anything about each part."""
+        family, source = self.family, self.source
+
+        def informing(part: int) -> Squares:
+            if source.sum(lambda block: not family.informs(part, block.y).all()):
+                return Squares.of(source, partial(_informs, family, part))
+            return self.squares
+
+        return [informing(part) for part in range(len(self.parts))]
+
+    def restricted(self, restriction: Restriction) -> tuple[Likelihood, list[Rank]]:
+        """Give the likelihood of the free coefficients that are not aliased."""
+        pairs = zip(self._part_squares, self.parts, strict=True)
+        ranks, basis = [squares.rank(restriction.free & part) for squares, part in pairs], None
         kept = np.any([rank.kept for rank in ranks], axis=0)
-        if restriction.directions is not None or not all(r.inverse.accurate for r in ranks):
+        accurate = all(rank.inverse.accurate for rank in ranks)
+        if restriction.directions is not None or not accurate:
             tied = [] if restriction.directions is None else [restriction.directions]
             basis = np.hstack([*(rank.inverse.root for rank in ranks), *tied])
-        return Likelihood(self.source, self.family, self.parts, kept, basis), ranks
+        return Likelihood(self.source, self.family, self.parts, kept, basis, accurate), ranks
+
+    @property
+    def _shapes(self) -> tuple[float, ...]:
+        return self.family.starting_shapes if self.estimates_shape else (math.inf,)
+
+    def _shape_of(self, solution: Solution) -> float:
+        """Give a shape to start from: a fit's own, unless that is at either end of its range."""
+        shape = cast(LikelihoodFamily, solution.family).shape
+        return shape if _VANISHING < shape < math.inf else self._shapes[-1]
 
     def _starts(
-        self, restriction: Restriction, free: Mask, start: Floats | None, shape: float | None
-    ) -> Iterator[tuple[Floats, float]]:
+        self, restriction: Restriction, likelihood: Likelihood, given: Start | None
+    ) -> Iterator[Start]:
         """Give coefficients and shapes to climb from, the most promising first."""
-        shapes = self.family.starting_shapes if self.estimates_shape else (math.inf,)
-        if start is not None:
-            known = shape is not None and _VANISHING < shape < math.inf
-            yield np.where(free, start, restriction.values), shape if shape and known else shapes[0]
-        tasks = [
-            self.nearest_glm(part, free & mask, restriction.values * mask)
-            for part, mask in enumerate(self.parts)
-        ]
-        yield from self.starts(tasks, shapes)
+        free, held = likelihood.free, restriction.values
+        if given is not None:
+            yield np.where(free, given[0], held), given[1]
+        if (sample := thinned(self.source, self.squares.count)) is not None:
+            few, part = replace(self, source=sample), replace(likelihood, source=sample)
+            climb = few.climb(part, next(few._starts(restriction, part, None)), 0.5)
+            if climb.ascent.converged:
+                yield climb.end
+        tasks = [self.nearest_glm(i, free & part, held * part) for i, part in enumerate(self.parts)]
+        yield from self.starts(tasks, self._shapes)
 
-    def starts(self, tasks: list[Task], shapes: Sequence[float]) -> Iterator[tuple[Floats, float]]:
+    def starts(self, tasks: list[Task], shapes: Sequence[float]) -> Iterator[Start]:
         """Give coefficients and shapes to climb from, given each part's `nearest_glm`."""
         steps = [fit_glm(t).coef if t.family.is_bounded else first_step(t) for t in tasks]
         for shape in shapes:
@@ -118,30 +191,40 @@ class LikelihoodProblem(Problem):
         glm = Family(own.name, own.link, own.variance, None, own.start, True, own.allows_zero)
         return Task(self.source, glm, free, held)
 
-    def _climb(self, likelihood: Likelihood, coef: Floats, shape: float) -> Climb:
-        likelihood = replace(likelihood, family=self.family.at(shape))
-        task, width = Task(self.source, self.family, likelihood.free, coef), len(coef)
-        reach = [3.0]
+    def climb(self, likelihood: Likelihood, start: Start, enough: float = _EXACT) -> Climb:
+        """Go up from one start. A shape that starts at infinity stays there."""
+        coef, shape = start
+        if math.isfinite(shape) != likelihood.has_shape:
+            likelihood = replace(likelihood, family=self.family.at(shape))
+        parameters = np.append(coef, math.log(shape)) if likelihood.has_shape else coef
+        enough *= min(self.counts.weight / self.counts.observations, 1)
+        # With the identity link, a step's length has the parameter's own units.
+        pairs = zip(self.parts, self.family.links, strict=True)
+        longest = step_limit(self.squares, [part for part, link in pairs if link.exponent != 1])
+        return Climb(likelihood, maximise(likelihood.evaluate, parameters, enough, longest))
 
-        def longest(step: Floats) -> float:
-            """Start with short steps, as far out the surface is flat, and lengthen them."""
-            size = max(task.typical_move(step[:width] * part) for part in self.parts)
-            reach[0] *= 1.5 if size > reach[0] else 1
-            return min(reach[0] / (size or 1e-9), 2 / (np.abs(step[width:]).sum() or 1e-9))
+    def find_limit(self, climb: Climb) -> Limit | None:
+        """Describe the supremum, if the climb is on its way to one at infinity."""
+        parameters, value = climb.ascent.path[-1]
+        return find_limit(climb.likelihood, parameters, value, self.squares.sizes)
 
-        start = np.append(coef, math.log(shape)) if likelihood.has_shape else coef
-        enough = 1e-9 * min(self.counts.weight / self.counts.observations, 1)
-        return likelihood, maximise(likelihood.evaluate, start, enough, longest)
+    def covariance(self, likelihood: Likelihood, parameters: Floats, found: Inverse) -> Inverse:
+        """Give the covariance at the maximum, where `found` inverts the observed information."""
+        return found
 
     def _solution(
-        self, likelihood: Likelihood, ascent: Ascent, ranks: list[Rank], restriction: Restriction
+        self, climb: Climb, ranks: list[Rank], restriction: Restriction, follows: bool
     ) -> Solution:
+        likelihood, ascent = climb
         parameters, point, kept = ascent.parameters, ascent.point, likelihood.free
-        family = likelihood.family_at(parameters)
-        limit = find_limit(likelihood, parameters, point.value)
+        family, inverse = likelihood.family_at(parameters), point.invert()
+        is_settled = self.squares.is_settled(inverse, self.parts, self.counts.weight)
+        limit = None if is_settled or follows else self.find_limit(climb)
         if limit is not None:
-            point = likelihood.within(limit.finite).evaluate(parameters)
-        inverse, blocks = point.invert(), list[Parameters]()
+            likelihood = likelihood.within(limit.finite)
+            inverse = likelihood.evaluate(parameters).invert()
+        inverse = self.covariance(likelihood, parameters, inverse)
+        blocks = []
         if self.estimates_shape:
             error = math.sqrt(inverse.diagonal()[-1]) if likelihood.has_shape else math.nan
             shape = family.shape_name, family.shape, family.shape * error
@@ -159,7 +242,7 @@ class LikelihoodProblem(Problem):
             iterations=len(ascent.path) - 1,
             probe=np.sum(probes, axis=0) if probes else None,
             limit=limit,
-            on_boundary=family.shape < _VANISHING,
+            on_boundary=family.shape < _VANISHING or (follows and not is_settled),
             parameters=tuple(blocks),
         )
 
@@ -186,7 +269,7 @@ class LikelihoodProblem(Problem):
     def score_statistic(self, restricted: Solution, free: Mask) -> float:
         with self.source.working(), np.errstate(all="ignore"):
             likelihood, parameters = self._at(restricted)
-            freed = self._restricted(Restriction.to(free))[0]
+            freed = self.restricted(Restriction.to(free))[0]
             point = replace(freed, family=likelihood.family).evaluate(parameters)
             return float(point.score @ point.invert().solve(point.score))
 
@@ -203,7 +286,7 @@ class LikelihoodProblem(Problem):
         layout = self.source.layout
         limits = [solution.predictor(layout, i, part) for i, part in enumerate(self.parts)]
 
-        def of(block: Block) -> Floats:
+        def residuals(block: Block) -> Floats:
             etas = [predictor(block) for predictor in limits]
             residual = block.y - family.mean(etas)
             if kind == "response":
@@ -218,7 +301,7 @@ class LikelihoodProblem(Problem):
                 size = np.sign(residual) * np.sqrt(-2 * value.clip(max=0))
             return np.where((residual == 0) | (block.copies == 0), 0.0, size)
 
-        return of
+        return residuals
 
     def null_deviance(self, solution: Solution, intercept: bool) -> float:
         layout = INTERCEPT_ONLY
@@ -233,10 +316,21 @@ class LikelihoodProblem(Problem):
         return null.solve(Restriction.to(intercept | ~parts[0])).deviance
 
 
-def _merit(ascent: Ascent, bonus: float = 0.0) -> tuple[bool, float]:
-    """Order climbs. Among those that reach the same maximum, rounding leaves the first on top."""
-    value = ascent.point.value + bonus
-    return ascent.converged, round(value, 8) if math.isfinite(value) else -math.inf
+def _informs(family: LikelihoodFamily, part: int, block: Block) -> Mask:
+    return counted(block) & family.informs(part, block.y)
+
+
+def _best_of(climbs: list[Climb]) -> Climb | None:
+    """Give the highest that converged; of those that reach the same maximum, the first."""
+    converged = (climb for climb in climbs if climb.ascent.converged)
+    return max(converged, key=lambda climb: climb.height, default=None)
+
+
+def _retraces(rough: Climb, finished: Climb) -> bool:
+    """Tell whether a rough climb is heading for a maximum that has been found already."""
+    point, top = rough.ascent.point, finished.ascent.point.value
+    gain = point.score @ point.invert().solve(point.score)  # what is left is at most about this
+    return finished.ascent.converged and bool(point.value + 1.05 * gain < top + 0.2 * gain + 1e-8)
 
 
 def first_step(task: Task) -> Floats:

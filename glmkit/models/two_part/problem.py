@@ -3,13 +3,21 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from glmkit.arrays import Floats, Mask
 from glmkit.design.block import Block
 from glmkit.families import binomial
+from glmkit.families.distributions import Counts
+from glmkit.models.two_part.edges import edge_starts
 from glmkit.models.two_part.family import TwoPartFamily
 from glmkit.solvers.irls import begin
-from glmkit.solvers.likelihood_problem import LikelihoodProblem, first_step
+from glmkit.solvers.likelihood import Likelihood
+from glmkit.solvers.likelihood_problem import THOROUGH, Climb, LikelihoodProblem, Start, first_step
 from glmkit.solvers.task import Task
+
+_VAGUE = 0.1  # the mean variance of the zero part's linear predictor
+_SEARCHED = 20_000  # rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +41,7 @@ class TwoPartProblem(LikelihoodProblem):
 
         return Task(self.source.map(zeros), binomial(self.family.zero_link), free, held)
 
-    def starts(self, tasks: list[Task], shapes: Sequence[float]) -> Iterator[tuple[Floats, float]]:
+    def starts(self, tasks: list[Task], shapes: Sequence[float]) -> Iterator[Start]:
         counts, zeros = tasks
         count, zero = map(first_step, tasks)
         yield count + zero, shapes[0]
@@ -44,6 +52,40 @@ class TwoPartProblem(LikelihoodProblem):
             yield count + zeros.held, shapes[-1]
         elif self.estimates_shape:
             yield count + zero, shapes[-1]
+
+    def may_be_local(self, climb: Climb) -> bool:
+        if self.family.hurdle:
+            return super().may_be_local(climb)
+        return self.counts.observations <= THOROUGH or self._is_vague(climb)
+
+    def _is_vague(self, climb: Climb) -> bool:
+        """Tell whether the data say little of the extra zeros, so that a few rows can decide."""
+        if self.source.layout.absorbs or self.squares.count > _SEARCHED:
+            return False
+        return self.squares.variance(climb.ascent.point.invert(), self.parts[1]) > _VAGUE
+
+    def further_starts(
+        self, likelihood: Likelihood, held: Floats, best: Climb | None
+    ) -> Iterator[Start]:
+        yield from super().further_starts(likelihood, held, best)
+        free = likelihood.free & self.parts[1]
+        if self.family.hurdle or best is None or not free.any() or not self._is_vague(best):
+            return
+        coef, shape = best.end
+        layout, count = self.source.layout, coef * self.parts[0]
+        unit = np.eye(len(free))[:, free]
+        columns, counts = layout.expand(unit), layout.expand(count)
+
+        def rows(block: Block) -> list[Floats]:
+            block = block.take(np.flatnonzero(block.copies))
+            mean = np.exp(block.predictor(counts).clip(-5, 5))
+            gain = -Counts(max(shape, 0.1)).log_mass(np.zeros(1), mean) * block.prior * block.copies
+            return [np.column_stack([block.y, gain, block.times(columns)])]
+
+        table = np.vstack(self.source.sum(rows))
+        positive, zeros = table[table[:, 0] > 0], table[table[:, 0] == 0]
+        for zero in edge_starts(positive[:, 2:], zeros[:, 2:], zeros[:, 1]):
+            yield count + held * self.parts[1] + unit @ zero, self._shapes[0]
 
 
 def _few_steps(task: Task) -> Floats:

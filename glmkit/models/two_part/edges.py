@@ -1,0 +1,63 @@
+"""Starting values at which the extra zeros are just those at one edge of the data.
+
+Where a plane has only zeros beyond it, a zero-inflated likelihood has a supremum at infinity: the
+chance of an extra zero is 1 beyond the plane, and 0 elsewhere. If the zeros show little pattern,
+such a supremum is often the highest, and Newton's method does not find it from afar. The planes to
+try are the faces of the convex hull of the rows that have positive counts.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from glmkit.arrays import Floats
+
+_HULL_COLUMNS = 5  # the number of faces grows exponentially with them
+_FACES = 500
+_TRIED = 3
+_ON_THE_PLANE = 1e-6
+
+
+def edge_starts(positive: Floats, zeros: Floats, gains: Floats) -> Iterator[Floats]:
+    """Give coefficients for the zero part, the most promising first.
+
+    `positive` and `zeros` are rows of its model matrix, and `gains` is what each zero would add
+    to the log-likelihood if it were certain.
+    """
+    inward = -np.linalg.lstsq(positive, np.ones(len(positive)), rcond=None)[0]
+    planes = _planes(positive, zeros, gains, inward)
+    beyond = zeros @ planes
+    totals = gains @ (beyond > _ON_THE_PLANE)
+    distinct = np.unique(-totals.round(9), return_index=True)[1]
+    for face in distinct[totals[distinct] > 0][:_TRIED]:
+        nearest = beyond[beyond[:, face] > _ON_THE_PLANE, face].min()
+        yield 8 / nearest * planes[:, face] + 4 * inward  # a step
+        yield 4 / np.std(positive @ planes[:, face]).clip(0.2) * planes[:, face] + inward  # a ramp
+
+
+def _planes(positive: Floats, zeros: Floats, gains: Floats, inward: Floats) -> Floats:
+    """Give columns d for which no positive row has x'd > 0."""
+    rows = np.vstack([positive, zeros])
+    spread = rows.std(axis=0)
+    constant = spread <= 1e-13 * np.abs(rows[0])
+    axes = np.diag(1 / np.where(constant, np.inf, spread))
+    axes = np.hstack([axes, -axes])
+    axes += np.outer(inward, (positive @ axes).max(axis=0))
+    promise = (gains @ (zeros @ axes > _ON_THE_PLANE)).reshape(2, -1).max(axis=0)
+    chosen = np.argsort(-np.where(constant, np.inf, promise), kind="stable")[:_HULL_COLUMNS]
+    whiten = np.linalg.pinv(np.linalg.qr(rows[:, chosen], mode="r"), 1e-14) * np.sqrt(len(rows))
+    rays = whiten @ _extreme_rays(positive[:, chosen] @ whiten)
+    return np.hstack([axes, np.eye(len(spread))[:, chosen] @ rays])
+
+
+def _extreme_rays(points: Floats) -> Floats:
+    """Give the outward normals of the faces of the cone that some points span."""
+    from scipy.spatial import ConvexHull
+
+    dimensions = points.shape[1]
+    if not 1 < dimensions < len(points):
+        return np.zeros((dimensions, 0))
+    # Qhull's joggle lets the points lie in a plane, as they do when there is an intercept.
+    faces = ConvexHull(np.vstack([points, np.zeros(dimensions)]), qhull_options="QJ").equations
+    normals = faces[np.abs(faces[:, -1]) < _ON_THE_PLANE / 10, :-1]
+    return np.asarray(normals[np.unique(normals.round(5), axis=0, return_index=True)[1][:_FACES]].T)

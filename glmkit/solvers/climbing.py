@@ -1,0 +1,112 @@
+"""What Newton's method needs on rows: a measure of its steps, and a quick place to start."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from glmkit.arrays import Floats, Mask
+from glmkit.design.block import Block, Tables
+from glmkit.linalg.gram import Gram, assemble
+from glmkit.linalg.inverse import Inverse
+from glmkit.linalg.rank import Rank, find_rank
+from glmkit.solvers.task import refuse_overflow
+from glmkit.sources.source import Source
+
+Rows = Callable[[Block], Mask]
+
+_STRIDE = 16
+_ROWS_PER_COLUMN = 100  # that a sample needs, to be worth fitting first
+_SETTLED = 1e5  # the rows' total variance; on the way to infinity it passes 1e6
+
+
+def counted(block: Block) -> Mask:
+    """Mark the rows that have a weight."""
+    return block.copies > 0
+
+
+@dataclass(frozen=True, eq=False)
+class Squares:
+    """X'X over some of the rows, with no weights."""
+
+    source: Source
+    rows: Rows
+    gram: Gram
+    count: float
+
+    @classmethod
+    def of(cls, source: Source, rows: Rows) -> "Squares":
+        def tables(block: Block) -> Tables:
+            chosen = rows(block)
+            return block.tables(None if chosen.all() else chosen.astype(float))
+
+        sums = source.sum(tables)
+        gram = assemble(source.layout, sums)
+        if not np.isfinite(gram.diagonal()).all():
+            raise refuse_overflow()
+        return cls(source, rows, gram, sums.numbers[0, 0])
+
+    @property
+    def sizes(self) -> Floats:
+        """The root mean square of each column."""
+        return np.sqrt(self.gram.diagonal() / self.count)
+
+    def rank(self, free: Mask) -> Rank:
+        """Find the columns of one part that these rows can tell apart."""
+        rows = self.rows
+        return find_rank(self.gram, free, self.source, lambda b: rows(b).astype(float), self.count)
+
+    def flattened(self, free: Mask, held: Floats, part: int = 0) -> Floats:
+        """Give the coefficients that bring a predictor nearest to 0, given `held` and offsets."""
+        layout, rows = self.source.layout, self.rows
+        coef = layout.expand(held)
+        sums = self.source.sum(
+            lambda block: block.transposed(block.predictor(coef, part) * rows(block))
+        )
+        return held - self.rank(free).inverse.solve(layout.contract(sums))
+
+    def mean_squares(self, vectors: Floats) -> Floats:
+        """Give the mean square of X v for each column v, which must lie in one part."""
+        matrix, columns, absorbed = self.gram
+        dense = vectors[columns]
+        total = (dense * (matrix @ dense)).sum(axis=0)
+        if absorbed is not None:
+            levels = vectors[absorbed.columns]
+            total += absorbed.diagonal @ levels**2 + 2 * (levels * (absorbed.cross @ dense)).sum(0)
+        return np.asarray(np.abs(total) / (self.count or 1))
+
+    def variance(self, inverse: Inverse, part: Mask) -> float:
+        """Give the variance of a part's linear predictor, averaged over the rows."""
+        dense = self.mean_squares(inverse.root[: len(part)] * part[:, None]).sum()
+        if inverse.extra is None:
+            return float(dense)
+        levels = (inverse.extra[: len(part)] * part) @ self.gram.diagonal()
+        return float(dense + levels / self.count)
+
+    def is_settled(self, inverse: Inverse, parts: Sequence[Mask], weight: float) -> bool:
+        """Tell whether the predictors vary too little for any to be on its way to infinity."""
+        return inverse.accurate and all(
+            self.variance(inverse, p) * weight < _SETTLED for p in parts
+        )
+
+
+def step_limit(squares: Squares, parts: Sequence[Mask]) -> Callable[[Floats], float]:
+    """Start with short steps, as far out a likelihood is flat, and lengthen them."""
+    by_part, reach = np.reshape(parts, (-1, squares.source.layout.width)).T * 1.0, 3.0
+
+    def longest(step: Floats) -> float:
+        nonlocal reach
+        size = math.sqrt(squares.mean_squares(step[: len(by_part), None] * by_part).max(initial=0))
+        if size > reach:
+            reach *= 1.5
+        return min(reach / (size or 1e-9), 2 / (np.abs(step[len(by_part) :]).sum() or 1e-9))
+
+    return longest
+
+
+def thinned(source: Source, rows: float) -> Source | None:
+    """Give every 16th row, if there are so many that their maximum is near the whole's."""
+    if rows < _STRIDE * _ROWS_PER_COLUMN * max(source.layout.width / 4, 10):
+        return None
+    return source.map(lambda block: block.take(np.arange(0, len(block), _STRIDE)), keep=True)
