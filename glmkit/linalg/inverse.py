@@ -87,12 +87,12 @@ class Inverse:
         root, rank = layout.expand(self.root[: layout.width]), self.root.shape[1]
         extra = None if self.extra is None else layout.expand(self.extra)
 
-        def of(block: Block) -> Floats:
+        def quadratic_forms(block: Block) -> Floats:
             parts = (piece.times(root) for piece in block.pieces(rank))
             squares = np.concatenate([np.einsum("ij,ij->i", part, part) for part in parts])
             return squares if extra is None else squares + block.times(extra)  # dummies: x^2 = x
 
-        return of
+        return quadratic_forms
 
 
 class Reduced(NamedTuple):
@@ -154,14 +154,14 @@ def triangle(reduced: Reduced, source: Source, weigh: Weigh) -> Floats:
     def merge(a: Floats, b: Floats) -> Floats:
         return np.asarray(np.linalg.qr(np.vstack([a, b]), mode="r"))
 
-    def of(block: Block) -> Floats:
+    def block_triangle(block: Block) -> Floats:
         result = np.zeros((count, count))
         for piece in block.pieces(count):
             rows, weight = piece.times(columns), weigh(piece)
             result = merge(result, rows if weight is None else rows * np.sqrt(weight)[:, None])
         return result
 
-    return source.sum(of, merge)
+    return source.sum(block_triangle, merge)
 
 
 def invert(gram: Gram, free: Mask, source: Source, weigh: Weigh) -> Inverse:

@@ -33,6 +33,11 @@ class Rank(NamedTuple):
     sizes: Floats  # the root mean square of each column
     weight: float  # the total of the rows' weights
 
+    @property
+    def inflation(self) -> float:
+        """The largest variance inflation, uncentred: the factor by which rounding error grows."""
+        return float((self.inverse.diagonal() * self.sizes**2).max(initial=0)) * self.weight
+
 
 def generic_weights(count: int) -> Floats:
     """Give fixed weights that have no pattern, to test many directions in one product."""

@@ -11,6 +11,7 @@ from glmkit.arrays import Floats, Integers
 from glmkit.core.solution import NONZERO
 from glmkit.design.block import Block
 from glmkit.design.layout import Coding, Combination
+from glmkit.errors import ConvergenceError
 from glmkit.linalg.rank import generic_weights
 from glmkit.sources.source import Source
 
@@ -102,31 +103,19 @@ class Cone:
         layout, sides = self.source.layout, self.sides
         combination, probe = layout.expand(direction), layout.expand(self.probe)
 
-        def of(block: Block) -> tuple[Combination, int]:
+        def unmoved_rows(block: Block) -> tuple[Combination, int]:
             side = sides(block) * (np.abs(block.times(probe)) > NONZERO)
             side *= side * block.times(combination) <= NONZERO
             return block.transposed(side), int(np.count_nonzero(side))
 
-        sums, count = self.source.sum(of)
+        sums, count = self.source.sum(unmoved_rows)
         return self.basis.T @ layout.contract(sums), count
 
     def _extreme(self, objective: Floats, plane: Floats | None = None) -> sparse.csc_array:
         """Maximise over the cone, cut by a box or else by `plane @ d = 1`."""
-        from scipy.optimize import linprog
-
-        limit = 1.0 if plane is None else 1e7
         while True:
-            rows: Coding = self.faces.rows
-            result = linprog(
-                -objective / (np.abs(objective).max() or 1),
-                A_ub=-rows,
-                b_ub=np.zeros(rows.shape[0]),
-                A_eq=None if plane is None else plane[None],
-                b_eq=None if plane is None else [1.0],
-                bounds=(-limit, limit),
-                options={"primal_feasibility_tolerance": 1e-10, "presolve": rows.shape[1] > 50},
-            )
-            direction = self.basis @ (np.zeros(len(objective)) if result.x is None else result.x)
+            rows = self.faces.rows
+            direction = self.basis @ _linear_programme(objective, rows, plane)
             if not self.faces.complete:
                 violated = self._tightest(direction, -NONZERO / 10)
                 merged = _merge(self.faces, violated, None)
@@ -141,7 +130,7 @@ class Cone:
         combination, probe = layout.expand(direction), layout.expand(self.probe)
         most = 4 * basis.shape[1] + (400 if below == np.inf else 20)
 
-        def of(block: Block) -> Faces:
+        def tightest_faces(block: Block) -> Faces:
             side = sides(block)
             key, margin = side * block.times(probe), side * block.times(combination)
             rows: Integers = np.flatnonzero((np.abs(key) > NONZERO) & (margin < below))
@@ -155,7 +144,38 @@ class Cone:
             faces.eliminate_zeros()
             return _thinned(Faces(faces, margin[rows], complete), most)
 
-        return self.source.sum(of, lambda a, b: _merge(a, b, most))
+        return self.source.sum(tightest_faces, lambda a, b: _merge(a, b, most))
+
+
+def _linear_programme(objective: Floats, rows: Coding, plane: Floats | None) -> Floats:
+    """Maximise where `rows @ d >= 0`. There is always a solution, so a failure is the solver's."""
+    from scipy.optimize import linprog
+
+    limit = 1.0 if plane is None else 1e7
+    presolve = rows.shape[1] > 50
+    attempts = (
+        ("highs", presolve, 1e-10),
+        ("highs", not presolve, 1e-9),
+        ("highs-ipm", True, 1e-9),
+    )
+    for method, presolve, tolerance in attempts:
+        result = linprog(
+            -objective / (np.abs(objective).max() or 1),
+            A_ub=-rows,
+            b_ub=np.zeros(rows.shape[0]),
+            A_eq=None if plane is None else plane[None],
+            b_eq=None if plane is None else [1.0],
+            bounds=(-limit, limit),
+            method=method,
+            options={"primal_feasibility_tolerance": tolerance, "presolve": presolve},
+        )
+        if result.status == 0:
+            return np.asarray(result.x)
+    raise ConvergenceError(
+        "Some coefficients seem to be infinite, but the linear programme that tests for separation "
+        f"failed: {result.message} Pool rare levels, centre columns that lie far from zero, or "
+        'use method="firth".'
+    )
 
 
 def _distinct(

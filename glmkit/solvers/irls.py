@@ -14,7 +14,9 @@ import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.design.block import Block
+from glmkit.design.layout import Combination
 from glmkit.families import Working
+from glmkit.linalg.compensated import SplitBlock
 from glmkit.linalg.inverse import Inverse, invert
 from glmkit.linalg.rank import Rank, find_rank, generic_weights
 from glmkit.solvers.task import RowTerms, Sums, Task, refuse_overflow, take_sums, weights_of
@@ -99,17 +101,20 @@ def irls(
 
 def begin(task: Task, start: Floats | None) -> tuple[Floats | None, Sums, Rank]:
     """Take the first pass, and settle which columns are aliased."""
+    warm = None
     if start is not None:
         start = np.where(task.free, start, task.held)
-        begun = _first_pass(task, task.scoring(start))
+        warm = _first_pass(task, task.scoring(start))
         # Weights far from the data's can make columns look dependent that are not.
-        if begun and begun[1].null is None and begun[1].inverse.accurate:
-            return start, *begun
-    begun = _first_pass(task, _from_means(task, None))
-    begun = begun or _first_pass(task, _from_means(task, task.typical.predictor))
-    if not begun:
+        if warm and warm[1].null is None and warm[1].inverse.accurate:
+            return start, *warm
+    cold = _first_pass(task, _from_means(task, None))
+    cold = cold or _first_pass(task, _from_means(task, task.typical.predictor))
+    if not cold:
         raise refuse_overflow()
-    return None, *begun
+    if warm and warm[1].null is cold[1].null and warm[1].inflation < 100 * cold[1].inflation:
+        return start, *warm  # the columns are nearly dependent whatever the weights
+    return None, *cold
 
 
 def _first_pass(task: Task, row_terms: RowTerms) -> tuple[Sums, Rank] | None:
@@ -154,7 +159,10 @@ def _least_squares(task: Task, coef: Floats, sums: Sums, rank: Rank) -> Run:
     precise = task.source.is_small or not inverse.accurate
     coef = coef + inverse.solve(sums.score)
     for _ in range(1 if inverse.accurate else 4):
-        sums = take_sums(task.source, task.scoring(coef, precise), gram=False)
+        if precise:
+            sums = _compensated_sums(task, coef)
+        else:
+            sums = take_sums(task.source, task.scoring(coef), gram=False)
         step = inverse.solve(sums.score)
         coef = coef + step
     squares = max(sums.deviance - float(step @ sums.score), 0.0)
@@ -164,6 +172,25 @@ def _least_squares(task: Task, coef: Floats, sums: Sums, rank: Rank) -> Run:
     return Run(rank, coef, None, inverse, iterations, Closing(squares, squares))
 
 
+def _compensated_sums(task: Task, coef: Floats) -> Sums:
+    """Give r'Wr and X'Wr for least squares, with the digits that cancellation would take."""
+    layout = task.source.layout
+    combination = layout.expand(coef)
+
+    def residual_sums(block: Block) -> tuple[float, Combination]:
+        split = SplitBlock(block)
+        exact, correction = split.predictor(combination)
+        gap = block.y - exact
+        residual = gap - correction
+        lost = (gap - residual) - correction  # in rounding the residual
+        weights = 1.0 if block.weights is None else block.weights
+        weighted = residual * weights
+        return float(weighted.dot(residual)), split.transposed(weighted, lost * weights)
+
+    squares, score = task.source.sum(residual_sums)
+    return Sums(squares, layout.contract(score), None, math.nan)
+
+
 def close(task: Task, coef: Floats, previous: Floats | None, precise: bool) -> Closing:
     """Take the last pass: the deviance, the dispersion, and whether the last step was settling."""
     family = task.family
@@ -171,7 +198,7 @@ def close(task: Task, coef: Floats, previous: Floats | None, precise: bool) -> C
     watch = family.is_bounded or family.allows_zero or not family.has_constant_weights
     step = task.source.layout.expand(coef - previous) if previous is not None and watch else None
 
-    def of(block: Block) -> Closing:
+    def closing_sums(block: Block) -> Closing:
         eta, y, weights = predictor(block), block.y, block.weights
         moved = None if step is None else block.times(step)
         if moved is not None and block.idle is not None:
@@ -192,7 +219,7 @@ def close(task: Task, coef: Floats, previous: Floats | None, precise: bool) -> C
             near_boundary=_near_boundary(task, eta, moved),
         )
 
-    return task.source.sum(of)
+    return task.source.sum(closing_sums)
 
 
 def _escaping(task: Task, block: Block, eta: Floats, moved: Floats) -> int:

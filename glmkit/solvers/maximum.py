@@ -131,13 +131,13 @@ def _by_row(task: Task, coef: Floats, limit: Limit | None) -> tuple[float, float
     family, predictor = task.family, task.predictor(coef)
     direction = task.source.layout.expand(0 * coef if limit is None else limit.direction)
 
-    def of(block: Block) -> tuple[float, float]:
+    def deviances(block: Block) -> tuple[float, float]:
         eta = at_infinity(predictor(block), block, direction)
         half = family.variance.deviance_terms(block.y, family.link.means(eta))[1]
         deviance = 2 * np.maximum(half, 0) * block.prior * block.copies
         return float(deviance.sum()), float(deviance[np.abs(eta) == FAR].sum())
 
-    return task.source.sum(of)
+    return task.source.sum(deviances)
 
 
 def probe_of(rank: Rank) -> Floats | None:

@@ -39,18 +39,23 @@ def maximise(
     enough: float,
     longest: Callable[[Floats], float] | None = None,
     iterations: int = MAX_ITERATIONS,
+    value_error: float = 0.0,
+    propose: Callable[[Floats, Point], Floats] | None = None,
 ) -> Ascent:
     """Climb until a step is expected to gain less than `enough`, and take that step too.
 
-    `longest` gives the largest share of a proposed step that is worth trying.
+    `longest` gives the largest share of a proposed step that is worth trying. `value_error` is
+    the rounding error of the objective, if that is more than its size explains. `propose` gives
+    the step from some parameters, in place of Newton's own.
     """
     point = evaluate(start)
     path, last_gain = [(start, point.value)], math.inf
     if not _is_valid(point):
         return Ascent(path, point, False)
     for _ in range(iterations):
-        step = point.invert().solve(point.score)
+        step = propose(path[-1][0], point) if propose else point.invert().solve(point.score)
         gain, noise = float(step @ point.score), 1e-14 * abs(point.value)
+        slack = noise + value_error
         if not math.isfinite(gain):
             break
         # Once the gain is down in the rounding error, it stops falling.
@@ -59,16 +64,16 @@ def maximise(
         for attempt in range(1 if done else 60):
             parameters = path[-1][0] + share * step
             trial = evaluate(parameters)
-            if _is_valid(trial) and trial.value > point.value + 1e-4 * share * gain - noise:
+            if _is_valid(trial) and trial.value > point.value + 1e-4 * share * gain - slack:
                 point = trial
                 path.append((parameters, trial.value))
                 break
             share *= 0.5 if attempt < 8 else 0.1
         else:
-            return Ascent(path, point, done or gain < 1e5 * (enough + noise))
+            return Ascent(path, point, done or gain < 1e5 * (enough + noise) + slack)
         if done or (share < 1e-3 and gain < 1e3 * (enough + noise)):
             return Ascent(path, point, True)
-        if len(path) > 5 and point.value - path[-6][1] <= noise:  # stalled in rounding error
+        if len(path) > 5 and point.value - path[-6][1] <= noise - value_error:  # stalled
             return Ascent(path, point, gain < 1e5 * (enough + noise))
         last_gain = gain
     return Ascent(path, point, False)

@@ -1,7 +1,8 @@
 """Reaching the maximum when R's path does not: Newton steps that never raise the deviance.
 
-Where the link allows invalid means, a logarithmic barrier keeps the path inside, and is then
-weakened until the path reaches the boundary or an interior maximum.
+Where the link allows invalid means, the steps are confined to the valid ones. If that fails, or
+there may be several maxima, a logarithmic barrier keeps the path inside, and is then weakened
+until the path reaches the boundary or an interior maximum.
 """
 
 import math
@@ -16,6 +17,8 @@ from glmkit.errors import ConvergenceError
 from glmkit.families import Working
 from glmkit.linalg.gram import Gram
 from glmkit.linalg.inverse import Inverse, by_cholesky, eliminate, invert
+from glmkit.linalg.rank import Rank
+from glmkit.solvers.boundary import MAX_COLUMNS, WithinBounds
 from glmkit.solvers.irls import Run, irls, settled
 from glmkit.solvers.newton import Ascent, Point, maximise
 from glmkit.solvers.starts import may_be_local, scattered_starts
@@ -49,13 +52,18 @@ def rescue(task: Task, run: Run, search: bool) -> tuple[Run, bool]:
     route = _with_barrier if family.can_reach_bounds else _unbounded
     flat = _flat_start(task)
     starts = [flat, *([] if run.coef is None else [run.coef])]
+    if family.can_reach_bounds and run.inverse.extra is None and len(flat) <= MAX_COLUMNS:
+        climb = _confined(task, min(starts, key=task.deviance), run.rank)
+        if climb.converged and not may_be_local(task, climb.coef):
+            return settled(task, run, climb.coef, climb.iterations, climb.on_boundary), True
     if family.canonical_ratio is not None or not task.source.is_small:  # one maximum
         starts = [min(starts, key=task.deviance)]
     climbs = [route(task, start, precise) for start in starts]
     if search and (not _best(climbs).converged or may_be_local(task, _best(climbs).coef)):
         wandered = irls(task, downhill=False).coef  # R's own path may end up somewhere better
         starts = [] if wandered is None else [wandered]
-        starts += scattered_starts(task, flat) if task.source.is_small else []
+        if task.source.is_small and math.isfinite(task.deviance(flat)):
+            starts += scattered_starts(task, flat)
         climbs += [route(task, start, precise) for start in starts]
     best = _best(climbs)
     if not math.isfinite(best.deviance):
@@ -151,6 +159,36 @@ def _unbounded(task: Task, start: Floats, precise: bool) -> Climb:
     return Climb(coef, task.deviance(coef), len(ascent.path) - 1, ascent.converged)
 
 
+def _confined(task: Task, start: Floats, rank: Rank) -> Climb:
+    family, reach, precise = task.family, _reach(task), not rank.inverse.accurate
+    centre = np.array([task.typical.predictor])
+    usual = family.weight(family.link.means(centre), None)[0]
+
+    def terms_at(coef: Floats, positive: bool) -> RowTerms:
+        predictor = task.predictor(coef, precise)
+
+        def row_terms(block: Block) -> Working:
+            eta = predictor(block)
+            deviance, weight, score = family.observed(eta, block.y, block.weights)
+            # A response at the bound often has no curvature, which would leave a step endless.
+            least = 1e-4 * np.minimum(family.weight(family.link.means(eta), None), usual)
+            least *= 1.0 if block.weights is None else block.weights
+            return Working(deviance, np.maximum(weight, least), score)
+
+        return row_terms
+
+    # The coefficients of columns far from zero cannot place a predictor any more finely.
+    rounding = 1e-15 * max(reach * math.sqrt(rank.inflation), float(np.abs(start) @ rank.sizes))
+    margin = max(1e-11 * reach, 10 * rounding)
+    noise = usual * task.typical.weight * reach * margin
+    enough = _enough(task, task.typical.deviance) + noise * rounding / margin
+    objective, confine = _objective(task, terms_at), WithinBounds(task, margin, precise)
+    ascent = maximise(objective, start, enough, None, 50, noise, confine)
+    coef = ascent.parameters
+    pressed = _closest(task, coef) < 100 * margin
+    return Climb(coef, -2 * ascent.point.value, len(ascent.path) - 1, ascent.converged, pressed)
+
+
 def _with_barrier(task: Task, coef: Floats, precise: bool) -> Climb:
     typical, reach = task.typical, _reach(task)
     unit = typical.deviance / typical.weight if typical.deviance > 0 else 1.0
@@ -178,10 +216,10 @@ def _with_barrier(task: Task, coef: Floats, precise: bool) -> Climb:
 def _closest(task: Task, coef: Floats) -> float:
     predictor = task.predictor(coef)
 
-    def of(block: Block) -> float:
+    def least_slack(block: Block) -> float:
         return min(float(s.min(initial=math.inf)) for _, s in _slacks(task, predictor(block)))
 
-    return task.source.sum(of, min)
+    return task.source.sum(least_slack, min)
 
 
 def _flat_start(task: Task) -> Floats:

@@ -59,14 +59,14 @@ def _sides(task: Task, coef: Floats) -> Callable[[Block], Floats]:
     narrow = family.mean_range != family.variance.mean_range and not family.is_bounded
     near = 1e-7 * family.link.means(np.array([task.typical.predictor])).mu[0] if narrow else 0
 
-    def of(block: Block) -> Floats:
+    def sides(block: Block) -> Floats:
         y = block.y
         if narrow:
             mu = family.link.means(predictor(block)).mu
             y = np.where(mu - low < near, low, np.where(high - mu < near, high, y))
         return family.escape(y) * (block.copies > 0)
 
-    return of
+    return sides
 
 
 def without_separated(source: Source, direction: Floats) -> Source:

@@ -20,7 +20,7 @@ def may_be_local(task: Task, coef: Floats) -> bool:
     predictor = task.predictor(coef)
     has_pole = family.link.exponent == -1 and family.mean_range[0] < 0  # a minimum on each side
 
-    def of(block: Block) -> bool:
+    def is_not_concave(block: Block) -> bool:
         if len(block) > _ROWS:
             return False
         eta = predictor(block)
@@ -28,7 +28,7 @@ def may_be_local(task: Task, coef: Floats) -> bool:
         observed = family.observed(eta, block.y, block.weights).weight
         return has_pole or bool((observed < -0.05 * expected).any())
 
-    return task.source.sum(of)
+    return task.source.sum(is_not_concave)
 
 
 def scattered_starts(task: Task, valid: Floats) -> list[Floats]:
@@ -39,7 +39,7 @@ def scattered_starts(task: Task, valid: Floats) -> list[Floats]:
     columns = task.source.layout.expand(np.eye(len(free))[:, free])
     held, typical = task.predictor(task.held), task.typical.predictor
 
-    def of(block: Block) -> list[Floats]:
+    def promising_starts(block: Block) -> list[Floats]:
         rows = block.take(np.flatnonzero(block.copies))
         X, offset, rng = rows.times(columns), held(rows), np.random.default_rng(0)
         shape, inside = (_DRAWS, len(rows)), X @ valid[free] + offset
@@ -62,7 +62,7 @@ def scattered_starts(task: Task, valid: Floats) -> list[Floats]:
                 starts[-1][free] += shares[i] * steps[i]
         return starts
 
-    return task.source.sum(of) if free.any() else []
+    return task.source.sum(promising_starts) if free.any() else []
 
 
 def _promising(family: Family, rows: Block, etas: Floats) -> list[int]:

@@ -13,6 +13,7 @@ from glmkit.design.block import Block, Tables
 from glmkit.design.layout import Combination
 from glmkit.errors import DataError
 from glmkit.families import Family, Working
+from glmkit.linalg.compensated import SplitBlock
 from glmkit.linalg.gram import Gram, assemble
 from glmkit.linalg.inverse import Weigh
 from glmkit.sources.source import Source
@@ -42,7 +43,7 @@ class Typical(NamedTuple):
 def take_sums(source: Source, row_terms: RowTerms, gram: bool = True, signed: bool = False) -> Sums:
     """Add up what a function gives for each row."""
 
-    def of(block: Block) -> tuple[float, Combination, Tables | None]:
+    def block_sums(block: Block) -> tuple[float, Combination, Tables | None]:
         deviance, weight, score = row_terms(block)
         if not gram:
             return deviance, block.transposed(score), None
@@ -51,7 +52,7 @@ def take_sums(source: Source, row_terms: RowTerms, gram: bool = True, signed: bo
         ones = weight.size and weight[0] == 1 and (weight == 1).all()
         return deviance, block.transposed(score), block.tables(None if ones else weight, signed)
 
-    deviance, score, tables = source.sum(of)
+    deviance, score, tables = source.sum(block_sums)
     layout = source.layout
     if tables is None:
         return Sums(deviance, layout.contract(score), None, math.nan)
@@ -75,19 +76,20 @@ class Task:
     def predictor(self, coef: Floats, precise: bool = False) -> Callable[[Block], Floats]:
         """Make the function that gives a block's linear predictor, kept valid in idle rows.
 
-        Nearly dependent columns cancel in X b, so `precise` adds it up in extended precision.
+        Nearly dependent columns cancel in X b, so `precise` compensates for the rounding error.
         """
-        combination = self.source.layout.expand(coef.astype(np.longdouble) if precise else coef)
-        family = self.family
-        rounds = precise and not family.is_linear
+        combination, family = self.source.layout.expand(coef), self.family
 
-        def of(block: Block) -> Floats:
-            eta = block.predictor(combination)
+        def linear_predictor(block: Block) -> Floats:
+            if precise:
+                eta = np.add(*SplitBlock(block).predictor(combination))
+            else:
+                eta = block.predictor(combination)
             if block.idle is not None:
                 eta[block.idle] = family.safe_predictor
-            return eta.astype(float) if rounds else eta
+            return np.asarray(eta)
 
-        return of
+        return linear_predictor
 
     def scoring(self, coef: Floats, precise: bool = False) -> RowTerms:
         """Make the function for a Fisher scoring step from these coefficients."""

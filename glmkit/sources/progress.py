@@ -1,5 +1,6 @@
-"""A progress bar that appears only once work has proved slow."""
+"""A progress bar that appears only once work has proved slow, and only where it is watched."""
 
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 DELAY = 2.0  # seconds
+_NOTEBOOKS = ("ipykernel", "marimo", "pyodide_kernel")  # the packages of their streams
 
 
 @dataclass
@@ -27,12 +29,22 @@ class Progress:
         self.done += steps
         if self.bar is not None:
             self.bar.update(steps)
-        elif self.enabled and time.monotonic() - self.began > DELAY:
+        elif self.enabled and time.monotonic() - self.began > DELAY and _is_watched():
             from tqdm import tqdm
 
             self.bar = tqdm(
                 desc=self.label, total=self.total, initial=self.done, unit=self.unit, leave=False
             )
+
+
+def _is_watched() -> bool:
+    """Tell whether stderr is a terminal or a notebook's cell, rather than a log or nothing."""
+    if type(sys.stderr).__module__.startswith(_NOTEBOOKS):
+        return True
+    try:
+        return sys.stderr.isatty()
+    except (AttributeError, ValueError):  # there is none, or it is closed
+        return False
 
 
 _current: ContextVar[Progress | None] = ContextVar("progress", default=None)

@@ -1,21 +1,23 @@
-"""Running tiles on threads, with BLAS held to one thread of its own."""
+"""Running tiles on threads."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, cached_property
 from typing import TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from glmkit.errors import GlmkitError
+from glmkit.sources.blas import limit_this_thread, single_threaded_blas
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+__all__ = ["in_order", "quietly", "single_threaded_blas", "thread_count"]
 
 MAX_THREADS = 256
 
@@ -32,57 +34,24 @@ def thread_count(threads: object) -> int:
     return int(threads)
 
 
-class _BlasHold:
-    """BLAS's thread count is global, so the first fit in sets it and the last out restores it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.holders: set[object] = set()
-        self.restore = ExitStack()
-
-
-_hold = _BlasHold()
-
-
-@cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread: tiles are the faster way to use cores, and sums stay repeatable."""
-    hold, token = _hold, object()
-    try:
-        with hold.lock:
-            hold.holders.add(token)
-            if len(hold.holders) == 1:
-                blas = _controller().select(user_api="blas").lib_controllers
-                for library in blas:  # the way back is noted first, in case of Ctrl-C
-                    hold.restore.callback(library.set_num_threads, library.get_num_threads())
-                    library.set_num_threads(1)
-        yield
-    finally:
-        with hold.lock:
-            hold.holders.discard(token)
-            if not hold.holders:
-                hold.restore.close()
-
-
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(threads, thread_name_prefix="glmkit")
+    return ThreadPoolExecutor(threads, "glmkit", limit_this_thread)
 
 
-def _after_fork() -> None:
-    global _hold
+def _forget_parents_threads() -> None:
+    """A forked child has none of the other threads, so nothing may wait for them."""
     _pool.cache_clear()
-    _hold.restore.close()
-    _hold = _BlasHold()
+    if sys.version_info < (3, 12):  # where a cached property is computed under its class's lock
+        modules = [module for name, module in sys.modules.items() if name.startswith("glmkit.")]
+        classes = [v for module in modules for v in vars(module).values() if isinstance(v, type)]
+        for member in (member for each in classes for member in vars(each).values()):
+            if isinstance(member, cached_property):
+                vars(member)["lock"] = threading.RLock()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=_forget_parents_threads)
 
 
 def quietly(function: Callable[[T], R], item: T) -> R:
@@ -100,7 +69,7 @@ def in_order(function: Callable[[T], R], items: Sequence[T], threads: int) -> It
     pending: deque[Future[R]] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(quietly, function, item))
+            pending.append(_submit(pool, function, item))
             if len(pending) > 3 * threads:
                 yield pending.popleft().result()
         while pending:
@@ -108,3 +77,12 @@ def in_order(function: Callable[[T], R], items: Sequence[T], threads: int) -> It
     finally:
         for future in pending:
             future.cancel()
+
+
+def _submit(pool: ThreadPoolExecutor, function: Callable[[T], R], item: T) -> "Future[R]":
+    try:
+        return pool.submit(quietly, function, item)
+    except RuntimeError:  # pools close when the main thread ends, though other threads go on
+        done: Future[R] = Future()
+        done.set_result(quietly(function, item))
+        return done

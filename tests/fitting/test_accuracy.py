@@ -20,13 +20,13 @@ NAN = math.nan
 @pytest.mark.parametrize(
     ("name", "formula", "digits"),
     [
-        ("Norris", "y ~ x", 9),
-        ("Pontius", "y ~ x + I(x^2)", 9),
-        ("NoInt1", "y ~ 0 + x", 9),
-        ("NoInt2", "y ~ 0 + x", 9),
+        ("Norris", "y ~ x", 13),
+        ("Pontius", "y ~ x + I(x^2)", 13),
+        ("NoInt1", "y ~ 0 + x", 14),
+        ("NoInt2", "y ~ 0 + x", 14),
         ("Filip", "y ~ poly(x, 10, raw = TRUE)", 7),
-        ("Longley", "y ~ .", 9),
-        *((f"Wampler{i + 1}", QUINTIC, digits) for i, digits in enumerate([9, 9, 9, 7, 5.5])),
+        ("Longley", "y ~ .", 13),
+        *((f"Wampler{i + 1}", QUINTIC, 12) for i in range(5)),
     ],
 )
 def test_nist(name, formula, digits):
@@ -39,7 +39,24 @@ def test_nist(name, formula, digits):
 def test_an_exact_quintic():
     x = np.arange(21.0)
     fit = lm(QUINTIC, {"x": x, "y": np.polyval([6, 5, 4, 3, 2, 1], x)})
-    assert_allclose(fit.coef, [1, 2, 3, 4, 5, 6], rtol=1e-9)
+    assert_allclose(fit.coef, [1, 2, 3, 4, 5, 6], rtol=1e-13)
+
+
+def test_a_quintic_with_huge_residuals():
+    """Sixth differences are orthogonal to every quintic, so they leave its coefficients alone."""
+    x = np.arange(21.0)
+    noise = np.convolve(np.random.default_rng(0).integers(-1e6, 1e6, 15), np.poly(np.ones(6)))
+    fit = lm(QUINTIC, {"x": x, "y": np.polyval([6, 5, 4, 3, 2, 1], x) + noise})
+    assert_allclose(fit.coef, [1, 2, 3, 4, 5, 6], rtol=1e-12)
+
+
+def test_compensated_products_with_coded_factors_and_their_slopes():
+    rng = np.random.default_rng(0)
+    g, since = rng.integers(0, 8, 9000), rng.integers(0, 1000, 9000)
+    data = {"g": pd.Categorical(g), "y": g * since / 500 + rng.normal(size=9000), "off": g / 3}
+    far, near = (lm("y ~ g * t + offset(off)", data | {"t": since + t}) for t in (1.7e9, 0))
+    assert_allclose(far.coef["t"], near.coef["t"], rtol=1e-9)
+    assert_allclose(far.deviance, near.deviance, rtol=1e-9)
 
 
 @pytest.mark.parametrize("family", [gaussian, binomial])

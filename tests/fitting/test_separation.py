@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.optimize import linprog
+from scipy import optimize
 
-from glmkit import binomial, gaussian, glm, glm_nb, model_matrix, poisson
+from glmkit import ConvergenceError, binomial, gaussian, glm, glm_nb, model_matrix, poisson
 
 INF, NAN = math.inf, math.nan
 
@@ -99,7 +99,9 @@ def reach(direction, X, side):
     """How far a direction's product can go over the separating directions, within a box."""
     fixed, free = X[side == 0], (X * side[:, None])[side != 0]
     zeros = np.zeros(len(X))
-    return -linprog(-direction, -free, zeros[: len(free)], fixed, zeros[: len(fixed)], (-1, 1)).fun
+    return -optimize.linprog(
+        -direction, -free, zeros[: len(free)], fixed, zeros[: len(fixed)], (-1, 1)
+    ).fun
 
 
 @settings(max_examples=60)
@@ -126,3 +128,22 @@ def test_agrees_with_a_plain_linear_programme(seed, link):
             up and not down,
             down and not up,
         )
+
+
+@pytest.mark.parametrize("failures", [1, 99])
+def test_a_failed_linear_programme_is_tried_another_way_and_never_ignored(failures, monkeypatch):
+    solve, calls = optimize.linprog, []
+
+    def failing(*arguments, **keywords):
+        calls.append(keywords["method"])
+        if len(calls) > failures:
+            return solve(*arguments, **keywords)
+        return optimize.OptimizeResult(status=4, x=None, message="Numerical difficulties.")
+
+    monkeypatch.setattr(optimize, "linprog", failing)
+    data = {"x": range(6), "y": [0, 0, 0, 1, 1, 1]}
+    if failures == 1:
+        assert glm("y ~ x", data, family=binomial).coef["x"] == np.inf
+    else:
+        with pytest.raises(ConvergenceError, match="Numerical difficulties"):
+            glm("y ~ x", data, family=binomial)

@@ -1,23 +1,24 @@
 """Firth's bias-reduced fit: the likelihood times the Jeffreys prior, |X'WX| ** 0.5."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
-from typing import NoReturn
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from glmkit.arrays import Floats, Mask
-from glmkit.core.solution import Restriction, Solution
+from glmkit.core.solution import Solution
 from glmkit.design.block import Block
 from glmkit.errors import ConvergenceError, GlmkitError
 from glmkit.families import Working
-from glmkit.linalg.inverse import Inverse, invert
+from glmkit.linalg.inverse import MAX_INFLATION, Inverse, invert
 from glmkit.linalg.rank import Rank
 from glmkit.solvers.glm import GlmProblem
 from glmkit.solvers.irls import begin
 from glmkit.solvers.maximum import probe_of
-from glmkit.solvers.newton import Point, maximise, uphill_inverse
+from glmkit.solvers.newton import Point, maximise
 from glmkit.solvers.task import Task, take_sums, weights_of
 
 
@@ -26,49 +27,55 @@ class FirthProblem(GlmProblem):
     """As in logistf, a sub-model keeps the whole model's penalty, so that the two compare."""
 
     @cached_property
-    def _whole(self) -> tuple[Task, Rank, Floats]:
-        """The unrestricted task, its rank, and the first step of IRLS as a start."""
+    def _whole(self) -> tuple[Task, Rank]:
+        """The unrestricted task, and its rank."""
         everything = self.everything()
         task = Task(self.source, self.family, everything.free, everything.values)
-        _, sums, rank = begin(task, None)
-        return task, rank, rank.inverse.solve(sums.score)
+        return task, begin(task, None)[2]
 
-    def solve(
-        self, restriction: Restriction | None = None, start: Floats | None = None
-    ) -> Solution:
-        restriction = restriction or self.everything()
-        with self.source.working(), np.errstate(all="ignore"):
-            task, rank, first = self._whole
-            free, directions = restriction.free & rank.kept, restriction.directions
-            starts = [first, np.zeros_like(first), *([] if start is None else [start])]
-            starts = [np.where(free, coef, restriction.values) for coef in starts]
+    def maximise(self, task: Task, start: Floats | None) -> Solution:
+        with task.source.working(), np.errstate(all="ignore"):
+            rank = self._whole[1]
+            task = replace(task, free=task.free & self._padded(rank.kept, task, True))
+            # The first step of IRLS lets the free columns make up for the held ones, so it is as
+            # good a start for a calendar year as for a centred one.
+            _, sums, own = begin(task, None)
+            starts = [task.held + own.inverse.solve(sums.score), task.held]
+            if start is not None:
+                starts.append(np.where(task.free, start, task.held))
+
+            def longest(step: Floats) -> float:
+                """Keep a typical predictor from moving more than 5: far out the surface is flat."""
+                return 5 / (task.typical_move(step) or 1)
+
+            # The determinant, and so the penalty, loses digits to nearly dependent columns.
+            inflation = rank.inflation
+            noise = 1e-14 * max(min(inflation, MAX_INFLATION), math.sqrt(inflation))
+            enough = max(1e-16 if task.source.is_small else 1e-9, noise**2)
             start = min(starts, key=task.deviance)
-
-            def evaluate(coef: Floats) -> Point:
-                return self._evaluate(coef, free, directions)
-
-            enough = 1e-16 if self.source.is_small else 1e-9
-            ascent = maximise(evaluate, start, enough, self._longest, 2000)
+            ascent = maximise(partial(self._evaluate, task), start, enough, longest, 2000, noise)
             if not ascent.converged:
                 raise ConvergenceError(
                     f"Firth's fit had not converged after {len(ascent.path) - 1} Newton steps with "
                     "halving. Check the predictors for extreme values, or try start=."
                 )
+            probe = probe_of(rank)
             return Solution(
                 self.family,
                 ascent.parameters,
-                free,
-                int(free.sum()) + (0 if directions is None else directions.shape[1]),
+                task.free,
+                int(task.free.sum()),
                 ascent.point.invert(),
                 deviance=task.deviance(ascent.parameters),
                 objective=-2 * ascent.point.value,
                 iterations=len(ascent.path) - 1,
-                probe=probe_of(rank),
+                probe=None if probe is None else self._padded(probe, task, 0.0),
             )
 
     def score_statistic(self, restricted: Solution, free: Mask) -> float:
         with self.source.working(), np.errstate(all="ignore"):
-            point = self._evaluate(restricted.coef, free & self._whole[1].kept, None)
+            task, rank = self._whole
+            point = self._evaluate(replace(task, free=free & rank.kept), restricted.coef)
             return float(point.score @ point.invert().solve(point.score))
 
     def scores(self, solution: Solution) -> NoReturn:
@@ -79,32 +86,32 @@ class FirthProblem(GlmProblem):
         )
 
     def information(self, solution: Solution) -> Inverse:
-        return self._fisher(solution.coef)[0] or solution.inverse
+        return self._fisher(self._whole[0], solution.coef)[0] or solution.inverse
 
-    def _longest(self, step: Floats) -> float:
-        """Keep a typical predictor from moving by more than 5, as far out the surface is flat."""
-        return 5 / (self._whole[0].typical_move(step) or 1)
+    @staticmethod
+    def _padded(values: NDArray[Any], task: Task, fill: float) -> NDArray[Any]:
+        """Extend a vector over the columns that a linear restriction adds to the task."""
+        return np.append(values, np.full(len(task.free) - len(values), fill, values.dtype))
 
-    def _fisher(self, coef: Floats) -> tuple[Inverse | None, float]:
+    def _fisher(self, task: Task, coef: Floats) -> tuple[Inverse | None, float]:
         """Give the inverse of the whole model's X'WX, and the penalised log-likelihood."""
-        task, rank, _ = self._whole
+        rank = self._whole[1]
+        kept = self._padded(rank.kept, task, False)
         row_terms = task.scoring(coef, not rank.inverse.accurate)
-        sums = take_sums(self.source, row_terms)
+        sums = take_sums(task.source, row_terms)
         assert sums.gram is not None
         if not math.isfinite(sums.deviance + sums.gram.matrix.trace()):
             return None, -math.inf
-        inverse = invert(sums.gram, rank.kept, self.source, weights_of(row_terms))
-        pivots = inverse.root[sums.gram.columns[rank.kept[sums.gram.columns]]].diagonal()
+        inverse = invert(sums.gram, kept, task.source, weights_of(row_terms))
+        pivots = inverse.root[sums.gram.columns[kept[sums.gram.columns]]].diagonal()
         penalty = -np.log(np.abs(pivots)).sum()
         if inverse.extra is not None:
             penalty -= np.log(inverse.extra[inverse.extra > 0]).sum() / 2
         return inverse, float(penalty - sums.deviance / 2)
 
-    def _evaluate(self, coef: Floats, free: Mask, directions: Floats | None) -> Point:
-        task, rank, _ = self._whole
-        family = self.family
-        source = self.source
-        fisher, value = self._fisher(coef)
+    def _evaluate(self, task: Task, coef: Floats) -> Point:
+        rank, family, source = self._whole[1], self.family, task.source
+        fisher, value = self._fisher(task, coef)
         if fisher is None:
             return Point(value, np.zeros_like(coef), lambda: rank.inverse)
         predictor = task.predictor(coef, not rank.inverse.accurate)
@@ -120,22 +127,6 @@ class FirthProblem(GlmProblem):
             return Working(deviance, weight, score)
 
         sums = take_sums(source, row_terms)
-
-        def inverse() -> Inverse:
-            assert sums.gram is not None
-            if directions is None:
-                return invert(sums.gram, free, source, weights_of(row_terms))
-            moving = free | directions.any(axis=1)
-            return _within(
-                invert(sums.gram, moving, source, weights_of(row_terms)), free, directions
-            )
-
+        assert sums.gram is not None
+        inverse = partial(invert, sums.gram, task.free, source, weights_of(row_terms))
         return Point(value, sums.score, inverse)
-
-
-def _within(inverse: Inverse, free: Mask, directions: Floats) -> Inverse:
-    """Restrict an inverse to steps in the free columns and the given directions."""
-    moving = np.flatnonzero(free | directions.any(axis=1))
-    basis = np.hstack([np.eye(len(free))[:, free], directions])
-    information = basis[moving].T @ np.linalg.solve(inverse.matrix(moving), basis[moving])
-    return Inverse(basis @ uphill_inverse(information).root)
