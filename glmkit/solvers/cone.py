@@ -11,11 +11,12 @@ from glmkit.arrays import Floats, Integers
 from glmkit.core.solution import NONZERO
 from glmkit.design.block import Block
 from glmkit.design.layout import Coding, Combination
-from glmkit.errors import ConvergenceError
 from glmkit.linalg.rank import generic_weights
+from glmkit.solvers.programmes import SparseCone, maximum_in_cone
 from glmkit.sources.source import Source
 
 _WHITEN = 200  # dimensions
+_FEW = 8  # dimensions, in which every coefficient's least and greatest are worth finding
 
 
 class Faces(NamedTuple):
@@ -53,7 +54,7 @@ class Cone:
         if self.faces.complete and rows.shape[0] == dimensions:
             # As many faces as dimensions, as when a factor's levels have no events: no programme.
             self.corners = self._scaled(self.basis @ _inverse(rows))
-        elif dimensions <= _WHITEN:
+        elif dimensions <= _WHITEN and not self._is_sparse:
             # Rounder coordinates, for columns such as dates that lie far from zero.
             square = np.vstack([rows.toarray(), 1e-11 * np.eye(dimensions)])
             change = np.linalg.inv(np.linalg.qr(square, mode="r")) * np.sqrt(rows.shape[0])
@@ -64,6 +65,10 @@ class Cone:
         """Give a direction that moves every row that any direction moves; None if there is none."""
         if self.corners is not None:
             return np.asarray(self.corners.sum(axis=1), float).ravel()
+        if self._is_sparse:
+            inside = SparseCone(self.faces.rows).interior()
+            moves = (self.faces.rows @ inside > NONZERO).any()
+            return self._scaled((self.basis @ inside)[:, None]).toarray().ravel() if moves else None
         direction = np.zeros(len(self.sizes))
         pull, still = self._still(direction)
         everything = still
@@ -79,9 +84,13 @@ class Cone:
         """Give the directions at which each coefficient is least and greatest."""
         if self.corners is not None:
             return self.corners
+        if self._is_sparse:
+            witnesses = SparseCone(self.faces.rows).witnesses(sparse.csr_array(self.basis))
+            others = self._scaled(self.basis @ witnesses)
+            return sparse.csc_array(sparse.hstack([interior[:, None], others], format="csc"))
         average, count = self._still(np.zeros(len(self.sizes)))
         found = [sparse.csc_array(interior[:, None])]
-        basis, few = sparse.csr_array(self.basis), self.basis.shape[1] <= 8
+        basis, few = sparse.csr_array(self.basis), self.basis.shape[1] <= _FEW
         signs = {1: interior > 0, -1: interior < 0}
         for j in np.flatnonzero(np.diff(basis.indptr)):
             for sign in (1, -1):
@@ -92,6 +101,14 @@ class Cone:
                     clear = np.abs(scaled) > 1e-6 * np.abs(scaled).max()
                     signs = {s: seen | (clear & (s * scaled > 0)) for s, seen in signs.items()}
         return sparse.csc_array(sparse.hstack(found, format="csc"))
+
+    @property
+    def _is_sparse(self) -> bool:
+        """Whether all the faces are known, with few entries in many dimensions, as when the
+        levels of factors are separated."""
+        count, dimensions = self.faces.rows.shape
+        few_entries = dimensions > _WHITEN or self.faces.rows.nnz <= 4 * count
+        return bool(self.faces.complete and dimensions > 2 * _FEW and few_entries)
 
     def _scaled(self, rays: Coding) -> sparse.csc_array:
         """Shorten rays until the rounding error of a product with them is below NONZERO."""
@@ -115,7 +132,7 @@ class Cone:
         """Maximise over the cone, cut by a box or else by `plane @ d = 1`."""
         while True:
             rows = self.faces.rows
-            direction = self.basis @ _linear_programme(objective, rows, plane)
+            direction = self.basis @ maximum_in_cone(objective, rows, plane)
             if not self.faces.complete:
                 violated = self._tightest(direction, -NONZERO / 10)
                 merged = _merge(self.faces, violated, None)
@@ -129,6 +146,8 @@ class Cone:
         layout, sides, basis = self.source.layout, self.sides, self.basis
         combination, probe = layout.expand(direction), layout.expand(self.probe)
         most = 4 * basis.shape[1] + (400 if below == np.inf else 20)
+        if basis.shape[1] > _WHITEN and below == np.inf:
+            most *= 10  # the rows of many levels are sparse
 
         def tightest_faces(block: Block) -> Faces:
             side = sides(block)
@@ -145,37 +164,6 @@ class Cone:
             return _thinned(Faces(faces, margin[rows], complete), most)
 
         return self.source.sum(tightest_faces, lambda a, b: _merge(a, b, most))
-
-
-def _linear_programme(objective: Floats, rows: Coding, plane: Floats | None) -> Floats:
-    """Maximise where `rows @ d >= 0`. There is always a solution, so a failure is the solver's."""
-    from scipy.optimize import linprog
-
-    limit = 1.0 if plane is None else 1e7
-    presolve = rows.shape[1] > 50
-    attempts = (
-        ("highs", presolve, 1e-10),
-        ("highs", not presolve, 1e-9),
-        ("highs-ipm", True, 1e-9),
-    )
-    for method, presolve, tolerance in attempts:
-        result = linprog(
-            -objective / (np.abs(objective).max() or 1),
-            A_ub=-rows,
-            b_ub=np.zeros(rows.shape[0]),
-            A_eq=None if plane is None else plane[None],
-            b_eq=None if plane is None else [1.0],
-            bounds=(-limit, limit),
-            method=method,
-            options={"primal_feasibility_tolerance": tolerance, "presolve": presolve},
-        )
-        if result.status == 0:
-            return np.asarray(result.x)
-    raise ConvergenceError(
-        "Some coefficients seem to be infinite, but the linear programme that tests for separation "
-        f"failed: {result.message} Pool rare levels, centre columns that lie far from zero, or "
-        'use method="firth".'
-    )
 
 
 def _distinct(

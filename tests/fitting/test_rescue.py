@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
 from glmkit import ConvergenceError, Gamma, Link, binomial, gaussian, glm, poisson
+from glmkit.sources.source import MemorySource
 
 
 def test_large_weights_do_not_diverge():
@@ -83,3 +84,18 @@ def test_a_link_with_a_wrong_derivative_does_not_pass_as_converged():
     wrong = Link("wrong", np.log, np.exp, lambda eta: -np.exp(eta))
     with pytest.raises(ConvergenceError, match="were tried"):
         glm("y ~ x", {"x": [0, 1, 2, 3], "y": [1, 9, 2, 30]}, family=poisson(wrong))
+
+
+@pytest.mark.parametrize("link", ["log", "identity"])
+def test_a_profile_along_a_boundary_takes_few_passes(link, monkeypatch):
+    rng = np.random.default_rng(0)
+    x, z = rng.random((2, 600))
+    data = {"x": x, "z": z, "y": rng.random(600) < np.exp(-1.3 + x + 0.7 * z)}
+    fit = glm("y ~ x + z", data, family=binomial(link))
+    total, passes = MemorySource.sum, []
+    monkeypatch.setattr(MemorySource, "sum", lambda *given: passes.append(1) or total(*given))
+    low, high = np.asarray(fit.confint(parm="x"), float)[0]
+    assert len(passes) < 1000
+    for limit in (low, high):
+        held = glm("y ~ z", data, family=binomial(link), offset=limit * x)
+        assert held.deviance - fit.deviance == pytest.approx(3.841459, abs=1e-5)

@@ -147,3 +147,27 @@ def test_a_failed_linear_programme_is_tried_another_way_and_never_ignored(failur
     else:
         with pytest.raises(ConvergenceError, match="Numerical difficulties"):
             glm("y ~ x", data, family=binomial)
+
+
+def crossed(seed, rows, levels, rate):
+    rng = np.random.default_rng(seed)
+    a, b = (pd.Categorical(rng.integers(0, count, rows)) for count in levels)
+    return pd.DataFrame({"a": a, "b": b, "x": rng.normal(size=rows), "y": rng.random(rows) < rate})
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_crossed_factors_agree_with_a_plain_linear_programme(seed):
+    data = crossed(seed, 150, (30, 12), 0.12)
+    fit = glm("y ~ x + a + b", data, family=binomial)
+    X, side = model_matrix("~ x + a + b", data).to_numpy(), np.where(data.y, 1, -1)
+    up, down = (np.array([reach(s * e, X, side) > 1e-7 for e in np.eye(len(X.T))]) for s in (1, -1))
+    assert_array_equal(np.isnan(fit.coef), up & down)
+    assert_array_equal(np.isinf(fit.coef) * np.sign(fit.coef.fillna(0)), 1 * up - down)
+
+
+def test_the_linear_programmes_are_far_fewer_than_the_separated_levels(monkeypatch):
+    solve, calls = optimize.linprog, []
+    monkeypatch.setattr(optimize, "linprog", lambda *a, **k: calls.append(1) or solve(*a, **k))
+    fit = glm("y ~ x + a + b", crossed(0, 3000, (500, 100), 0.06), family=binomial)
+    assert (~np.isfinite(fit.coef)).sum() > 300
+    assert len(calls) < 30
