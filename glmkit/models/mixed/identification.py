@@ -1,0 +1,107 @@
+"""Linear mixed models that the data cannot identify, each refused with the reason."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from glmkit.arrays import Floats
+from glmkit.design import Grouping
+from glmkit.errors import DataError
+from glmkit.models.mixed.deviance import Deviance, DevianceAt
+from glmkit.solvers.semidefinite import triangle
+
+_FLAT = 1e-9  # of a correlation matrix's eigenvalue, or of a share of information
+_PROBES = 8
+
+
+def check_counts(deviance: Deviance, groupings: Sequence[Grouping]) -> None:
+    """Refuse a term with an effect for every observation, and a response with no residual."""
+    count, products = deviance.observations, deviance.products
+    for grouping in groupings:
+        levels, width = len(grouping.levels), len(grouping.names) if grouping.correlated else 1
+        if levels >= count:
+            raise DataError(
+                f"The grouping factor {grouping.label} has as many levels ({levels:,}) as there "
+                "are observations. With one row a level, its variance cannot be told from the "
+                "residual variance. Drop its random term, or use lm()."
+            )
+        if levels * width >= count:
+            raise DataError(
+                f"The term for {grouping.label} has {levels * width:,} random effects ({width} in "
+                f"each of {levels:,} levels) for {count:,.0f} observations, so its variances "
+                "cannot be told from the residual variance. Take a slope out of the term."
+            )
+    squares = products.square[-1, -1]
+    if count <= products.basis.shape[1] or squares <= 1e-29 * products.response_squares:
+        raise DataError(
+            "The fixed effects fit the response exactly, which leaves no variance for the random "
+            "effects or the residual. Check that the response varies, or drop fixed terms."
+        )
+
+
+def check_information(point: DevianceAt, groupings: Sequence[Grouping]) -> None:
+    """Refuse variances that the likelihood does not depend on, alone or in some combination."""
+    structure = point.deviance.structure
+    owners = [g for g, t in zip(groupings, structure.terms, strict=True) for _ in t.components]
+    marginal, projected, _ = point.traces
+    for grouping, before, after in zip(owners, marginal, projected, strict=True):
+        if not np.linalg.eigvalsh(after)[0] > _FLAT * before.trace():
+            fix = "Keep it as a fixed or as a random effect, but not as both."
+            raise DataError(
+                f"The fixed effects already give each level of {grouping.label} its own value of "
+                f"an effect in its random term, which leaves that variance nothing to explain. {fix}"
+            )
+
+    information = point.derivatives()[1]
+    rng = None
+    for _ in range(_PROBES):
+        flat = _flat_direction(information)
+        if flat is None:
+            return
+        # Average information also depends on the response, so try others before blaming the design.
+        rng = rng or np.random.default_rng(0)
+        information = information + _with_other_response(point, rng).derivatives()[1]
+
+    sizes = [len(triangle(len(root))[0]) for root in point.at.roots]
+    involved = np.repeat([grouping.label for grouping in owners], sizes)[abs(flat) > 1e-3]
+    raise DataError(
+        f"The data cannot tell apart the variances for {' and '.join(dict.fromkeys(involved))}: "
+        "different values give the same likelihood. Two terms may group the rows alike, a slope's "
+        "column may never vary within a level, or a level may have too few rows. Drop a term or "
+        "a slope."
+    )
+
+
+def no_residual() -> DataError:
+    """Make the error for a likelihood that grows without limit as sigma goes to 0."""
+    return DataError(
+        "The fixed and random effects together fit the response exactly, so the residual variance "
+        "is zero and the likelihood has no maximum. If the response never varies within a group, "
+        "keep one row for each group and use lm()."
+    )
+
+
+def _flat_direction(information: Floats) -> Floats | None:
+    scale = np.sqrt(np.maximum(information.diagonal(), 1e-6))
+    values, axes = np.linalg.eigh(information / np.outer(scale, scale))
+    return axes[:, 0] if values[0] < _FLAT else None
+
+
+def _with_other_response(point: DevianceAt, rng: np.random.Generator) -> DevianceAt:
+    """Add Z b to the response, for some b that has no pattern."""
+    products = point.deviance.products
+    effects = rng.normal(size=products.border.shape[1])
+    crossed = products.random.times(effects)
+    scale = np.sqrt(products.square[-1, -1] / (effects @ crossed))
+    border, square, shift = (
+        products.border.copy(),
+        products.square.copy(),
+        products.border @ effects,
+    )
+    border[-1] += scale * crossed
+    square[-1] += scale * shift
+    square[:, -1] += scale * shift
+    square[-1, -1] += products.square[-1, -1]
+    other = replace(products, border=border, square=square)
+    return replace(point.deviance, products=other)(point.at)

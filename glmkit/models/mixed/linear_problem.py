@@ -1,0 +1,164 @@
+"""A linear mixed model as a problem. Once the cross-products are taken, no fit needs the rows."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from glmkit.arrays import Floats, Mask
+from glmkit.core.parameters import Parameters
+from glmkit.core.problem import Problem
+from glmkit.core.solution import Restriction, Solution
+from glmkit.design import Grouping
+from glmkit.design.block import Block
+from glmkit.errors import DataError
+from glmkit.families import as_family
+from glmkit.linalg.inverse import Inverse
+from glmkit.linalg.penalised import Factorisation
+from glmkit.models.mixed.comparing import variance_blocks
+from glmkit.models.mixed.cross_products import CrossProducts
+from glmkit.models.mixed.deviance import Deviance, DevianceAt
+from glmkit.models.mixed.identification import check_counts, check_information
+from glmkit.models.mixed.linear_search import descend, independent_effects, search
+from glmkit.models.mixed.profiles import ComponentLimits, component_limits
+from glmkit.models.mixed.solution import MixedSolution
+from glmkit.models.mixed.structure import RandomStructure
+from glmkit.solvers.semidefinite import Variances
+from glmkit.solvers.variances import Minimum
+from glmkit.sources.source import Source
+
+
+@dataclass(frozen=True, eq=False)
+class LinearProblem(Problem):
+    """The rows of `lmer`, and its criterion. Sub-models are always fitted by maximum likelihood."""
+
+    groupings: Sequence[Grouping]
+    deviance: Deviance
+
+    @classmethod
+    def on(cls, source: Source, groupings: Sequence[Grouping], reml: bool) -> Self:
+        """Take the cross-products of the rows."""
+
+        def sizes(block: Block) -> tuple[float, float]:
+            if block.weights is None:
+                return len(block), 0.0
+            copies = block.copies
+            return copies.sum(), copies @ np.log(np.where(copies > 0, block.prior, 1))
+
+        with source.working(), np.errstate(all="ignore"):
+            observations, log_weights = map(float, source.sum(sizes))
+            if not observations:
+                raise DataError("Every row has zero weight, so there is nothing to fit.")
+            structure = RandomStructure.learn(groupings, source)
+            products = CrossProducts.take(source, structure)
+        deviance = Deviance(structure, products, observations, log_weights, reml)
+        check_counts(deviance, groupings)
+        return cls(source, groupings, deviance)
+
+    @property
+    def structure(self) -> RandomStructure:
+        return self.deviance.structure
+
+    @cached_property
+    def by_likelihood(self) -> "LinearProblem":
+        """The same rows, with maximum likelihood as the criterion."""
+        if not self.deviance.reml:
+            return self
+        return replace(self, deviance=replace(self.deviance, reml=False))
+
+    def solve(
+        self, restriction: Restriction | None = None, start: Floats | None = None
+    ) -> MixedSolution:
+        with np.errstate(all="ignore"):
+            first = independent_effects(self._restricted(restriction))
+            if restriction is None:
+                check_information(first, self.groupings)
+            return self._solution(search(first))
+
+    def refit(self, parent: Solution, restriction: Restriction) -> MixedSolution:
+        if not restriction.values.any():  # dropping a term can move the variances far
+            return self.solve(restriction)
+        with np.errstate(all="ignore"):
+            found = descend(self._restricted(restriction)(_variances(parent)))
+        return self._solution(found) if found.converged else self.solve(restriction)
+
+    def _restricted(self, restriction: Restriction | None) -> Deviance:
+        if restriction is None:
+            return self.deviance
+        products = self.deviance.products.restricted(restriction, self.source)
+        return replace(self.deviance, products=products, reml=False)
+
+    def _solution(self, found: Minimum[DevianceAt]) -> MixedSolution:
+        point, products = found.point, found.point.deviance.products
+        sigma = math.sqrt(point.variance)
+        terms = self.structure.fitted(found.at, point.modes, sigma)
+        blocks = variance_blocks(terms, [grouping.correlated for grouping in self.groupings])
+        return MixedSolution(
+            as_family("gaussian"),
+            point.coef,
+            products.rank.kept,
+            products.basis.shape[1],
+            Inverse(sigma * point.coef_root, accurate=products.rank.inverse.accurate),
+            deviance=point.value,
+            objective=point.value,
+            iterations=found.iterations,
+            probe=products.probe,
+            parameters=(*blocks, Parameters("sigma", np.array([sigma]), np.array([np.nan]), 1)),
+            terms=terms,
+            sigma=sigma,
+            variances=found.at,
+        )
+
+    def loglik(self, solution: Solution) -> float:
+        return -solution.objective / 2
+
+    def at(self, solution: Solution) -> DevianceAt:
+        """Factorise again at a solution's variances."""
+        return self.deviance(_variances(solution))
+
+    def factorisation(self, solution: Solution) -> Factorisation:
+        """Give that of [Z, X @ basis], in units of sigma^2, for errors of modes and predictions."""
+        whole = self.at(solution).whole
+        upper, root = whole.upper[:-1, :-1], whole.root[:-1, :-1]
+        return Factorisation(upper, root, whole.random, whole.shifts[:-1])
+
+    def score_statistic(self, restricted: Solution, free: Mask) -> float:
+        assert isinstance(restricted, MixedSolution)
+        freed = self._restricted(Restriction.to(free))(_variances(restricted))
+        return self.deviance.observations * (1 - freed.variance / restricted.sigma**2)
+
+    def residuals(self, solution: Solution, kind: str) -> Callable[[Block], Floats]:
+        assert isinstance(solution, MixedSolution)
+        coef, modes = self.source.layout.expand(solution.coef), [t.modes.T for t in solution.terms]
+        weighted = kind in ("pearson", "deviance")
+
+        def residuals(block: Block) -> Floats:
+            left = block.y - block.predictor(coef)
+            for own, rows in zip(modes, block.groupings, strict=True):
+                left -= np.einsum("ij,ij->j", own.take(rows.codes, axis=1), rows.effects)
+            return left * np.sqrt(block.prior) if weighted else left
+
+        return residuals
+
+    def scores(self, solution: Solution) -> Callable[[Block], Sequence[Floats]]:
+        """V^-1 (y - X b) is W times the conditional residuals. Only whole groups' sums are scores."""
+        assert isinstance(solution, MixedSolution)
+        residuals, variance = self.residuals(solution, "response"), solution.sigma**2
+        return lambda block: [residuals(block) * block.prior * block.occurrences / variance]
+
+    def component_limits(self, solution: Solution, level: float) -> ComponentLimits:
+        """Profile the likelihood, as lme4 does for a REML fit too."""
+        with np.errstate(all="ignore"):
+            problem = self.by_likelihood
+            best = problem.at(solution if problem is self else problem.solve())
+            start = Variances(np.log([best.variance]), best.at.roots)
+            return component_limits(self.structure, problem.deviance, start, level, log_variance=0)
+
+
+def _variances(solution: Solution) -> Variances:
+    assert isinstance(solution, MixedSolution)
+    assert solution.variances is not None
+    return solution.variances

@@ -1,0 +1,72 @@
+"""Finding the lowest minimum of a linear mixed model's criterion."""
+
+import math
+
+import numpy as np
+
+from glmkit.errors import ConvergenceError
+from glmkit.models.mixed.deviance import Deviance, DevianceAt
+from glmkit.models.mixed.identification import no_residual
+from glmkit.solvers.semidefinite import Variances
+from glmkit.solvers.variances import Minimum, minimise
+
+_NO_RESIDUAL = 1e-12  # of the least-squares residual's squares: what rounding leaves of nothing
+_FEW_LEVELS = 12
+_FEW_EFFECTS = 500
+
+
+def independent_effects(deviance: Deviance, scale: float = 1.0) -> DevianceAt:
+    """Evaluate where each effect has this standard deviation, relative to a typical residual's."""
+    typical_weight = deviance.products.rank.weight / deviance.observations
+    roots = deviance.structure.identity_roots(scale / math.sqrt(typical_weight))
+    return deviance(Variances(np.zeros(0), roots))
+
+
+def search(first: DevianceAt) -> Minimum[DevianceAt]:
+    """Go from a first point to the minimum.
+
+    With little data on a variance, the criterion can have one minimum on the boundary and another
+    inside. Such problems are searched again, from below and from above.
+    """
+    deviance, pattern = first.deviance, first.deviance.structure.pattern
+    best = descend(_by_moments(first))
+    is_doubtful = best.at.is_singular or min(pattern.levels) <= _FEW_LEVELS
+    if not best.converged or (is_doubtful and pattern.size <= _FEW_EFFECTS):
+        for scale in (0.15, 10):
+            other = descend(independent_effects(deviance, scale))
+            if other.point.value < best.point.value - (1e-7 if best.converged else -1e-7):
+                best = other
+    if not best.converged:
+        raise ConvergenceError(
+            "No maximum of the likelihood was found: the data say too little about the random "
+            "effects. Drop a slope or a term, or write || for effects with no correlation."
+        )
+    return best
+
+
+def descend(start: DevianceAt) -> Minimum[DevianceAt]:
+    """Go to the nearest minimum."""
+    deviance, total = start.deviance, start.deviance.products.square[-1, -1]
+
+    def evaluate(at: Variances) -> DevianceAt:
+        return start if at is start.at else deviance(at)
+
+    # The more of the sum of squares that the groups explain, the more of its digits cancel.
+    noise = 1e-16 * deviance.observations * total / start.squares
+    found = minimise(evaluate, start.at, max(1e-10, noise))
+    if found.point.squares < _NO_RESIDUAL * total:
+        raise no_residual()
+    return found
+
+
+def _by_moments(point: DevianceAt) -> DevianceAt:
+    """Take moment steps for as long as they raise some variance by a large factor."""
+    for _ in range(30):
+        at, growth = point.moment_step()
+        trial = point.deviance(at)
+        if not trial.value < point.value:
+            break
+        point = trial
+        if growth < 4:
+            break
+    return point
