@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Protocol
 
 import numpy as np
@@ -71,10 +72,10 @@ class Covariance:
     @cached_property
     def factors(self) -> tuple[Floats, Floats, Corner]:
         """R, H and the corner, for any covariance."""
-        root, extra = self.inverse.root, self.inverse.extra
+        root, levels = self.inverse.root, self.inverse.level_root
         if self.half is not None:
             return root, self.half, self.corner
-        corner = () if extra is None else ((self.scale, diagonal_matrix(np.sqrt(extra))),)
+        corner = () if levels is None else ((self.scale, levels),)
         return root, root * (self.scale / 2), corner
 
     def diagonal(self) -> Floats:
@@ -89,7 +90,7 @@ class Covariance:
         width = rows.shape[1]
         result: Floats = 2 * np.einsum("ij,ij->i", rows @ root[:width], rows @ half[:width])
         for weight, part in corner:
-            result += weight * (sparse.csr_array(rows) @ part.T).power(2).sum(axis=1)
+            result += weight * (sparse.csr_array(rows) @ part[:, :width].T).power(2).sum(axis=1)
         if self.unmeasured is not None:
             result[self._is_unmeasured(lambda each: each.variances(rows))] = np.nan
         return result
@@ -106,8 +107,8 @@ class Covariance:
         result: Floats = (rows @ root[:width]) @ (rows @ half[:width]).T
         result = result + result.T
         for weight, part in corner:
-            product = sparse.csr_array(rows) @ part.T
-            result += weight * (product @ product.T).toarray()
+            levels = sparse.csr_array(rows) @ part[:, :width].T
+            result += weight * (levels @ levels.T).toarray()
         if self.unmeasured is not None:
             lost = self._is_unmeasured(lambda each: each.variances(rows))
             result[lost] = result[:, lost] = np.nan
@@ -140,10 +141,16 @@ class Covariance:
             quadratic = self.quadratic(predictors.layout)
             return lambda block, slopes: slopes[0] ** 2 * quadratic(block)
         root, half = map(predictors.expand, self.factors[:2])
+        corner = self.factors[2]
+        absorbed = np.any([abs(part).sum(axis=0) > 0 for _, part in corner], axis=0)
+        # The product of a row with these is one more than its level's column in each predictor.
+        places = predictors.expand(absorbed * np.arange(1.0, len(self.inverse.root) + 1))
 
         def variance(block: Block, slopes: Sequence[Floats]) -> Floats:
             sides = combined(block, slopes, root), combined(block, slopes, half)
             result: Floats = 2 * np.einsum("ij,ij->i", *sides)
+            if corner:
+                result += _in_levels(corner, [block.times(each) for each in places], slopes)
             if self.unmeasured is not None:
                 lost = self._is_unmeasured(lambda each: each.by_row(predictors)(block, slopes))
                 result[lost] = np.nan
@@ -173,6 +180,18 @@ class Covariance:
             return result
 
         return variance
+
+
+def _in_levels(corner: Corner, places: Sequence[Floats], slopes: Sequence[Floats]) -> Floats:
+    """Give the corner's part of each row's variance. A row is in one level, in every predictor."""
+    total = np.zeros(len(places[0]))
+    for (one, slope), (other, by) in product(zip(places, slopes, strict=False), repeat=2):
+        rows = np.flatnonzero(one * other)
+        columns, first, back = np.unique(one[rows], return_index=True, return_inverse=True)
+        a, b = columns.astype(np.intp) - 1, other[rows[first]].astype(np.intp) - 1
+        entries = sum(weight * (part[:, a] * part[:, b]).sum(axis=0) for weight, part in corner)
+        total[rows] += np.asarray(entries)[back] * np.broadcast_to(slope * by, len(total))[rows]
+    return total
 
 
 def diagonal_matrix(values: Floats) -> sparse.csr_array:

@@ -26,6 +26,7 @@ from glmkit.inference.clusters import Clusters
 from glmkit.inference.influence import leverage
 from glmkit.inference.unmeasured import within_one_cluster, without_scores
 from glmkit.linalg.inverse import Inverse
+from glmkit.solvers.information import level_columns
 from glmkit.sources.source import MemorySource, add
 
 MAX_SERIAL_COLUMNS = 2_000
@@ -38,26 +39,23 @@ class _Scores:
 
     inverse: Inverse
     roots: list[Combination]
-    levels: sparse.csr_array | None  # cells of the absorbed factor x coefficients
+    levels: sparse.csr_array | None  # the absorbed factor's cells, part by part, x parameters
+    parts: int
     by_row: Callable[[Block], list[Floats]]
 
     @classmethod
     def at(cls, model: Model, dense: bool = False) -> "_Scores":
         problem, layout = model.problem, model.problem.source.layout
         inverse, levels = problem.information(model.solution), None
-        if inverse.extra is not None and dense:
-            own = np.diag(np.sqrt(inverse.extra))[:, inverse.extra > 0]
-            inverse = Inverse(np.hstack([inverse.root, own]))
-        elif inverse.extra is not None:
-            group = layout.groups[-1]
-            cells, columns = sparse.coo_array(group.coding).coords
-            places = cells, group.columns[columns]
-            levels = sparse.csr_array(
-                (inverse.extra[places[1]], places), (group.cells, layout.width)
-            )
+        own, parts = inverse.level_root, model.design.part_columns
+        if own is not None and dense:
+            inverse = Inverse(np.hstack([inverse.root, own[abs(own).sum(axis=1) > 0].toarray().T]))
+        elif own is not None:
+            columns = level_columns(layout, parts).T.ravel()
+            levels = sparse.csr_array(((own.T @ own).tocsr()[columns]) * (columns >= 0)[:, None])
         scores = problem.scores(model.solution)
         roots = model.predictors(layout).expand(inverse.root)
-        return cls(inverse, roots, levels, lambda block: list(scores(block)))
+        return cls(inverse, roots, levels, len(parts), lambda block: list(scores(block)))
 
     @property
     def rank(self) -> int:
@@ -121,11 +119,7 @@ def heteroskedastic(model: Model, kind: str) -> Covariance:
             core += np.dot(whitened.T, whitened)
         if scores.levels is None:
             return np.asarray(core), np.zeros(0), np.zeros(0), int(certain)
-        squares = each[0] ** 2
-        codes = block.codes[-1].astype(np.int32)
-        cells = scores.levels.shape[0]
-        cross = block.totals(squares, codes, cells, scores.roots[0])
-        return np.asarray(core), cross, block.transposed(squares).cells[-1], int(certain)
+        return np.asarray(core), *_by_level(scores, block, each), int(certain)
 
     core, cross, squares, certain = model.problem.source.sum(meat)
     if certain:
@@ -136,19 +130,36 @@ def heteroskedastic(model: Model, kind: str) -> Covariance:
     scale = _small_sample(model, 0) if kind == "HC1" else 1.0
     if scores.levels is None:
         return _by_rows(model, scores, scale * core, 0.0, ())
-    corner = sparse.csr_array(diagonal_matrix(np.sqrt(squares)) @ scores.levels)
+    corner = sparse.csr_array(_cell_root(squares) @ scores.levels)
     cross = scale * (scores.levels.T @ cross)
     return _by_rows(model, scores, scale * core, cross, ((scale, corner),))
+
+
+def _by_level(scores: _Scores, block: Block, each: list[Floats]) -> tuple[Floats, Floats]:
+    """Sum the levels' scores times the dense ones, and times their own: cells x parts x parts."""
+    codes, cells = block.codes[-1].astype(np.int32), block.layout.groups[-1].cells
+    pairs, own = list(zip(each, scores.roots, strict=False)), each[: scores.parts]
+    cross = [sum(block.totals(a * b, codes, cells, root) for b, root in pairs) for a in own]
+    squares = [[np.bincount(codes, a * b, cells) for b in own] for a in own]
+    return np.vstack(cross), np.transpose(squares)
+
+
+def _cell_root(squares: Floats) -> sparse.csr_array:
+    """Give the A, with its columns part by part, for which A'A has each cell's square."""
+    values, axes = np.linalg.eigh(squares)
+    roots = (axes * np.sqrt(values.clip(0))[:, None, :]).T
+    return sparse.csr_array(sparse.bmat([list(map(diagonal_matrix, row)) for row in roots]))
 
 
 def _small_sample(model: Model, lost: int) -> float:
     """Give n / (n - p), less some observations. Separated rows and their columns take no part."""
     source, limit = model.problem.source, model.solution.limit
+    intercepts = len(model.solution.auxiliary) if model.has_implicit_intercept else 0
     if limit is None:
-        return (model.nobs - lost) / (model.nobs - model.solution.rank or math.nan)
+        return (model.nobs - lost) / (model.nobs - model.solution.rank - intercepts or math.nan)
     informative = model.informative(source.layout)
     rows = source.sum(lambda block: float(informative(block).sum()))
-    return (rows - lost) / (rows - int(limit.finite.sum()) or math.nan)
+    return (rows - lost) / (rows - int(limit.finite.sum()) - intercepts or math.nan)
 
 
 class _Totals(NamedTuple):
@@ -256,8 +267,12 @@ def _totals(scores: _Scores, block: Block, each: list[Floats], way: Clusters) ->
     dense = sum(block.totals(score, groups, count, root) for score, root in pairs)
     cells = None
     if scores.levels is not None:
-        shape = count, scores.levels.shape[0]
-        cells = sparse.csr_array((each[0], (groups, block.codes[-1].astype(np.int32))), shape)
+        shape, places = (
+            (count, block.layout.groups[-1].cells),
+            (groups, block.codes[-1].astype(np.int32)),
+        )
+        by_part = [sparse.csr_array((score, places), shape) for score in each[: scores.parts]]
+        cells = sparse.hstack(by_part, "csr")
     return _Totals(distinct, np.asarray(dense), cells)
 
 

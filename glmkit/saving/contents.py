@@ -74,6 +74,7 @@ def _saved_inverse(inverse: Inverse) -> Json:
         "order": order,
         "extra": inverse.extra,
         "accurate": inverse.accurate,
+        "blocks": None if inverse.blocks is None else _saved_sparse(inverse.blocks.T),
     }
 
 
@@ -84,7 +85,10 @@ def _matrix(rows: list[Any], order: Any = "C") -> Floats:
 def _inverse(saved: Json) -> Inverse:
     root, extra = _matrix(saved["root"], saved["order"]), saved["extra"]
     diagonal = None if extra is None else np.array(extra, float).reshape(len(root))
-    return Inverse(root, diagonal, saved["accurate"])
+    blocks = (
+        sparse.csr_array(_sparse(saved["blocks"], len(root)).T) if saved.get("blocks") else None
+    )
+    return Inverse(root, diagonal, saved["accurate"], blocks)
 
 
 def _saved_sparse(matrix: sparse.csc_array) -> list[Any]:

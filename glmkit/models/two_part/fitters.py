@@ -46,9 +46,7 @@ def _fit(fitter: Callable[..., Any], formula: str, data: object, **keywords: Any
         one_of("link", family.zero_link.name, ("logit", "probit", "cloglog", "cauchit"))
     reader = partial(ResponseReader.of, family=family, whole_for=fitter.__name__)
     syntax = Syntax(prefixes=("count_", "zero_"))
-    setup = set_up(
-        fitter, formula, data, family, syntax=syntax, reader=reader, absorb=False, **keywords
-    )
+    setup = set_up(fitter, formula, data, family, syntax=syntax, reader=reader, **keywords)
     problem = TwoPartProblem(setup.source, family, setup.design.part_columns, negbin)
     problem.require_rows()
     zeros = setup.source.sum(lambda block: float(block.copies @ (block.y == 0)))

@@ -1,0 +1,72 @@
+"""Two-part and beta-binomial fits: a large factor, and likelihoods with several maxima."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from glmkit import expit, glm_betabin, hurdle, load, zeroinfl
+from glmkit.design import layout
+
+pytestmark = pytest.mark.filterwarnings("ignore::glmkit.GlmkitWarning")
+
+
+def levels_data(levels, each, seed=0):
+    rng, n = np.random.default_rng(seed), levels * each
+    g, x = np.arange(n) % levels, rng.normal(size=n)
+    mean = np.exp(1.2 + 0.3 * x + 0.2 * rng.normal(size=levels)[g])
+    y = rng.negative_binomial(5, 5 / (5 + mean)) * (rng.random(n) > expit(0.5 * x - 0.5))
+    k = rng.binomial(10, rng.beta(mean, 4))
+    columns = {
+        "y": y,
+        "k": k,
+        "x": x,
+        "g": pd.Categorical(g.astype(str)),
+        "site": rng.integers(0, 30, n),
+    }
+    return pd.DataFrame(columns | {"time": 1.7e9 + 1e4 * x})
+
+
+def answers(fit, new):
+    slope = fit.coef.index[1]
+    return [
+        [*fit.coef, *fit.se, fit.loglik],
+        fit.vcov(),
+        fit.vcov("HC1"),
+        fit.vcov(cluster="site"),
+        fit.vcov(lags=2),
+        fit.predict(new, se=True),
+        fit.predict(new, se=True, vcov="HC0"),
+        fit.predict(new, se=True, cluster="site"),
+        fit.emmeans("g").to_frame()[["estimate", "se"]],
+        fit.test(f"{slope} = {fit.coef.index[3]}", kind="lrt").p,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("fitter", "formula", "keywords"),
+    [
+        (zeroinfl, "y ~ x + g", {"dist": "negbin"}),
+        (zeroinfl, "y ~ time + g | x", {}),
+        (hurdle, "y ~ x + g", {"dist": "negbin"}),
+        (hurdle, "I(y * (g != '2')) ~ x + site | g", {}),
+        (glm_betabin, "cbind(k, 10 - k) ~ x + g", {}),
+    ],
+)
+def test_an_absorbed_factor_changes_no_answer(fitter, formula, keywords, monkeypatch, tmp_path):
+    data = levels_data(6, 60)
+    dense = answers(fitter(formula, data, **keywords), data[:9])
+    monkeypatch.setattr(layout, "DENSE_MATRIX", 0)
+    monkeypatch.setattr(layout, "ABSORB_LEVELS", 3)
+    fit = fitter(formula, data, **keywords)
+    assert fit._model.solution.inverse.extra is not None
+    for ours, theirs in zip(answers(fit, data[:9]), dense, strict=True):
+        assert_allclose(ours, theirs, rtol=2e-5, atol=1e-7)
+    fit.save(tmp_path / "fit.json")
+    assert_allclose(load(tmp_path / "fit.json").predict(data[:9], se=True), dense[5], 2e-5)
+
+
+def test_more_levels_than_a_dense_square_may_have():
+    fit = glm_betabin("cbind(k, 10 - k) ~ x + g", levels_data(10_500, 4))
+    assert len(fit.coef) == 10_501
+    assert fit.coef["x"] == pytest.approx(0.3, abs=0.05)
