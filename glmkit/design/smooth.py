@@ -25,6 +25,7 @@ class Smooth:
     means: Floats | None = None  # of the columns; None if the constant is kept instead
     level: int | None = None  # the code of the factor `by` in which this curve applies
     position: int = 0  # in Formula.smooths
+    log_volume: float = 0.0  # REML's flat prior depends on scale; less this, its score is mgcv's
 
     def columns(self, inputs: Floats, out: Floats | None = None) -> Floats:
         """Give columns x rows, from the rows of the covariates and then of any `by`."""
@@ -64,7 +65,7 @@ class Smooth:
             for each in saved["bases"]
         )
         arrays = (_array(saved[name]) for name in ("penalties", "ranges", "means"))
-        return cls(bases, *arrays, saved["level"], saved["position"])
+        return cls(bases, *arrays, saved["level"], saved["position"], saved["log_volume"])
 
 
 def _lists(record: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Learn the smooth terms: their knots from one pass over the rows, and their centres from another."""
+"""Learn the smooth terms: their knots from one pass over the rows, and their means from another."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -25,14 +25,14 @@ from glmkit.formula.values import numbers
 
 BASES = ("tp", "cr", "cc", "ps")
 _LEAST_K = {"cr": 3, "cc": 4, "ps": 4}
-_THIN_PLATE_K = {1: 10, 2: 30, 3: 104}  # mgcv's defaults, by the number of variables
+_THIN_PLATE_K = {1: 10, 2: 30}  # mgcv's defaults, by the number of variables
 _SAMPLE = 20_000  # distinct points; knots are placed among at most this many
 
 Kept = Callable[[Evaluator], Mask | None]
 
 
 class Points(NamedTuple):
-    """The distinct points of some covariates: all, or a sample that no order of the rows changes."""
+    """The distinct points of some covariates, or a sample that no order of the rows changes."""
 
     sample: Floats  # points x covariates: those with the least hashes, in that order
     ranges: Floats
@@ -97,9 +97,12 @@ def learn_smooths(
         if term.fx is not None and flag(Argument(learner, term.fx, False, "fx")):
             smooth = replace(smooth, penalties=np.zeros_like(smooth.penalties[:1]))
         by = None if term.by is None else known[term.by]
-        if term in raw and (by is None or by.levels is not None):
-            means = sums[term][1:] / sums[term][0]
-            smooth = replace(smooth, penalties=smooth.penalties[:, 1:], means=means)
+        if term in raw:
+            moments = sums[term] / sums[term][0, 0]
+            if by is None or by.levels is not None:
+                smooth = replace(smooth, penalties=smooth.penalties[:, 1:], means=moments[0, 1:])
+            is_plate = [margin.kind for margin in margins[term]] == ["tp"]
+            smooth = replace(smooth, log_volume=_log_volume(smooth, moments, is_plate))
         if term in raw and by is not None and by.levels is not None:
             # As in mgcv, an ordered factor's curves are differences from its first level.
             levels = range(by.contrast == POLYNOMIAL, len(by.levels))
@@ -160,12 +163,12 @@ def _margins(learner: Learner, term: SmoothTerm, known: Mapping[Node, Variable])
                 f'term, as s({node.label}, bs = "re"), or as by = {node.label}. If it should hold '
                 "numbers, convert it with pd.to_numeric."
             )
-    if len(sets[0]) > (3 if kinds == ["tp"] else 1):
+    if len(sets[0]) > (2 if kinds == ["tp"] else 1):
         raise FormulaError(f"{label} has too many variables for its basis. Use te().")
     kinds, sizes = kinds * (len(sets) // len(kinds)), sizes * (len(sets) // len(sizes))
     if (columns := np.prod([abs(size or 1) for size in sizes], dtype=float)) > MAX_BASIS:
         raise LimitError(
-            f"{label} has {columns:,.0f} columns; the limit is {MAX_BASIS:,}. Lower k."
+            f"{label} has {columns:,.0f} columns; the limit is {MAX_BASIS:,}."
         )
     return list(map(_Margin, sets, kinds, sizes))
 
@@ -191,7 +194,7 @@ def _points(evaluator: Evaluator, sets: Sequence[Sequence[Node]], kept: Kept) ->
 def _totals(
     evaluator: Evaluator, smooths: Mapping[SmoothTerm, Smooth], kept: Kept, frequency: Node | None
 ) -> list[Floats]:
-    """Give the sum of each column. The first is the constant, so its sum counts the rows."""
+    """Give the sum of each column and of its squares. The first is 1, so it counts the rows."""
     keep, size = kept(evaluator), evaluator.table.size
     counts = np.ones(size)
     if frequency is not None:
@@ -201,8 +204,21 @@ def _totals(
     totals = []
     for term, smooth in smooths.items():
         points = _values(evaluator, term.covariates, keep)
-        totals.append(np.sum([smooth.curves(points[:, i]) @ counts[i] for i in pieces], axis=0))
+        curves = ((smooth.curves(points[:, rows]), counts[rows]) for rows in pieces)
+        totals.append(np.sum([(x @ count, (x * x) @ count) for x, count in curves], axis=0))
     return totals
+
+
+def _log_volume(smooth: Smooth, moments: Floats, is_plate: bool) -> float:
+    """Give the log of the squared volume that the unpenalised columns span in mgcv's coefficients.
+
+    Those are orthonormal, but for a thin plate, whose columns have a mean square of 1.
+    """
+    free, (means, squares) = ~smooth.penalties.any(axis=0), moments
+    if is_plate:
+        return float(np.log((squares - means**2)[1:][free[1 - len(means) :]]).sum())
+    centres = np.zeros(0) if smooth.means is None else smooth.means[free]
+    return float(np.count_nonzero(free) * np.log(len(means)) + np.log1p(centres @ centres))
 
 
 def _uncentred(

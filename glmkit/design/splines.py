@@ -92,7 +92,7 @@ class Cubic:
 
 @dataclass(frozen=True, eq=False)
 class ThinPlate:
-    """Thin-plate splines of several variables: radial functions about knots, plus a plane."""
+    """Thin-plate splines of two variables: radial functions about knots, plus a plane."""
 
     knots: Floats  # knots x variables
     radial: Floats  # knots x functions
@@ -213,12 +213,12 @@ def _diagonal(basis: Cubic, penalty: Floats, free: int) -> Penalised:
 
 
 def _radial(points: Floats, knots: Floats) -> Floats:
-    """The thin plate's function of distance for one, two or three variables, up to a factor."""
+    """The thin plate's function of distance for one or two variables, up to a factor."""
     if knots.shape[1] == 1:
         distance = np.abs(points - knots.T)
         return np.asarray(distance * distance * distance)
     squares: Floats = cdist(points, knots, "sqeuclidean")
-    return squares * np.log(squares + 1e-300) if knots.shape[1] == 2 else -np.sqrt(squares)
+    return squares * np.log(squares + 1e-300)
 
 
 def _largest(matrix: Floats, count: int) -> tuple[Floats, Floats]:

@@ -43,30 +43,21 @@ class GramCurvature:
         return self.gram.diagonal()
 
     def times(self, vector: Floats) -> Floats:
-        matrix, columns, absorbed = self.gram
-        if absorbed is None:
-            return np.asarray(matrix.dot(vector))
-        levels, diagonal, cross = absorbed
-        result = np.empty(len(vector))
-        result[columns] = matrix @ vector[columns] + vector[levels] @ cross
-        result[levels] = cross @ vector[columns] + diagonal * vector[levels]
-        return result
+        return self.gram.times(vector)
 
     def solve(self, active: Mask, ridge: Floats, vector: Floats) -> Floats:
-        matrix, columns, absorbed = self.gram
         result, ridge = np.zeros(len(vector)), ridge + self.damping
-        if absorbed is None:
+        if self.gram.absorbed is None:
             columns = active.nonzero()[0]
-            square = matrix.take(columns, 0).take(columns, 1)
+            square = self.gram.matrix.take(columns, 0).take(columns, 1)
             result[columns] = _solve(square, ridge[columns], vector[columns])
             return result
-        absorbed = absorbed._replace(diagonal=absorbed.diagonal + ridge[absorbed.columns])
-        reduced = eliminate(Gram(matrix, columns, absorbed), active)
+        reduced = eliminate(self.gram.plus(ridge), active)
         assert reduced.means is not None
         assert reduced.extra is not None
         columns, levels = reduced.columns, reduced.levels
         within = vector[columns] - vector[levels] @ reduced.means
-        result[columns] = _solve(reduced.matrix, ridge[columns], within)
+        result[columns] = _solve(reduced.matrix, self.damping[columns], within)
         result[levels] = (reduced.extra * vector)[levels] - reduced.means @ result[columns]
         return result
 

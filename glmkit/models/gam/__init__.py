@@ -1,0 +1,1 @@
+"""Generalized additive models, as in R's mgcv."""
