@@ -2,19 +2,18 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 
 from glmkit.arrays import Floats
+from glmkit.core.parameters import Parameters
 from glmkit.core.solution import Solution
 from glmkit.design.block import Block, Tables
 from glmkit.errors import ConvergenceError, DataError
 from glmkit.families import Family
 from glmkit.linalg.gram import Gram, assemble
-from glmkit.models.gam.fitting import Converged, Start, fit_smooths, saturated_loglik, with_theta
+from glmkit.models.gam.fitting import Converged, Start, fit_smooths, theta_of, with_theta
 from glmkit.models.gam.reml import Smoothed
-from glmkit.models.gam.significance import effective_df
 from glmkit.solvers.glm import GlmProblem
 from glmkit.solvers.maximum import fit_glm
 from glmkit.solvers.separation import without_separated
@@ -28,8 +27,8 @@ _PILOT_ROWS = 16_000  # at least; with many more than this, a fit to so many com
 class GamSolution(Solution):
     """`inverse` is that of X'WX + S with the expected W: the posterior covariance."""
 
-    chosen: Smoothed | None = field(default=None, kw_only=True)  # the REML criterion at its minimum
-    gram: Gram | None = field(default=None, kw_only=True)
+    chosen: Smoothed = field(kw_only=True)  # the REML criterion at its minimum
+    gram: Gram = field(kw_only=True)  # X'WX with the expected W
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +94,12 @@ class GamProblem(GlmProblem):
             if gram is not None:
                 final = Smoothed(chosen.at._replace(gram=gram), chosen.penalties, chosen.logs)
         kept = base.kept | chosen.penalties.penalised
+        # The penalties give back the degrees of freedom that they keep the columns from using.
+        labels = tuple(f"sp{i + 1}" for i in range(len(chosen.logs)))
+        smoothing = np.exp(chosen.logs), np.full(len(labels), math.nan), -float(chosen.penalty @ final.inverse.diagonal())
+        parameters = [Parameters("smoothing", *smoothing, labels)] if labels else []
+        if self.estimates_theta:
+            parameters.append(Parameters.shape("theta", theta_of(family), math.nan, False))
         return GamSolution(
             family,
             chosen.coef,
@@ -107,6 +112,7 @@ class GamProblem(GlmProblem):
             pearson=pearson,
             probe=base.probe,
             limit=base.limit,
+            parameters=tuple(parameters),
             chosen=chosen,
             gram=final.at.gram,
         )

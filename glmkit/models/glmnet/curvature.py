@@ -1,5 +1,6 @@
 """X'WX in the two forms that the elastic net needs: as a Gram matrix, or as its few rows."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -9,7 +10,7 @@ from scipy.linalg import lapack
 
 from glmkit.arrays import Floats, Mask
 from glmkit.linalg.gram import Gram
-from glmkit.linalg.inverse import eliminate
+from glmkit.linalg.inverse import by_cholesky, eliminate
 
 # Columns may be dependent, so each solve is damped by this share of the diagonal. That shortens
 # steps, and does not move the point where they end.
@@ -27,6 +28,9 @@ class Curvature(Protocol):
 
     def solve(self, active: Mask, ridge: Floats, vector: Floats) -> Floats:
         """Solve with `ridge` added to the diagonal, over the active columns. The rest get 0."""
+
+    def effective_df(self, active: Mask, ridge: Floats) -> float:
+        """Give the trace of the hat matrix of a ridge fit to the active columns."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +64,11 @@ class GramCurvature:
         result[columns] = _solve(reduced.matrix, self.damping[columns], within)
         result[levels] = (reduced.extra * vector)[levels] - reduced.means @ result[columns]
         return result
+
+    def effective_df(self, active: Mask, ridge: Floats) -> float:
+        ridge = ridge + self.damping
+        inverse = by_cholesky(eliminate(self.gram.plus(ridge), active), math.inf)
+        return math.nan if inverse is None else float(active.sum() - ridge @ inverse.diagonal())
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +109,11 @@ class RowCurvature:
         step[shrunk] = scale * (pull - unit @ (solved[:, 0] + solved[:, 1:] @ step[~shrunk]))
         result[active] = step
         return result
+
+    def effective_df(self, active: Mask, ridge: Floats) -> float:
+        ridge = (ridge + DAMPING * self.diagonal())[active, None]
+        sizes = np.linalg.svdvals(self.columns[active] * np.sqrt(self.weight / ridge)) ** 2
+        return float((sizes / (1 + sizes)).sum())
 
 
 def _solve(square: Floats, ridge: Floats, right: Floats) -> Floats:

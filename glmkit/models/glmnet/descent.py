@@ -16,7 +16,7 @@ class Descent:
     """Fits side by side, each with its coefficients and a quadratic model of its loss there."""
 
     def __init__(self, loss: Loss, start: Floats) -> None:
-        self.loss = loss
+        self.loss, self.steps = loss, 0
         self.coef = np.tile(start, (len(loss.fits), 1))
         self.value, self.gradient = loss.at(self.coef, loss.fits)
         if not np.isfinite(self.value).all():
@@ -67,6 +67,7 @@ class Descent:
         coef, gradient = self.coef[fits], self.gradient[fits]
         target, slope = minimise_quadratic(curvatures, gradient, coef, penalty)
         step = target - coef
+        self.steps += 1
         self.coef[fits], self.gradient[fits] = target, slope
         self.value[fits] += 0.5 * ((gradient + slope) * step).sum(axis=1)
         return np.asarray(((slope - gradient + penalty.ridge * step) * step).sum(axis=1))

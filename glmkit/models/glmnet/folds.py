@@ -1,15 +1,15 @@
 """Cross-validation: dealing rows to folds, and choosing a penalty from the held-out deviances."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from glmkit.arrays import Floats, Integers
+from glmkit.design import Grouping
 from glmkit.design.block import Block
+from glmkit.errors import DataError, GlmkitError
 from glmkit.models.glmnet.loss import Loss
-from glmkit.sources.source import Source
 
 FOLDS = 10
 MAX_OWN_FOLDS = 20  # groups; more than this are dealt to FOLDS folds
@@ -42,31 +42,59 @@ def validate(loss: Loss, coefs: Floats) -> Validation:
     return Validation(mean, np.sqrt(variance))
 
 
-def deal(count: int, folds: int, rng: np.random.Generator) -> Integers:
-    """Give each of some things a fold, from 1 up, so that the folds are equal in size."""
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """A way to deal the rows to folds, which are numbered from 1."""
+
+    count: int
+    seed: int = 0
+    by_group: Integers | None = None  # the fold of each code of the block's only grouping
+
+    @classmethod
+    def of_rows(cls, count: object, rng: np.random.Generator) -> "Folds":
+        """Deal single rows at random."""
+        if not isinstance(count, int | np.integer) or not 2 <= count <= MAX_FOLDS:
+            raise GlmkitError(
+                f"folds must be a whole number from 2 to {MAX_FOLDS}, or each row's group; "
+                f"got {count!r}."
+            )
+        return cls(int(count), int(rng.integers(2**62)))
+
+    @classmethod
+    def of_groups(cls, grouping: Grouping, rng: np.random.Generator) -> "Folds":
+        """Keep each group whole."""
+        groups = len(grouping.levels)
+        if groups < 2:
+            raise DataError(f"folds= has one group ({grouping.label}), and needs at least two.")
+        count = groups if groups <= MAX_OWN_FOLDS else FOLDS
+        folds = np.empty(groups, np.intp)
+        folds[grouping.levels.order] = _deal(groups, count, rng)
+        return cls(count, by_group=folds)
+
+    def applied(self, loss: Loss) -> Loss:
+        """Give the loss of all the rows, and of each fold's training rows."""
+        folded = Loss(loss.source.map(self._dealt, keep=True), loss.family, self.count)
+        if np.count_nonzero(folded.totals[1:] < folded.totals[0]) < 2:
+            raise DataError(
+                "There are too few rows of positive weight to cross-validate. Give a penalty=."
+            )
+        return folded
+
+    def _dealt(self, block: Block) -> Block:
+        rng = np.random.default_rng([self.seed, block.start, len(block)])
+        if self.by_group is not None:
+            folds = self.by_group[block.groupings[0].codes]
+        elif block.frequency is None:
+            folds = _deal(len(block), self.count, rng)
+        else:  # the copies that a row stands for go their own ways
+            shares = np.full(self.count, 1 / self.count)
+            copies = rng.multinomial(block.frequency.astype(np.int64), shares)
+            rows, columns = copies.nonzero()
+            block, frequency, folds = block.take(rows), 1.0 * copies[rows, columns], columns + 1
+            block = replace(block, weights=block.prior * frequency, frequency=frequency)
+        return replace(block, extras={"fold": folds.astype(float)})
+
+
+def _deal(count: int, folds: int, rng: np.random.Generator) -> Integers:
+    """Give each of some things a fold, so that the folds are equal in size."""
     return (rng.permutation(count) + rng.integers(folds)) % folds + 1
-
-
-def by_row(source: Source, folds: int, seed: int) -> Source:
-    """Deal the rows at random. The copies that a frequency stands for are dealt one by one."""
-
-    def dealt(block: Block) -> Block:
-        rng = np.random.default_rng([seed, block.start, len(block)])
-        if block.frequency is None:
-            return _with_folds(block, deal(len(block), folds, rng))
-        copies = rng.multinomial(block.frequency.astype(np.int64), np.full(folds, 1 / folds))
-        rows, fold = copies.nonzero()
-        split, frequency = block.take(rows), copies[rows, fold].astype(float)
-        split = replace(split, weights=split.prior * frequency, frequency=frequency)
-        return _with_folds(split, fold + 1)
-
-    return source.map(dealt, keep=True)
-
-
-def by_group(source: Source, groups: Callable[[Block], Integers], folds: Integers) -> Source:
-    """Give each row the fold of its group."""
-    return source.map(lambda block: _with_folds(block, folds[groups(block)]), keep=True)
-
-
-def _with_folds(block: Block, folds: Integers) -> Block:
-    return replace(block, offsets=(*block.offsets, folds.astype(float)))

@@ -26,13 +26,6 @@ class Moments(NamedTuple):
     curvatures: list[Curvature]
 
 
-def fold_of(block: Block) -> Floats:
-    """Give each row's fold, from 1 up, which is kept after the block's offsets."""
-    folds = block.offsets[-1]
-    assert folds is not None
-    return folds
-
-
 @dataclass(frozen=True, eq=False)
 class Loss:
     """Half the mean deviance. Fit 0 has all the rows, and fit k all but those of fold k."""
@@ -48,7 +41,7 @@ class Loss:
     def weights(self, block: Block, fits: Integers) -> Floats:
         """Give fits x rows: the prior weights, or 0 where a row is held out."""
         weights = np.ones(len(block)) if block.weights is None else block.weights
-        return (fold_of(block) != fits[:, None]) * weights if self.folds else weights[None]
+        return (block.extras["fold"] != fits[:, None]) * weights if self.folds else weights[None]
 
     @cached_property
     def totals(self) -> Floats:
@@ -109,7 +102,7 @@ class Loss:
         def deviances(block: Block) -> Floats:
             halves = np.zeros((self.folds, len(coefs)))
             for i, path in enumerate(paths):
-                rows = block.take(np.flatnonzero((fold_of(block) == i + 1) & (block.copies > 0)))
+                rows = block.take(np.flatnonzero((block.extras["fold"] == i + 1) & (block.copies > 0)))
                 for piece in rows.pieces(4 * len(coefs)) if len(rows) else ():
                     weights = self.weights(piece, self.fits[:1])
                     halves[i] += _half_deviances(family, _etas(piece, path), piece.y, weights)[0]

@@ -23,7 +23,6 @@ class Path(NamedTuple):
 
     penalties: Floats
     coefs: Floats  # penalties x fits x columns
-    deviances: Floats  # of the fit to all the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,14 +63,28 @@ class ElasticNet:
         free = self.kept & ((self.spreads > 0) | ~self.penalised)
         return Penalty(self.alpha * self.shares * self.scales, ridge, free)
 
-    def fit(self, penalty: float, start: Floats) -> Floats:
-        """Give the coefficients at one penalty."""
+    def fit(self, penalty: float, start: Floats) -> tuple[Floats, float, int]:
+        """Give the coefficients at one penalty, their deviance, and the number of steps."""
         descent, exact = Descent(self.loss, start), np.full(1, EXACT)
         descent.minimise(self.unit.scaled(penalty), exact)
-        return np.asarray(descent.coef[0])
+        loss, value = self.loss, descent.value
+        if loss.family.is_linear:  # the quadratic model's value has lost the digits of a close fit
+            value = loss.at(descent.coef, loss.fits)[0]
+        return descent.coef[0], max(2 * float(loss.totals[0] * value[0]), 0.0), descent.steps
 
-    def path(self, start: Floats, rows: float) -> Path:
-        """Go from the least penalty that keeps every coefficient at 0 until the fit stops improving."""
+    def effective_df(self, penalty: float, coef: Floats) -> float:
+        """Give the degrees of freedom (Zou, Hastie and Tibshirani, 2007)."""
+        active = (coef != 0) | (self.kept & ~self.penalised)
+        if self.alpha == 1:
+            return float(active.sum())
+        (curvature,) = self.loss.curvatures(coef[None], self.loss.fits)
+        return curvature.effective_df(active, penalty * self.unit.ridge[0])
+
+    def path(self, start: Floats, rows: float, given: Floats | None = None) -> Path:
+        """Go from the least penalty that zeroes every coefficient until the fit stops improving.
+
+        Penalties that are `given`, from the largest down, are all fitted.
+        """
         descent, unit = Descent(self.loss, start), self.unit
         tolerance = np.where(self.loss.fits == 0, ON_PATH, IN_FOLD)
         descent.minimise(unit._replace(free=unit.free & ~self.penalised), tolerance * 1e-4)
@@ -79,20 +92,20 @@ class ElasticNet:
         pulls = np.abs(descent.gradient[0, shrunk]) / (self.shares * self.scales[0])[shrunk]
         largest = pulls.max(initial=0) * (1 + 1e-8) / max(self.alpha, _LEAST_ALPHA)
         wide = rows < len(start) - self.intercept
-        penalties = largest * np.geomspace(1, 1e-2 if wide else 1e-4, STEPS)
+        steps = np.geomspace(1, 1e-2 if wide else 1e-4, STEPS)
+        penalties = (largest or 1.0) * steps if given is None else given
 
         null, coefs, values = descent.value[0], list[Floats](), list[float]()
         for penalty in penalties:
-            guess = _extrapolated(coefs, penalties[1] / largest) if largest else None
+            guess = _extrapolated(coefs, steps[1] if given is None else 0.0)
             descent.minimise(unit.scaled(penalty), tolerance, guess)
             coefs.append(descent.coef.copy())
             values.append(descent.value[0])
-            if len(values) >= 5:
+            if len(values) >= 5 and given is None:
                 stalled = values[-2] - values[-1] <= 1e-5 * (null - values[-1])
                 if stalled or values[-1] < 1e-3 * null:
                     break
-        deviances = 2 * self.loss.totals[0] * np.array(values)
-        return Path(penalties[: len(coefs)], np.array(coefs), deviances)
+        return Path(penalties[: len(coefs)], np.array(coefs))
 
     def _response_spreads(self) -> Floats:
         """glmnet standardises a Gaussian response too, so that its units do not change the mix."""

@@ -1,0 +1,60 @@
+"""What a penalised fit prints."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from glmkit.report import Table
+from glmkit.report.base import Printout, note_lines
+from glmkit.report.grid import Column, Element, labelled
+from glmkit.report.numbers import Numbers, format_number, format_numbers
+from glmkit.report.parts import DIGITS, call_lines, deleted_lines
+from glmkit.report.tables import frozen
+
+MAX_SHOWN = 50  # coefficients in the short text
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class NetSummary(Printout):
+    """The penalty, how it was chosen, and the estimates. As in glmnet, a dot is an exact zero."""
+
+    call: str
+    description: str
+    names: Sequence[str]
+    estimate: Numbers
+    deviance_explained: float
+    nobs: int
+    validation: Table | None = None
+    deleted: int = 0
+    notes: Sequence[str] = ()
+    short: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "estimate", frozen(self.estimate, float))
+
+    def blocks(self) -> Iterator[Element]:
+        yield from call_lines(self.call)
+        yield self.description + "\n"
+        if self.validation is not None:
+            yield from self.validation.blocks()
+            yield ""
+        estimate = np.asarray(self.estimate)
+        nonzero = np.flatnonzero(np.abs(estimate) > 0)
+        shown = np.arange(len(estimate)) if len(estimate) <= MAX_SHOWN else nonzero
+        left_out = len(shown) - MAX_SHOWN if self.short and len(shown) > MAX_SHOWN else 0
+        shown = shown[: len(shown) - left_out]
+        cells = np.where(estimate[shown] == 0, ".", "NA").astype(object)
+        cells[np.isin(shown, nonzero)] = format_numbers(estimate[np.intersect1d(shown, nonzero)], DIGITS)
+        yield f"Coefficients: {len(nonzero):,} of {len(estimate):,} are not zero"
+        yield labelled([self.names[i] for i in shown], [Column("Estimate", cells.tolist())])
+        if left_out:
+            yield f"... and {left_out:,} more: see coef."
+        explained = format_number(100 * self.deviance_explained, DIGITS)
+        yield f"\nDeviance explained: {explained}%, in {self.nobs:,} observations"
+        yield from deleted_lines(self.deleted)
+        yield from note_lines(self.notes)
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame({"Estimate": np.array(self.estimate)}, index=list(self.names))
