@@ -31,7 +31,9 @@ from glmkit.loading import load
 from glmkit.methods.functions import anova, summary
 from glmkit.methods.side_by_side import compare
 from glmkit.models.beta_binomial.model import glm_betabin
+from glmkit.models.gam.fitter import gam
 from glmkit.models.glm import glm
+from glmkit.models.glmnet.fitter import glmnet
 from glmkit.models.lm import lm
 from glmkit.models.negative_binomial.model import glm_nb
 from glmkit.models.published import from_coefficients
@@ -61,10 +63,12 @@ __all__ = [
     "datasets",
     "expit",
     "from_coefficients",
+    "gam",
     "gaussian",
     "glm",
     "glm_betabin",
     "glm_nb",
+    "glmnet",
     "hurdle",
     "inverse_gaussian",
     "lm",

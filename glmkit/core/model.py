@@ -58,6 +58,7 @@ class Model(Statistics):
     default_residuals: ClassVar[str] = "pearson"
     default_plots: ClassVar[tuple[str, ...]] = ("residuals", "quantile", "rootogram", "calibration")
     has_implicit_intercept: ClassVar[bool] = False  # thresholds or strata in place of a column
+    has_errors: ClassVar[bool] = True  # without, `summary` and `tidy` give the estimates alone
     saves_groups: ClassVar[bool] = False  # whether prediction needs the groups' labels
     prediction_types: ClassVar[tuple[str, ...]] = ("response", "link", "terms")
 
@@ -71,6 +72,11 @@ class Model(Statistics):
     def names(self) -> tuple[str, ...]:
         """The names of the coefficients."""
         return self.design.names
+
+    @property
+    def parametric_count(self) -> int:
+        """The number of leading coefficients that mean something singly, as a basis's do not."""
+        return len(self.names)
 
     @property
     def terms(self) -> Sequence[Term]:
@@ -221,6 +227,10 @@ class Model(Statistics):
         """Give each coefficient's statistic and p-value, if the default tests are not Wald's."""
         return None
 
+    def term_tests(self) -> Report | None:
+        """Give the table for `anova` and `drop1`, if the terms have tests of their own."""
+        return None
+
     def criterion(self, penalty: float) -> float:
         """Give AIC for a penalty of 2, and BIC for log(nobs)."""
         return penalty * self.parameter_count - 2 * self.loglik
@@ -354,6 +364,10 @@ class Model(Statistics):
             notes = (note.strip().removeprefix("Note: ") for note in self.separation_notes())
             text = " ".join(notes)
             yield text[0].upper() + text[1:]
+
+    def own_plots(self) -> Mapping[str, Callable[[Any], None]]:
+        """Give, by name, what draws each of its own plots on some axes. They are the default."""
+        return {}
 
     def saved(self) -> dict[str, Any]:
         """Give the numbers that a file holds beside the design, solution and statistics."""

@@ -51,7 +51,7 @@ class Smooth:
                 values = (values[:, None] * margin).reshape(len(values) * len(margin), len(x))
         if self.means is None:
             return np.positive(values, out=out)
-        return np.subtract(values[1:], self.means[:, None], out=out)
+        return np.subtract(values[:-1], self.means[:, None], out=out)
 
     def to_json(self) -> dict[str, Any]:
         kinds = {basis: kind for kind, basis in _BASES.items()}

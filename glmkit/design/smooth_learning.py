@@ -98,9 +98,9 @@ def learn_smooths(
             smooth = replace(smooth, penalties=np.zeros_like(smooth.penalties[:1]))
         by = None if term.by is None else known[term.by]
         if term in raw:
-            moments = sums[term] / sums[term][0, 0]
+            moments = sums[term] / sums[term][0, -1]
             if by is None or by.levels is not None:
-                smooth = replace(smooth, penalties=smooth.penalties[:, 1:], means=moments[0, 1:])
+                smooth = replace(smooth, penalties=smooth.penalties[:, :-1], means=moments[0, :-1])
             is_plate = [margin.kind for margin in margins[term]] == ["tp"]
             smooth = replace(smooth, log_volume=_log_volume(smooth, moments, is_plate))
         if term in raw and by is not None and by.levels is not None:
@@ -159,7 +159,7 @@ def _margins(learner: Learner, term: SmoothTerm, known: Mapping[Node, Variable])
             raise FormulaError(f"In {label}, {node.label} has several columns where one is needed.")
         if known[node].levels is not None and node in term.covariates:
             raise DataError(
-                f"In {label}, {node.label} is a factor, which has no curve. Write it as an ordinary "
+                f"In {label}, {node.label} is a factor, which has no curve. Write it as a plain "
                 f'term, as s({node.label}, bs = "re"), or as by = {node.label}. If it should hold '
                 "numbers, convert it with pd.to_numeric."
             )
@@ -167,9 +167,7 @@ def _margins(learner: Learner, term: SmoothTerm, known: Mapping[Node, Variable])
         raise FormulaError(f"{label} has too many variables for its basis. Use te().")
     kinds, sizes = kinds * (len(sets) // len(kinds)), sizes * (len(sets) // len(sizes))
     if (columns := np.prod([abs(size or 1) for size in sizes], dtype=float)) > MAX_BASIS:
-        raise LimitError(
-            f"{label} has {columns:,.0f} columns; the limit is {MAX_BASIS:,}."
-        )
+        raise LimitError(f"{label} has {columns:,.0f} columns; the limit is {MAX_BASIS:,}.")
     return list(map(_Margin, sets, kinds, sizes))
 
 
@@ -194,7 +192,7 @@ def _points(evaluator: Evaluator, sets: Sequence[Sequence[Node]], kept: Kept) ->
 def _totals(
     evaluator: Evaluator, smooths: Mapping[SmoothTerm, Smooth], kept: Kept, frequency: Node | None
 ) -> list[Floats]:
-    """Give the sum of each column and of its squares. The first is 1, so it counts the rows."""
+    """Give the sum of each column and of its squares. The last is 1, so it counts the rows."""
     keep, size = kept(evaluator), evaluator.table.size
     counts = np.ones(size)
     if frequency is not None:
@@ -216,7 +214,7 @@ def _log_volume(smooth: Smooth, moments: Floats, is_plate: bool) -> float:
     """
     free, (means, squares) = ~smooth.penalties.any(axis=0), moments
     if is_plate:
-        return float(np.log((squares - means**2)[1:][free[1 - len(means) :]]).sum())
+        return float(np.log((squares - means**2)[:-1][free[: len(means) - 1]]).sum())
     centres = np.zeros(0) if smooth.means is None else smooth.means[free]
     return float(np.count_nonzero(free) * np.log(len(means)) + np.log1p(centres @ centres))
 

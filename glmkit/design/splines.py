@@ -1,6 +1,7 @@
 """The bases of smooths, and their penalties (Wood, Generalized Additive Models, 2017, chapter 5).
 
-Every basis is turned so that its penalty is diagonal and its first function is the constant.
+Every basis is turned so that its penalty is diagonal and, as in mgcv, its functions run from the
+most wiggly to those with no penalty. The last is the constant.
 """
 
 from dataclasses import dataclass
@@ -164,31 +165,47 @@ def thin_plate(points: Floats, count: int) -> Penalised:
         middles = (points[chosen[1:], 0] + points[chosen[:-1], 0]) / 2
         knots = points[chosen]
         shares = np.diff([0, *points[:, 0].searchsorted(middles), len(points)]) ** 0.5
-    elif len(points) > max(EXACT_KNOTS, few):
-        knots, shares = points[:few], shares[:few]
+    elif variables > 1:
+        knots, shares = points[: max(EXACT_KNOTS, 2 * count)], shares[: max(EXACT_KNOTS, 2 * count)]
     kernel = _radial(knots, knots)
     sizes, vectors = _largest(
         kernel * np.outer(shares, shares) if shares.max() > 1 else kernel, count
     )
 
     spread = knots.std(axis=0)
-    plane = np.diag([1, *1 / spread])
+    plane = np.roll(np.diag([1, *1 / spread]), -1, axis=1)
     flat = np.column_stack([np.ones(len(knots)), knots - knots.mean(axis=0)]) @ plane
     weights = vectors * shares[:, None]
     # The radial weights must be orthogonal to the plane, whose own bending costs nothing.
     allowed = np.linalg.qr(weights.T @ flat, mode="complete").Q[:, variables + 1 :]
     bending, axes = np.linalg.eigh(allowed.T @ (sizes[:, None] * allowed))
-    turn = allowed @ axes[:, ::-1]
+    turn = allowed @ axes
     values = (vectors * sizes / shares[:, None]) @ turn
     scale = values.std(axis=0)
-    penalty = np.append(np.zeros(variables + 1), np.abs(bending[::-1]) / scale**2)
-    if variables > 1:
-        radial = np.hstack([np.zeros_like(flat), weights @ turn / scale])
-        return Penalised(ThinPlate(knots, radial, plane @ np.eye(variables + 1, count)), penalty)
-    # With one variable these are natural cubic splines, and a few of the knots are enough.
-    chosen = _spread_out(knots[:, 0], few)
-    values = np.hstack([flat, values / scale])[chosen]
-    return Penalised(Cubic(knots[chosen, 0], values, np.zeros((2, count))), penalty)
+    penalty = np.append(np.abs(bending) / scale**2, np.zeros(variables + 1))
+    values = np.hstack([values / scale, flat])
+    if variables == 1:  # these are natural cubic splines, and a few of the knots are enough
+        chosen = _spread_out(knots[:, 0], few)
+        return Penalised(Cubic(knots[chosen, 0], values[chosen], np.zeros((2, count))), penalty)
+    if len(points) > len(knots) > 2 * few:
+        return Penalised(_on_fewer_knots(knots, values, few), penalty)
+    radial = np.hstack([weights @ turn / scale, np.zeros_like(flat)])
+    return Penalised(ThinPlate(knots, radial, plane @ np.eye(count)[-len(plane) :]), penalty)
+
+
+def _on_fewer_knots(points: Floats, values: Floats, count: int) -> ThinPlate:
+    """Fit functions' values by least squares, with each knot the furthest from those before it."""
+    chosen, distances = [0], np.full(len(points), np.inf)
+    while len(chosen) < count:
+        distances = np.minimum(distances, ((points - points[chosen[-1]]) ** 2).sum(axis=1))
+        chosen.append(int(distances.argmax()))
+    knots = points[chosen]
+    flat = np.column_stack([np.ones(len(points)), points - knots.mean(axis=0)])
+    allowed = np.linalg.qr(flat[chosen], mode="complete").Q[:, flat.shape[1] :]
+    columns = np.hstack([flat, _radial(points, knots) @ allowed])
+    sizes = np.linalg.norm(columns, axis=0)
+    coef = np.linalg.lstsq(columns / sizes, values, rcond=None)[0] / sizes[:, None]
+    return ThinPlate(knots, allowed @ coef[flat.shape[1] :], coef[: flat.shape[1]])
 
 
 def by_values(penalised: Penalised, low: float, high: float) -> Penalised:
@@ -205,8 +222,8 @@ def _diagonal(basis: Cubic, penalty: Floats, free: int) -> Penalised:
     count = len(penalty)
     others = np.linalg.qr(np.ones((count, 1)), mode="complete").Q[:, 1:]
     sizes, axes = np.linalg.eigh(others.T @ penalty @ others)
-    sizes = np.append(np.zeros(free), np.abs(sizes[free - 1 :] / sizes[-1]))
-    turned = basis.turned(np.column_stack([np.ones(count), others @ axes * count**0.5]))
+    sizes = np.append(np.abs(sizes[free - 1 :] / sizes[-1])[::-1], np.zeros(free))
+    turned = basis.turned(np.column_stack([others @ axes[:, ::-1] * count**0.5, np.ones(count)]))
     if turned.ends is None:
         turned.values[-1] = turned.values[0]  # to the last bit
     return Penalised(turned, sizes)

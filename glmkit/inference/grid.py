@@ -96,7 +96,7 @@ class ReferenceGrid:
 
 
 def matrix_of(source: MemorySource) -> sparse.csr_array:
-    return sparse.csr_array(sparse.vstack([block.sparse() for block in source.blocks], "csr"))
+    return sparse.csr_array(sparse.vstack(source.each(lambda block: block.sparse()), "csr"))
 
 
 def _formula_offsets(design: Design) -> list[Node]:

@@ -37,7 +37,8 @@ def influence_measures(model: Model, dfbetas: bool) -> Callable[[Block], dict[st
     hats, dispersion, df = leverage(model), model.dispersion, min(model.df_test, model.df_residual)
     deviances, pearsons = (problem.residuals(solution, kind) for kind in ("deviance", "pearson"))
     # R rescales the studentised residuals of every family but the binomial and the Poisson.
-    rescales = not model.family.fixed_dispersion or bool(solution.parameters)
+    rescales = not model.family.fixed_dispersion or bool(model.shown_parameters())
+    used = model.nobs - model.df_residual  # the sum of the hat values
     changes = _changes(model) if dfbetas else None
 
     def measure(block: Block) -> dict[str, Floats]:
@@ -47,7 +48,7 @@ def influence_measures(model: Model, dfbetas: bool) -> Callable[[Block], dict[st
         student = np.copysign(np.sqrt(deviance**2 + hat * pearson**2 / rest), deviance)
         measures = {
             "hat": hat,
-            "cooks_d": (pearson / rest) ** 2 * hat / (dispersion * solution.rank),
+            "cooks_d": (pearson / rest) ** 2 * hat / (dispersion * used),
             "std_resid": deviance / np.sqrt(dispersion * rest),
             "student_resid": student / left_out if rescales else student,
         }

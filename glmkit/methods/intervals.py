@@ -178,6 +178,7 @@ def ratios(
     """
     model, title = fit._model, fit._model.ratios_title()
     columns, covariance = chosen_columns(fit, parm), chosen_covariance(fit, vcov, cluster, lags)
+    columns = columns[: model.parametric_count] if parm is None else columns
     if method is None and model.rows is None:
         method = "wald"
     method = interval_method(fit, method, covariance)

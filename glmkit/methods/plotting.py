@@ -51,6 +51,8 @@ def plot(
         The default is R's four: "residuals", "qq", "scale_location" and "leverage". The
         others are "deviance", "cooks", "quantile", "rootogram", "binned" and "calibration".
         Beta-binomial and two-part fits, which have no leverage, start from four of those.
+        A `gam` starts from its smooths, named as "s(age)", and a `glmnet` from "path" and
+        "validation".
     ax : matplotlib Axes, optional
         One for each plot.
     rng : Generator or int, default 0
@@ -68,20 +70,25 @@ def plot(
     >>> len(fit.plot().axes), fit.plot("rootogram").get_title()
     (4, 'Rootogram')
     """
-    asked = list(which) if isinstance(which, list | tuple) else [which]
-    if which is None:
-        asked = list(fit._model.default_plots)
-    names = [one_of("which", name, PLOTS) for name in asked or [asked]]
-    source = fit._model.problem.source
-    if not isinstance(source, MemorySource):
-        raise GlmkitError("plot() needs its rows in memory. Plot a fit to a sample of the data.")
     from glmkit.plots import figures
     from glmkit.plots.panels import Panels
 
-    panels = Panels(fit._model, source, np.random.default_rng(rng))
+    asked = list(which) if isinstance(which, list | tuple) else [which]
+    draw = dict(fit._model.own_plots())
+    if which is None:
+        asked = list(draw or fit._model.default_plots)
+    names = [one_of("which", name, (*draw, *PLOTS)) for name in asked or [asked]]
+    if shared := set(names) - draw.keys():
+        source = fit._model.problem.source
+        if not isinstance(source, MemorySource):
+            raise GlmkitError(
+                "plot() needs its rows in memory. Plot a fit to a sample of the data."
+            )
+        panels = Panels(fit._model, source, np.random.default_rng(rng))
+        draw |= {name: getattr(panels, name) for name in shared}
     with figures.panels(ax, len(names)) as axes, np.errstate(all="ignore"):
         for name, each in zip(names, axes, strict=True):
-            getattr(panels, name)(each)
+            draw[name](each)
     return axes[0] if isinstance(which, str) else axes[0].figure
 
 

@@ -231,6 +231,11 @@ def step(
     bounds = scope if isinstance(scope, Mapping) else {"upper": scope}
     for name in bounds:
         one_of("scope", name, ("lower", "upper"))
+    if fit._model.for_comparison(()).comparison is Comparison.WALD and math.isfinite(fit.aic):
+        raise GlmkitError(
+            "step() cannot refit this kind of model term by term. Fit the candidates, and set "
+            "them side by side with compare()."
+        )
     if fit._model.comparison is Comparison.PENALISED or not math.isfinite(fit.aic):
         raise GlmkitError(
             "step() needs a finite AIC that compares between models, which quasi, Firth and "

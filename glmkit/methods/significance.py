@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from glmkit.core.model import Comparison
+from glmkit.core.model import Comparison, Model
 from glmkit.core.tails import f_tail
 from glmkit.design import Term, formula_terms, update_formula
 from glmkit.errors import GlmkitError, one_of
@@ -80,6 +80,8 @@ def anova(
         if kind != 1 or chosen:
             raise GlmkitError("type=, vcov= and cluster= are for the terms of a single fit.")
         return several_fits(models_of("anova", [fit, *others]), test)
+    if (own := _own_tests(model, test, chosen or kind == 3)) is not None:
+        return own
     least_squares = model.comparison is Comparison.SQUARES
     default = "Wald" if chosen else "LRT" if kind > 1 and not least_squares else ""
     tables = Tables.of(model, test, default)
@@ -112,7 +114,7 @@ def drop1(
     test: str | None = None,
     k: float = 2,
     progress: bool | None = None,
-) -> AnovaTable:
+) -> Report:
     """Fit the model without each term in turn.
 
     Parameters
@@ -137,8 +139,20 @@ def drop1(
     >>> fit.drop1(test="LRT").to_frame()["LRT"].round(2).tolist()
     [nan, 9.94, 2.92]
     """
+    if (own := _own_tests(fit._model, test, scope is not None)) is not None:
+        return own
     terms = droppable(fit._model) if scope is None else find_terms(fit, scope)
     return dropped_table(fit, terms, test, k, progress)
+
+
+def _own_tests(model: Model, test: object, has_options: bool) -> Report | None:
+    own = model.term_tests()
+    if own is not None and (has_options or test not in (None, "Wald", "Chisq", "F")):
+        raise GlmkitError(
+            "This kind of model has one table of tests, of each term given all the others. Call "
+            "anova() with no arguments, or give it another fit to compare."
+        )
+    return own
 
 
 def dropped_table(

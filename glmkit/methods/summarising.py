@@ -51,6 +51,8 @@ def summary(
     >>> fit.summary(dispersion=10).to_frame()["Std. Error"].round(3).tolist()
     [0.335, 0.371]
     """
+    if not fit._model.has_errors and all(x is None for x in (dispersion, vcov, cluster, lags)):
+        return short_text(fit)
     model, covariance = fit._model, chosen_covariance(fit, vcov, cluster, lags)
     if dispersion is None:
         notes = table_notes(model, covariance)

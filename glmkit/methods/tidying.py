@@ -52,6 +52,9 @@ def tidy(
     0  (Intercept)       1.0      1.423      0.703    0.555
     1            x       1.1      0.520      2.117    0.168
     """
+    if not (fit._model.has_errors or conf_int or vcov or cluster is not None or lags is not None):
+        estimate = np.exp(fit.coef) if exponentiate else fit.coef
+        return pd.DataFrame({"term": list(fit._names), "estimate": estimate.to_numpy()})
     covariance = chosen_covariance(fit, vcov, cluster, lags)
     estimate, se, statistic, p, df = default_table(fit._model, covariance)
     interval = {}

@@ -182,11 +182,16 @@ def effects(ax: Axes, groups: Mapping[str, Effect], levels: Sequence[str] | None
         shown = [visible(level) for level in levels[::step]]
         ax.set_xticks(range(0, len(levels), step), shown, rotation=90 * crowded, **_AS_TEXT)
     if by:
-        legend = ax.legend(handles, ["."] * len(handles), title=".", frameon=False)
-        for text, label in zip(
-            [legend.get_title(), *legend.get_texts()], [by, *groups], strict=True
-        ):
-            text.set(text=visible(label), **_AS_TEXT)  # set afterwards, as "_a" would be left out
+        legend(ax, handles, list(groups), by)
+
+
+def legend(
+    ax: Axes, handles: Sequence[Any], labels: Sequence[str], title: str = "", **style: Any
+) -> None:
+    """Name some lines with the user's text."""
+    box = ax.legend(handles, ["."] * len(handles), title=title and ".", frameon=False, **style)
+    for text, label in zip([box.get_title(), *box.get_texts()], [title, *labels], strict=True):
+        text.set(text=visible(label), **_AS_TEXT)  # set afterwards, as "_a" would be left out
 
 
 def dated(ax: Axes) -> None:

@@ -28,7 +28,7 @@ class GamFit(Fit, model=Additive):
     --------
     >>> from glmkit import datasets
     >>> gam("bwt ~ s(age) + smoke", datasets.load("birthwt")).edf.round(2).to_dict()
-    {'s(age)': 2.5}
+    {'s(age)': 2.53}
     """
 
     _model: Additive
@@ -131,7 +131,9 @@ def _knots(given: Any) -> dict[str, Sequence[float]]:
             return {name: values.tolist() for name, values in knots.items()}
     except (TypeError, ValueError):
         pass
-    raise GlmkitError(f'knots= takes numbers by covariate, as in {{"hour": [0, 24]}}; got {given!r}.')
+    raise GlmkitError(
+        f'knots= takes numbers by covariate, as in {{"hour": [0, 24]}}; got {given!r}.'
+    )
 
 
 def _diagonals(design: Design) -> Floats:

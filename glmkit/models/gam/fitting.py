@@ -15,6 +15,7 @@ from glmkit.families.distributions import Counts
 from glmkit.linalg.gram import assemble
 from glmkit.linalg.inverse import Inverse
 from glmkit.models.gam.reml import Expansion, Penalties, Smoothed
+from glmkit.models.gam.saturated import dispersion_df
 from glmkit.solvers.task import Task
 
 MAX_ITERATIONS = 200
@@ -66,7 +67,7 @@ class Passes:
                     slope = weight * family.weight_drift(eta)
                 drift = block.transposed(slope * quadratic(block))
             tables = block.tables(weight, signed=bool(weight.min(initial=0) < 0))
-            df = 0.0 if family.fixed_dispersion else _dispersion_df(family, block, dispersion)
+            df = 0.0 if family.fixed_dispersion else dispersion_df(family, block, dispersion)
             return deviance, block.transposed(score), tables, drift, df
 
         deviance, score, tables, drift, df = source.sum(sums)
@@ -118,7 +119,9 @@ class Passes:
         return replace(self, task=task), float(-step * slope)
 
 
-def fit_smooths(task: Task, diagonals: Floats, start: Start, estimates_theta: bool, enough: float) -> Converged:
+def fit_smooths(
+    task: Task, diagonals: Floats, start: Start, estimates_theta: bool, enough: float
+) -> Converged:
     """Iterate until the coefficients, the smoothing parameters and any theta have all settled.
 
     They have when a step's squared length, in standard errors, is less than `enough`.
@@ -176,25 +179,6 @@ def with_theta(family: Family, theta: float) -> Family:
 
 def theta_of(family: Family) -> float:
     return float(getattr(family.variance, "theta", math.inf))
-
-
-def saturated_loglik(family: Family, block: Block, dispersion: float) -> float:
-    """Sum it where weights divide the dispersion. A quasi-likelihood's is that of the normal."""
-    rows = block if block.idle is None else block.take(np.flatnonzero(block.prior))
-    if family.distribution is None:
-        return float(rows.copies @ np.log(rows.prior / dispersion)) / 2
-    if rows.weights is None:
-        return float(family.distribution.saturated(rows.y, rows.prior, dispersion).sum())
-    each = family.distribution.saturated(rows.y, np.ones(len(rows)), dispersion / rows.prior)
-    return float(rows.copies @ each)
-
-
-def _dispersion_df(family: Family, block: Block, dispersion: float | None) -> float:
-    """The number of rows, except that a skewed distribution's rows count for a little more."""
-    if dispersion is None or family.distribution is None or family.is_linear:
-        return float(block.copies.sum())
-    low, high = (saturated_loglik(family, block, dispersion * math.exp(s)) for s in (-_STEP, _STEP))
-    return (low - high) / _STEP
 
 
 def _not_converged(family: Family) -> ConvergenceError:

@@ -17,10 +17,11 @@ from glmkit.design import Term
 from glmkit.design.block import Block
 from glmkit.errors import GlmkitError
 from glmkit.models.gam import significance
-from glmkit.models.gam.fitting import MAX_THETA, saturated_loglik, theta_of
+from glmkit.models.gam.fitting import MAX_THETA, theta_of
 from glmkit.models.gam.problem import GamSolution
 from glmkit.models.gam.reports import GamAnova, GamSummary, GamText, TermTests
 from glmkit.models.gam.sample import Sample, pattern_left, take_sample
+from glmkit.models.gam.saturated import saturated_loglik
 from glmkit.models.generalized.model import Generalized
 from glmkit.report import Coefficients, Report
 
@@ -32,7 +33,9 @@ class Additive(Generalized):
     """Errors are those of the posterior, given the smoothing parameters, as in mgcv."""
 
     kind = "gam"
-    comparison: ClassVar[Comparison] = Comparison.WALD  # a sub-model would choose its own smoothness
+    comparison: ClassVar[Comparison] = (
+        Comparison.WALD
+    )  # a sub-model would choose its own smoothness
     default_interval = "wald"
 
     @cached_property
@@ -41,7 +44,6 @@ class Additive(Generalized):
 
     @property
     def parametric_count(self) -> int:
-        """The number of coefficients before those of the smooths."""
         return self.smooths[0].columns.start if self.smooths else len(self.names)
 
     @property
@@ -125,7 +127,9 @@ class Additive(Generalized):
     def smooth_table(self) -> TermTests:
         known = math.isinf(self.df_test)
         pairs = zip(self.term_dfs, self.smooth_tests, strict=True)
-        values = [[edf, df, size / (1 if known else df or 1), p] for (edf, _), (size, df, p) in pairs]
+        values = [
+            [edf, df, size / (1 if known else df or 1), p] for (edf, _), (size, df, p) in pairs
+        ]
         headings = ("edf", "Ref.df", "Chi.sq" if known else "F", "p-value")
         return TermTests([term.label for term in self.smooths], headings, np.array(values))
 
@@ -171,7 +175,9 @@ class Additive(Generalized):
 
         def moments(block: Block) -> Floats:
             root = np.sqrt(block.prior)
-            columns = np.array([np.ones(len(block)), root, root * (block.y - centre), root * residuals(block)])
+            columns = np.array(
+                [np.ones(len(block)), root, root * (block.y - centre), root * residuals(block)]
+            )
             return np.asarray((columns * block.copies) @ columns.T)
 
         weight, total = source.sum(lambda b: ((b.prior @ b.copies), (b.prior * b.copies) @ b.y))
@@ -256,14 +262,16 @@ class Additive(Generalized):
             from glmkit.models.gam import plots
 
             has_points = self.rows is not None and term.curve is not None
-            plots.draw(ax, self, term, edf, self._sample.of_curve(term).values if has_points else None)
+            plots.draw(
+                ax, self, term, edf, self._sample.of_curve(term).values if has_points else None
+            )
 
         pairs = zip(self.smooths, self.term_dfs, strict=True)
         return {term.label: partial(draw, term, edf) for term, (edf, _) in pairs}
 
 
 class _ByDeviance(Additive):
-    """A fit beside others. The test is approximate, and its df allow for the choice of smoothness."""
+    """A fit beside others, with the larger df that allow for the choice of smoothness."""
 
     comparison = Comparison.DEVIANCE
 

@@ -10,7 +10,6 @@ from glmkit.core.parameters import Parameters
 from glmkit.core.solution import Solution
 from glmkit.design.block import Block, Tables
 from glmkit.errors import ConvergenceError, DataError
-from glmkit.families import Family
 from glmkit.linalg.gram import Gram, assemble
 from glmkit.models.gam.fitting import Converged, Start, fit_smooths, theta_of, with_theta
 from glmkit.models.gam.reml import Smoothed
@@ -65,7 +64,9 @@ class GamProblem(GlmProblem):
             coef[task.source.layout.columns[task.source.layout.rows == 0]] += (
                 task.typical.predictor * 0.5
             )
-        return base, Start(coef, with_theta(task.family, 2.0) if self.estimates_theta else task.family)
+        return base, Start(
+            coef, with_theta(task.family, 2.0) if self.estimates_theta else task.family
+        )
 
     def _pilot(self, task: Task) -> tuple[Solution, Start] | None:
         """Start from a fit to some of the rows. If they are regular, so are all the rows."""
@@ -96,7 +97,11 @@ class GamProblem(GlmProblem):
         kept = base.kept | chosen.penalties.penalised
         # The penalties give back the degrees of freedom that they keep the columns from using.
         labels = tuple(f"sp{i + 1}" for i in range(len(chosen.logs)))
-        smoothing = np.exp(chosen.logs), np.full(len(labels), math.nan), -float(chosen.penalty @ final.inverse.diagonal())
+        smoothing = (
+            np.exp(chosen.logs),
+            np.full(len(labels), math.nan),
+            -float(chosen.penalty @ final.inverse.diagonal()),
+        )
         parameters = [Parameters("smoothing", *smoothing, labels)] if labels else []
         if self.estimates_theta:
             parameters.append(Parameters.shape("theta", theta_of(family), math.nan, False))

@@ -122,7 +122,9 @@ class Smoothed:
         def evaluate(at: Variances) -> Smoothed:
             return self if at.free is self.logs else Smoothed(self.at, self.penalties, at.free)
 
-        return minimise(evaluate, Variances(self.logs, ()), enough).point if self.logs.size else self
+        return (
+            minimise(evaluate, Variances(self.logs, ()), enough).point if self.logs.size else self
+        )
 
 
 def squares_times(inverse: Inverse, rows: Floats) -> Floats:

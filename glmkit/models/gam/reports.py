@@ -80,12 +80,11 @@ class GamSummary(_GamReport):
                 yield LEGEND
         yield from self._smooth_blocks(stars=True)
         yield (
-            f"\nR-sq.(adj) =  {format_c(self.adj_r_squared, 3):>5}   "
-            f"Deviance explained = {format_c(100 * self.deviance_explained, 3):>4}%"
+            f"\nR-sq.(adj) =  {_c(self.adj_r_squared, 3):>5}   "
+            f"Deviance explained = {_c(100 * self.deviance_explained, 3):>4}%"
         )
         yield (
-            f"-REML = {format_c(self.reml, 5):>6}  "
-            f"Scale est. = {format_c(self.scale, 5):<8}  n = {self.nobs}"
+            f"-REML = {_c(self.reml, 5):>6}  Scale est. = {_c(self.scale, 5):<8}  n = {self.nobs}"
         )
         yield from deleted_lines(self.deleted)
         yield from note_lines(self.notes)
@@ -135,3 +134,7 @@ class GamText(_GamReport):
 
     def to_frame(self) -> pd.DataFrame:
         return self.smooths.to_frame()
+
+
+def _c(value: float, digits: int) -> str:
+    return format_c(value, digits).strip()

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import optimize
 
 from glmkit.arrays import Floats, Integers, Mask
 from glmkit.linalg.gram import Gram
@@ -48,7 +48,7 @@ def df_for_smoothness(fit: Smoothed, inverse: Inverse, gram: Gram) -> float:
 def curve_test(
     coef: Floats, covariance: Floats, gram: Floats, rank: float, df_residual: float
 ) -> SmoothTest:
-    """Wald's test on a pseudo-inverse whose rank need not be whole (Wood, 2013, Biometrika 100:221).
+    """Wald's test on a pseudo-inverse of fractional rank (Wood, 2013, Biometrika 100:221).
 
     The last two directions have a cross term whose sign is arbitrary, so both signs are averaged.
     """
@@ -77,14 +77,15 @@ def variance_test(
 
     `coef` is in units of the dispersion's root. Other `random` columns vary under the hypothesis.
     """
-    rest = np.setdiff1d(np.arange(len(coef)), own)
-    others, whole = rest[random[rest]], gram + np.diag(penalty)
-    adjusted = linalg.cho_solve(linalg.cho_factor(whole[np.ix_(rest, rest)]), gram[np.ix_(rest, own)])
-    root = _root(gram[np.ix_(own, own)] - gram[np.ix_(own, rest)] @ adjusted, gram.diagonal()[own])
-    rows = root @ linalg.cho_solve(linalg.cho_factor(whole), np.eye(len(coef))[:, own]).T
-    spread = rows @ gram
-    variance = spread @ rows.T + (spread[:, others] / penalty[others]) @ spread[:, others].T
-    weights = np.linalg.eigvalsh(variance)
+    is_own = np.isin(np.arange(len(coef)), own)
+    others, rest = np.flatnonzero(random & ~is_own), np.flatnonzero(~random & ~is_own)
+    # The covariance of X'y if the other random effects are drawn afresh.
+    spread = gram + (gram[:, others] / penalty[others]) @ gram[others]
+    cross, square = spread[np.ix_(rest, own)], spread[np.ix_(own, own)] + np.diag(penalty[own])
+    adjusted = np.linalg.solve(spread[np.ix_(rest, rest)] + np.diag(penalty[rest]), cross)
+    root = _root(square - cross.T @ adjusted)
+    rows = root @ np.linalg.solve(gram + np.diag(penalty), np.eye(len(coef))[:, own]).T
+    weights = np.linalg.eigvalsh(rows @ spread @ rows.T)
     weights = weights[weights > 1e-12 * weights.max(initial=0)]
     if not weights.size:
         return SmoothTest(math.nan, 0.0, math.nan)
@@ -111,7 +112,9 @@ def weighted_tail(value: float, weights: Floats, df: float) -> float:
         return own - np.log1p(-2 * s[:, None] * weights).sum(axis=1) / 2 - np.log(s)
 
     def slope(s: float) -> float:
-        return float((weights / (1 - 2 * s * weights)).sum() - value / (1 + 2 * s * value / df) - 1 / s)
+        return float(
+            (weights / (1 - 2 * s * weights)).sum() - value / (1 + 2 * s * value / df) - 1 / s
+        )
 
     saddle = optimize.brentq(slope, 1e-12, 0.5 - 1e-14, xtol=1e-15)
     width = (2 * ((weights / (1 - 2 * saddle * weights)) ** 2).sum() + saddle**-2) ** -0.5
@@ -121,8 +124,8 @@ def weighted_tail(value: float, weights: Floats, df: float) -> float:
     return float(np.clip(0.08 * terms.imag.sum() / math.pi, 0, 1))
 
 
-def _root(matrix: Floats, scale: Floats | None = None) -> Floats:
-    """Give R with R'R = matrix, less the directions that are rounding error beside `scale`."""
+def _root(matrix: Floats) -> Floats:
+    """Give R with R'R = matrix, less the directions that are rounding error."""
     sizes, axes = np.linalg.eigh(matrix)
-    real = sizes > 1e-11 * (sizes if scale is None else scale).max(initial=0)
+    real = sizes > 1e-14 * sizes.max(initial=0)
     return np.asarray(axes[:, real].T * np.sqrt(sizes[real])[:, None])

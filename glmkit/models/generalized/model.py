@@ -177,7 +177,7 @@ class Generalized(Model):
 
     def model_based_notes(self) -> Iterator[str]:
         """Name the remedies if a Poisson or grouped binomial fit is clearly overdispersed."""
-        if not self.family.fixed_dispersion or self.solution.parameters:
+        if not self.family.fixed_dispersion or self.shown_parameters():
             return
         if self.is_binary:
             if self.models_risk:

@@ -1,9 +1,7 @@
 """`glmnet`: the lasso, ridge and elastic net."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -110,8 +108,9 @@ def glmnet(
 ) -> GlmnetFit:
     """Fit a lasso, ridge or elastic net, as R's ``glmnet`` and ``cv.glmnet`` do.
 
-    It minimises half the mean deviance plus ``penalty * sum(alpha * |b| + (1 - alpha) * b**2 / 2)``,
-    where b are the coefficients of the standardised columns.
+    It minimises half the mean deviance plus
+    ``penalty * sum(alpha * |b| + (1 - alpha) * b**2 / 2)``, where b are the coefficients of the
+    standardised columns.
 
     Parameters
     ----------
@@ -145,7 +144,7 @@ def glmnet(
     >>> births = datasets.load("birthwt")
     >>> fit = glmnet("low ~ age + lwt + smoke + ftv", births, family=binomial, penalty=0.04)
     >>> fit.coef.round(4).to_dict()
-    {}
+    {'(Intercept)': -0.0232, 'age': -0.0065, 'lwt': -0.0058, 'smoke': 0.3098, 'ftv': 0.0}
     """
     family = as_family(family)
     if not isinstance(alpha, Real) or not 0 <= alpha <= 1:

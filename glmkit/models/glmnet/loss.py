@@ -102,7 +102,9 @@ class Loss:
         def deviances(block: Block) -> Floats:
             halves = np.zeros((self.folds, len(coefs)))
             for i, path in enumerate(paths):
-                rows = block.take(np.flatnonzero((block.extras["fold"] == i + 1) & (block.copies > 0)))
+                rows = block.take(
+                    np.flatnonzero((block.extras["fold"] == i + 1) & (block.copies > 0))
+                )
                 for piece in rows.pieces(4 * len(coefs)) if len(rows) else ():
                     weights = self.weights(piece, self.fits[:1])
                     halves[i] += _half_deviances(family, _etas(piece, path), piece.y, weights)[0]

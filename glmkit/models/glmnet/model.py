@@ -1,7 +1,7 @@
 """The penalised generalized linear model: estimates and predictions, and no errors."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -18,7 +18,7 @@ from glmkit.models.glmnet.folds import Validation
 from glmkit.models.glmnet.path import Path
 from glmkit.models.glmnet.problem import NetProblem, NetSolution, no_errors
 from glmkit.models.glmnet.reports import NetSummary
-from glmkit.report import Table
+from glmkit.report import Report, Table
 
 
 class Shrunken(Generalized):
@@ -27,6 +27,7 @@ class Shrunken(Generalized):
     kind = "glmnet"
     comparison: ClassVar[Comparison] = Comparison.WALD
     default_interval = "wald"
+    has_errors = False
 
     @property
     def penalty(self) -> float:
@@ -54,10 +55,13 @@ class Shrunken(Generalized):
     def is_quadratic(self) -> bool:
         return False
 
+    def term_tests(self) -> Report | None:
+        raise no_errors()
+
     def model_based(self) -> Covariance:
         raise no_errors()
 
-    def for_comparison(self, others: Any) -> Model:
+    def for_comparison(self, others: Sequence[Model]) -> Model:
         raise no_errors()
 
     @property
@@ -102,7 +106,6 @@ class Shrunken(Generalized):
             validation=self._choices() if self.curve else None,
             deleted=self.missing,
             notes=parts.notes,
-            short=True,
         )
 
     def _choices(self) -> Table:
@@ -129,6 +132,8 @@ class Shrunken(Generalized):
 
         def validation(ax: Any) -> None:
             penalties, found, _ = self.validated()
-            plots.validation(ax, penalties, *found, penalties[[found.best, found.simplest]].tolist())
+            plots.validation(
+                ax, penalties, *found, penalties[[found.best, found.simplest]].tolist()
+            )
 
         return {"path": path, "validation": validation} if self.curve else {"path": path}

@@ -26,7 +26,9 @@ def path(ax: Axes, penalties: Floats, coefs: Floats, names: Sequence[str], chose
     figures.titles(ax, "Path", "Penalty", "Coefficient per standard deviation")
 
 
-def validation(ax: Axes, penalties: Floats, mean: Floats, se: Floats, marks: Sequence[float]) -> None:
+def validation(
+    ax: Axes, penalties: Floats, mean: Floats, se: Floats, marks: Sequence[float]
+) -> None:
     """Draw the held-out deviance with its errors, and mark the minimum and the simpler choice."""
     ax.errorbar(penalties, mean, se, fmt="o", markersize=2.5, linewidth=0.7, ecolor="0.7")
     _penalty_axis(ax, marks)

@@ -61,7 +61,9 @@ class NetProblem(Problem):
             path = validation = None
             if isinstance(penalty, Choice):
                 folded = penalty.folds.applied(net.loss)
-                path = replace(net, loss=folded).path(start, self.counts.observations, penalty.among)
+                path = replace(net, loss=folded).path(
+                    start, self.counts.observations, penalty.among
+                )
                 validation = validate(folded, path.coefs)
                 step = validation.simplest if penalty.one_se else validation.best
                 penalty, start = float(path.penalties[step]), path.coefs[step, 0]

@@ -13,7 +13,7 @@ from glmkit.report.numbers import Numbers, format_number, format_numbers
 from glmkit.report.parts import DIGITS, call_lines, deleted_lines
 from glmkit.report.tables import frozen
 
-MAX_SHOWN = 50  # coefficients in the short text
+MAX_SHOWN = 50  # coefficients
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -29,7 +29,6 @@ class NetSummary(Printout):
     validation: Table | None = None
     deleted: int = 0
     notes: Sequence[str] = ()
-    short: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "estimate", frozen(self.estimate, float))
@@ -43,10 +42,12 @@ class NetSummary(Printout):
         estimate = np.asarray(self.estimate)
         nonzero = np.flatnonzero(np.abs(estimate) > 0)
         shown = np.arange(len(estimate)) if len(estimate) <= MAX_SHOWN else nonzero
-        left_out = len(shown) - MAX_SHOWN if self.short and len(shown) > MAX_SHOWN else 0
+        left_out = max(len(shown) - MAX_SHOWN, 0)
         shown = shown[: len(shown) - left_out]
         cells = np.where(estimate[shown] == 0, ".", "NA").astype(object)
-        cells[np.isin(shown, nonzero)] = format_numbers(estimate[np.intersect1d(shown, nonzero)], DIGITS)
+        cells[np.isin(shown, nonzero)] = format_numbers(
+            estimate[np.intersect1d(shown, nonzero)], DIGITS
+        )
         yield f"Coefficients: {len(nonzero):,} of {len(estimate):,} are not zero"
         yield labelled([self.names[i] for i in shown], [Column("Estimate", cells.tolist())])
         if left_out:
