@@ -18,6 +18,7 @@ from glmkit.linalg.stacks import cholesky_solve, product, sums_by, total_square,
 
 # Below this signal-to-noise ratio, dividing by a crossed factor's Sigma would cost 6 digits.
 _FAINT = 1e-6
+_STRIP = 64
 
 
 class Eliminated(NamedTuple):
@@ -49,8 +50,9 @@ class GroupedCholesky:
         pattern, result = self.pattern, np.empty(vectors.shape)
         whitened, tail = self._forward(vectors)
         if pattern.crossed:
-            scaled = lapack.dpotrs(self.lower, _scale(pattern, self.roots, tail).T, lower=True)[0]
-            tail = _scale(pattern, [root.T for root in self.roots], scaled.T)
+            scaled = _scale_rows(pattern, self.roots, tail.T.copy())
+            scaled = np.ascontiguousarray(lapack.dpotrs(self.lower, scaled, lower=True)[0])
+            tail = _scale_rows(pattern, [root.T for root in self.roots], scaled).T
             result[:, pattern.tail] = tail
         later = np.empty(0)
         for step, white in zip(reversed(self.steps), reversed(whitened), strict=True):
@@ -60,10 +62,18 @@ class GroupedCholesky:
             if stage.parents is not None:
                 later = stage.parents.spread(later)
                 white -= product(later, transpose(step.white_strip[:, width:]))
-            own = pattern.view(result, stage.factor)
-            own[:] = product(white, step.whitener)
+            own = product(white, step.whitener, out=pattern.view(result, stage.factor))
             later = own if stage.parents is None else np.concatenate([own, later], axis=1)
         return result
+
+    def quadratic(self, vectors: Floats) -> Floats:
+        """Give V C V' for k x effects, which takes only half of a solve."""
+        whitened, tail = self._forward(vectors)
+        if self.pattern.crossed:
+            scaled = _scale_rows(self.pattern, self.roots, tail.T.copy())
+            whitened.append(lapack.dtrtrs(self.lower, scaled, lower=True)[0].T)
+        flat = (white.reshape(len(vectors), -1) for white in whitened)
+        return np.asarray(sum(np.dot(white, white.T) for white in flat))
 
     def _forward(self, vectors: Floats) -> tuple[list[Floats], Floats]:
         """Forward substitution: each stage's result, and what is left for the crossed block."""
@@ -102,19 +112,20 @@ class GroupedCholesky:
         pattern = self.pattern
         if not pattern.crossed:
             return self.lower, {}, {}
-        spherical = lapack.dpotri(self.lower, lower=True)[0].T
-        spherical += np.triu(spherical, 1).T
-        inverse = _scale_both_sides(pattern, [root.T for root in self.roots], spherical)
+        spherical = _mirrored(lapack.dpotri(self.lower, lower=True)[0].T)
+        unexplained = {
+            f: _level_blocks(pattern, f, spherical).sum(axis=-1) for f in pattern.crossed
+        }
+        inverse = _scale_square(pattern, [root.T for root in self.roots], spherical)
         blocks, slopes = {}, {}
         for factor in pattern.crossed:
             span, root = pattern.span_in_tail(factor), self.roots[factor]
             width, levels = len(root), pattern.levels[factor]
-            blocks[factor] = _level_blocks(inverse[span, span], width).copy()
-            total = _level_blocks(self.reduced[span, span], width).sum(axis=-1)
+            blocks[factor] = _level_blocks(pattern, factor, inverse).copy()
+            total = _level_blocks(pattern, factor, self.reduced).sum(axis=-1)
             if np.linalg.eigvalsh(root.T @ total @ root)[0] > _FAINT * levels:
-                left = _level_blocks(spherical[span, span], width).sum(axis=-1)
                 undo = np.linalg.inv(root)
-                slopes[factor] = undo.T @ (levels * np.eye(width) - left) @ undo
+                slopes[factor] = undo.T @ (levels * np.eye(width) - unexplained[factor]) @ undo
             else:
                 rows = self.reduced[span]
                 explained = (rows @ inverse).reshape(width, -1) @ rows.reshape(width, -1).T
@@ -150,7 +161,7 @@ def factorise_groups(gram: GroupedGram, roots: Sequence[Floats]) -> GroupedChole
 
     lower = reduced
     if pattern.crossed:
-        matrix = _scale_both_sides(pattern, roots, reduced)
+        matrix = _scale_square(pattern, roots, _mirrored(reduced).copy())
         matrix[np.diag_indices_from(matrix)] += 1
         lower, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
         if failed:
@@ -207,26 +218,34 @@ def _link_products(stage: Stage, a: Floats, b: Floats) -> Floats:
     return sums_by(stage.links.levels, stage.links.shape[0], a[:, None] * b)
 
 
-def _level_blocks(square: Floats, width: int) -> Floats:
-    """Give effects x effects x levels: the diagonal blocks of one factor's square."""
-    return square.reshape(width, -1, width, len(square) // width).diagonal(axis1=1, axis2=3)
+def _level_blocks(pattern: Pattern, factor: int, square: Floats) -> Floats:
+    """Give effects x effects x levels: a crossed factor's diagonal blocks."""
+    span, shape = pattern.span_in_tail(factor), (pattern.widths[factor], pattern.levels[factor])
+    return square[span, span].reshape(2 * shape).diagonal(axis1=1, axis2=3)
 
 
-def _scale(pattern: Pattern, roots: Sequence[Floats], rows: Floats) -> Floats:
-    """Give rows @ Lambda, for rows over the crossed effects."""
-    result = np.empty(rows.shape)
+def _scale_rows(pattern: Pattern, roots: Sequence[Floats], matrix: Floats) -> Floats:
+    """Overwrite a matrix, which has a row for each crossed effect, with Lambda' matrix."""
     for factor in pattern.crossed:
-        span, root = pattern.span_in_tail(factor), roots[factor]
-        shape = (len(rows), len(root), -1)
-        own, target = rows[:, span].reshape(shape), result[:, span].reshape(shape)
-        np.einsum("kil,ij->kjl", own, root, out=target)
-    return result
+        rows, root = matrix[pattern.span_in_tail(factor)], roots[factor]
+        if len(root) == 1:
+            rows *= root[0, 0]
+        else:
+            rows[:] = (root.T @ rows.reshape(len(root), -1)).reshape(rows.shape)
+    return matrix
 
 
-def _scale_both_sides(pattern: Pattern, roots: Sequence[Floats], matrix: Floats) -> Floats:
-    """Give Lambda' matrix Lambda."""
-    result = _scale(pattern, roots, matrix)
-    for factor in pattern.crossed:
-        rows = result[pattern.span_in_tail(factor)].reshape(len(roots[factor]), -1)
-        rows[:] = np.einsum("il,ij->jl", rows, roots[factor])
-    return result
+def _scale_square(pattern: Pattern, roots: Sequence[Floats], square: Floats) -> Floats:
+    """Overwrite a square with Lambda' square Lambda."""
+    return _scale_rows(pattern, roots, _scale_rows(pattern, roots, square).T).T
+
+
+def _mirrored(square: Floats) -> Floats:
+    """Overwrite the lower triangle with the upper, in strips that stay in the cache."""
+    below = np.tri(min(len(square), _STRIP), k=-1, dtype=bool)
+    for start in range(0, len(square), _STRIP):
+        own, later = slice(start, start + _STRIP), slice(start + _STRIP, None)
+        corner = square[own, own]
+        np.copyto(corner, corner.T, where=below[: len(corner), : len(corner)])
+        square[later, own] = square[own, later].T
+    return square

@@ -50,6 +50,8 @@ class GroupedGram:
                 spread = np.concatenate([own, stage.parents.spread(spread)], axis=1)
 
         result, sums = np.empty(vectors.shape), product(spread, self.nested)
+        if len(pattern.levels) == 1:
+            return sums.reshape(vectors.shape)
         if links is not None:
             tail = vectors[:, pattern.tail]
             sums += links.times(self.linked, tail)

@@ -1,8 +1,9 @@
 """The sparse part of Z'WZ: where a factor's levels meet the effects of factors crossed with it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +11,8 @@ from scipy import sparse
 from glmkit.arrays import Floats, Integers
 
 _CACHED = 2**16  # pairs of links in a temporary array
-_DENSE_SPEED = 50  # BLAS multiplies this many pairs in the time that it takes to look one up
+_KEPT_PAIRS = 10**7  # more are listed anew each time, to save memory
+_DENSE_SPEED = 100  # BLAS multiplies this many pairs in the time that it takes to look one up
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,24 +61,29 @@ class Links:
         return np.asarray(sum(parts)).T
 
     def subtract_square(self, values: Floats, matrix: Floats) -> None:
-        """Take T'T from a matrix of columns x columns, for each effect's table T."""
+        """Take T'T from a square's upper triangle, for each effect's table T."""
         if self._is_dense:
             for own in values:
                 table = self._table(own)
                 matrix -= table.T @ table
             return
-        for links, targets in self._pairs():
-            own = values[:, links]
-            products = np.einsum("ail,ajl->ijl", own, own)
-            np.subtract.at(matrix.reshape(-1), targets.ravel(), products.ravel())
+        for pairs in self._pairs():
+            rows = matrix[pairs.rows].reshape(-1)
+            for own in values:
+                entries = own.take(pairs.partners), pairs.targets, pairs.starts
+                rows -= sparse.csc_array(entries, (rows.size, len(pairs.links))) @ own[pairs.links]
 
     def selected_product(self, values: Floats, matrix: Floats) -> Floats:
-        """Give T @ matrix at the links alone, for each effect's table T."""
+        """Give T @ matrix at the links alone, for each effect's table T and a symmetric matrix."""
         if self._is_dense:
             return np.array([(self._table(own) @ matrix).take(self.cells) for own in values])
-        result = np.empty_like(values)
-        for links, targets in self._pairs():
-            result[:, links] = np.einsum("ail,ijl->ajl", values[:, links], matrix.take(targets))
+        result = -values * matrix.diagonal()[self.columns]  # which both triangles will add
+        for pairs in self._pairs():
+            entries = matrix[pairs.rows].take(pairs.targets), pairs.partners, pairs.starts
+            upper = sparse.csr_array(entries, (len(pairs.links), len(self)))
+            for own, total in zip(values, result, strict=True):
+                total[pairs.links] += upper @ own
+                total += upper.T @ own[pairs.links]
         return result
 
     @cached_property
@@ -84,9 +91,12 @@ class Links:
         return np.searchsorted(self.levels, np.arange(self.shape[0] + 1))
 
     @cached_property
+    def _pair_count(self) -> float:
+        return float(np.square(np.diff(self._starts), dtype=float).sum()) / 2
+
+    @property
     def _is_dense(self) -> bool:
-        pairs = float(np.square(np.diff(self._starts), dtype=float).sum())
-        return self.shape[0] * self.shape[1] ** 2 < _DENSE_SPEED * (pairs + _CACHED)
+        return self.shape[0] * self.shape[1] ** 2 < _DENSE_SPEED * (self._pair_count + _CACHED)
 
     def _thin(self, values: Floats) -> Floats | sparse.csr_array:
         """Give a table for products with a few vectors, which do not repay filling a large one."""
@@ -99,19 +109,31 @@ class Links:
         table.put(self.cells, values)
         return table
 
-    @cached_property
-    def _batches(self) -> list[Integers]:
-        """The links of levels that have equally many, as arrays of links x levels."""
-        counts = np.diff(self._starts)
-        batches = []
-        for count in np.unique(counts[counts > 0]):
-            starts, step = self._starts[:-1][counts == count], max(_CACHED // count**2, 1)
-            for i in range(0, len(starts), step):
-                batches.append(starts[i : i + step] + np.arange(count)[:, None])
-        return batches
+    def _pairs(self) -> Iterable["_Pairs"]:
+        return self._list_pairs() if self._pair_count > _KEPT_PAIRS else self._kept_pairs
 
-    def _pairs(self) -> Iterator[tuple[Integers, Integers]]:
-        """Each batch, and where each pair of a level's links falls in a flattened square."""
-        for links in self._batches:
-            columns = self.columns[links]
-            yield links, (columns * self.shape[1])[:, None] + columns
+    @cached_property
+    def _kept_pairs(self) -> list["_Pairs"]:
+        return list(self._list_pairs())
+
+    def _list_pairs(self) -> Iterator["_Pairs"]:
+        """Go through the square row by row, so that the row in hand stays in the cache."""
+        narrow = self.columns.astype(np.min_scalar_type(self.shape[1]))  # for a radix sort
+        order = np.argsort(narrow, kind="stable")
+        counts = self._starts[1:][self.levels[order]] - order
+        pieces = -(-int(counts.sum()) // max(2 * _CACHED, len(self)))
+        for links, count in zip(*(np.array_split(a, pieces) for a in (order, counts)), strict=True):
+            starts, rows = np.append(0, count.cumsum()), self.columns[links]
+            partners = (links - starts[:-1]).repeat(count) + np.arange(starts[-1])
+            targets = ((rows - rows[0]) * self.shape[1]).repeat(count) + self.columns.take(partners)
+            yield _Pairs(links, starts, partners, slice(rows[0], rows[-1] + 1), targets)
+
+
+class _Pairs(NamedTuple):
+    """Some links, each paired with itself and with the later links of its level."""
+
+    links: Integers
+    starts: Integers  # of each link's pairs
+    partners: Integers
+    rows: slice  # of the square of columns x columns, in which the pairs fall
+    targets: Integers  # in those rows, flattened

@@ -8,9 +8,9 @@ import numpy as np
 from glmkit.arrays import Floats, Integers
 
 
-def product(a: Floats, b: Floats) -> Floats:
+def product(a: Floats, b: Floats, out: Floats | None = None) -> Floats:
     """Give A B for each level."""
-    result: Floats = np.einsum("ijl,jkl->ikl", a, b)
+    result: Floats = np.einsum("ijl,jkl->ikl", a, b, out=out)
     return result
 
 
@@ -47,6 +47,6 @@ def cholesky_solve(matrix: Floats, *right: Floats) -> tuple[Floats, float] | Non
 def sums_by(codes: Integers, count: int, values: Floats) -> Floats:
     """Add up the last axis within each of `count` codes."""
     sums = np.zeros((*values.shape[:-1], count))
-    for index in np.ndindex(values.shape[:-1]):
-        np.add.at(sums[index], codes, values[index])
+    for total, row in zip(sums.reshape(-1, count), values.reshape(-1, len(codes)), strict=True):
+        np.add.at(total, codes, row)
     return sums

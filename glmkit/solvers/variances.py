@@ -60,11 +60,11 @@ def minimise(
         move, gain = newton_step(at, gradient, curvature)
         noise = 1e-14 * abs(point.value)
         # What this step will leave, if it does as well as the last one did.
-        is_last = gain <= enough or (gain < 1e5 * enough and gain**2 < 0.1 * enough * last_gain)
+        is_last = gain <= enough or (gain < 1e5 * enough and gain**2 < enough * last_gain)
         found = _line_search(evaluate, move, point.value + noise, gain, 1 if is_last else 40)
         if found is None or (found[2] < 1 and found[1].value > point.value - noise):
             # The objective's rounding error can hide the last of the gain.
-            if is_last or gain < 1e5 * (enough + noise):
+            if is_last or gain < 1e-5 + 1e3 * enough + 1e5 * noise:
                 return Minimum(at, point, iteration, True)
             if not secants.forget():
                 break

@@ -23,7 +23,7 @@ DESIGNS = [
 ]
 
 
-@pytest.mark.parametrize("dense_speed", [0, 50])
+@pytest.mark.parametrize("dense_speed", [0, 100])
 @pytest.mark.parametrize("singular", [False, True])
 @pytest.mark.parametrize("design", DESIGNS, ids=str)
 def test_matches_dense_algebra(design, singular, dense_speed, monkeypatch):
@@ -58,6 +58,7 @@ def test_matches_dense_algebra(design, singular, dense_speed, monkeypatch):
     random = factorise_groups(gram, roots)
     same(random.log_determinant, np.linalg.slogdet(spherical)[1])
     same(random.solve(border), border @ inverse)
+    same(random.quadratic(border), border @ inverse @ border.T)
     selected = random.selected_inverse()
     same(rows.quadratic(effects, selected), np.einsum("ir,ij,jr->r", z, inverse, z))
     for factor, span in pattern.spans.items():

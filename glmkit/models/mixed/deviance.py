@@ -148,7 +148,7 @@ class DevianceAt:
         random = self.whole.random
         assert random is not None
         crossed, dense = products.random.times(variates), variates @ self.scores.T
-        left = (variates - random.solve(crossed)) @ crossed.T - dense @ dense.T
+        left = variates @ crossed.T - random.quadratic(crossed) - dense @ dense.T
         return (left + left.T) / 2, dense[:, -1]
 
     def moment_step(self) -> tuple[Variances, float]:

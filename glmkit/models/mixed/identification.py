@@ -40,31 +40,32 @@ def check_counts(deviance: Deviance, groupings: Sequence[Grouping]) -> None:
         )
 
 
-def check_information(point: DevianceAt, groupings: Sequence[Grouping]) -> None:
-    """Refuse variances that the likelihood does not depend on, alone or in some combination."""
-    structure = point.deviance.structure
-    owners = [g for g, t in zip(groupings, structure.terms, strict=True) for _ in t.components]
+def check_overlap(point: DevianceAt, groupings: Sequence[Grouping]) -> None:
+    """Refuse random effects that the fixed effects can reproduce."""
+    owners = _owners(point, groupings)
     marginal, projected, _ = point.traces
     for grouping, before, after in zip(owners, marginal, projected, strict=True):
         if not np.linalg.eigvalsh(after)[0] > _FLAT * before.trace():
-            fix = "Keep it as a fixed or as a random effect, but not as both."
             raise DataError(
                 f"The fixed effects already give each level of {grouping.label} its own value of "
-                f"an effect in its random term, which leaves that variance nothing to explain. {fix}"
+                "an effect in its random term, which leaves that variance nothing to explain. "
+                "Keep it as a fixed or as a random effect, but not as both."
             )
 
-    information = point.derivatives()[1]
-    rng = None
+
+def check_information(point: DevianceAt, groupings: Sequence[Grouping]) -> None:
+    """Refuse variances that can change together, and leave the likelihood as it is."""
+    information, rng = point.derivatives()[1], np.random.default_rng(0)
     for _ in range(_PROBES):
-        flat = _flat_direction(information)
+        flat = flat_direction(information)
         if flat is None:
             return
         # Average information also depends on the response, so try others before blaming the design.
-        rng = rng or np.random.default_rng(0)
         information = information + _with_other_response(point, rng).derivatives()[1]
 
     sizes = [len(triangle(len(root))[0]) for root in point.at.roots]
-    involved = np.repeat([grouping.label for grouping in owners], sizes)[abs(flat) > 1e-3]
+    labels = [grouping.label for grouping in _owners(point, groupings)]
+    involved = np.repeat(labels, sizes)[abs(flat) > 1e-3]
     raise DataError(
         f"The data cannot tell apart the variances for {' and '.join(dict.fromkeys(involved))}: "
         "different values give the same likelihood. Two terms may group the rows alike, a slope's "
@@ -82,10 +83,17 @@ def no_residual() -> DataError:
     )
 
 
-def _flat_direction(information: Floats) -> Floats | None:
-    scale = np.sqrt(np.maximum(information.diagonal(), 1e-6))
+def flat_direction(information: Floats) -> Floats | None:
+    """Give a direction in which there is no information, if there is one."""
+    scale = np.sqrt(abs(information.diagonal())).clip(1e-150)
     values, axes = np.linalg.eigh(information / np.outer(scale, scale))
     return axes[:, 0] if values[0] < _FLAT else None
+
+
+def _owners(point: DevianceAt, groupings: Sequence[Grouping]) -> list[Grouping]:
+    """Give the term of each of the search's matrices."""
+    terms = zip(groupings, point.deviance.structure.terms, strict=True)
+    return [grouping for grouping, term in terms for _ in term.components]
 
 
 def _with_other_response(point: DevianceAt, rng: np.random.Generator) -> DevianceAt:

@@ -21,8 +21,13 @@ from glmkit.linalg.penalised import Factorisation
 from glmkit.models.mixed.comparing import variance_blocks
 from glmkit.models.mixed.cross_products import CrossProducts
 from glmkit.models.mixed.deviance import Deviance, DevianceAt
-from glmkit.models.mixed.identification import check_counts, check_information
-from glmkit.models.mixed.linear_search import descend, independent_effects, search
+from glmkit.models.mixed.identification import (
+    check_counts,
+    check_information,
+    check_overlap,
+    flat_direction,
+)
+from glmkit.models.mixed.linear_search import by_moments, descend, independent_effects, search
 from glmkit.models.mixed.profiles import ComponentLimits, component_limits
 from glmkit.models.mixed.solution import MixedSolution
 from glmkit.models.mixed.structure import RandomStructure
@@ -75,8 +80,11 @@ class LinearProblem(Problem):
         with np.errstate(all="ignore"):
             first = independent_effects(self._restricted(restriction))
             if restriction is None:
+                check_overlap(first, self.groupings)
+            near = by_moments(first)
+            if restriction is None and flat_direction(near.derivatives()[1]) is not None:
                 check_information(first, self.groupings)
-            return self._solution(search(first))
+            return self._solution(search(near))
 
     def refit(self, parent: Solution, restriction: Restriction) -> MixedSolution:
         if not restriction.values.any():  # dropping a term can move the variances far
@@ -144,7 +152,7 @@ class LinearProblem(Problem):
         return residuals
 
     def scores(self, solution: Solution) -> Callable[[Block], Sequence[Floats]]:
-        """V^-1 (y - X b) is W times the conditional residuals. Only whole groups' sums are scores."""
+        """V^-1 (y - X b) is W times the conditional residuals, to be summed over whole groups."""
         assert isinstance(solution, MixedSolution)
         residuals, variance = self.residuals(solution, "response"), solution.sigma**2
         return lambda block: [residuals(block) * block.prior * block.occurrences / variance]

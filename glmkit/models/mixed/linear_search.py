@@ -11,6 +11,7 @@ from glmkit.solvers.semidefinite import Variances
 from glmkit.solvers.variances import Minimum, minimise
 
 _NO_RESIDUAL = 1e-12  # of the least-squares residual's squares: what rounding leaves of nothing
+_ENOUGH = 1e-10  # for each random effect, which leaves a variance about five digits
 _FEW_LEVELS = 12
 _FEW_EFFECTS = 500
 
@@ -22,14 +23,14 @@ def independent_effects(deviance: Deviance, scale: float = 1.0) -> DevianceAt:
     return deviance(Variances(np.zeros(0), roots))
 
 
-def search(first: DevianceAt) -> Minimum[DevianceAt]:
-    """Go from a first point to the minimum.
+def search(start: DevianceAt) -> Minimum[DevianceAt]:
+    """Go from the moments' estimate to the minimum.
 
     With little data on a variance, the criterion can have one minimum on the boundary and another
     inside. Such problems are searched again, from below and from above.
     """
-    deviance, pattern = first.deviance, first.deviance.structure.pattern
-    best = descend(_by_moments(first))
+    deviance, pattern = start.deviance, start.deviance.structure.pattern
+    best = descend(start)
     is_doubtful = best.at.is_singular or min(pattern.levels) <= _FEW_LEVELS
     if not best.converged or (is_doubtful and pattern.size <= _FEW_EFFECTS):
         for scale in (0.15, 10):
@@ -53,13 +54,14 @@ def descend(start: DevianceAt) -> Minimum[DevianceAt]:
 
     # The more of the sum of squares that the groups explain, the more of its digits cancel.
     noise = 1e-16 * deviance.observations * total / start.squares
-    found = minimise(evaluate, start.at, max(1e-10, noise))
+    enough = min(_ENOUGH * deviance.structure.pattern.size, 1e-5)
+    found = minimise(evaluate, start.at, max(enough, noise))
     if found.point.squares < _NO_RESIDUAL * total:
         raise no_residual()
     return found
 
 
-def _by_moments(point: DevianceAt) -> DevianceAt:
+def by_moments(point: DevianceAt) -> DevianceAt:
     """Take moment steps for as long as they raise some variance by a large factor."""
     for _ in range(30):
         at, growth = point.moment_step()
