@@ -157,7 +157,7 @@ def statistic(model: Model, hypothesis: Hypothesis, kind: str, covariance: Covar
     if kind == "wald":
         return wald(model, hypothesis, covariance)
     try:
-        null = restricted(model, Restriction.linear(solution.kept, matrix, values))
+        null = restricted(model, Restriction.linear(solution.kept, matrix, values), kind == "score")
     except NoValidMeans:
         return np.inf  # no valid means satisfy the hypothesis
     if kind == "score":
@@ -176,9 +176,12 @@ def wald(model: Model, hypothesis: Hypothesis, covariance: Covariance) -> float:
     return covariance.wald(matrix, matrix @ model.solution.coef - values)
 
 
-def restricted(model: Model, restriction: Restriction) -> Solution:
-    """Fit a sub-model. A small one takes R's path, so that it prints R's digits."""
+def restricted(model: Model, restriction: Restriction, for_score: bool = False) -> Solution:
+    """Fit a sub-model. A small one takes R's path, so that it prints R's digits.
+
+    So does any `for_score`: that statistic follows the last digits of where the fit stops.
+    """
     problem = model.problem
-    if problem.source.is_small and not problem.has_several_maxima:
+    if (for_score or problem.source.is_small) and not problem.has_several_maxima:
         return problem.solve(restriction)
     return problem.refit(model.solution, restriction)

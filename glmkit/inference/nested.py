@@ -84,7 +84,7 @@ class Submodels:
         ):  # least squares needs no second look at the rows
             squares = whole.deviance + self._wald(Covariance(whole.inverse, math.inf), free)
             return replace(whole, rank=rank, deviance=squares, objective=squares)
-        return restricted(self.model, Restriction.to(free))
+        return restricted(self.model, Restriction.to(free), self.test == "Rao")
 
     def _wald(self, covariance: Covariance, free: Mask) -> float:
         solution = self.model.solution
@@ -142,8 +142,8 @@ class Submodels:
         if self.test == "Wald":
             covariance = self.covariance or model.covariance()
             return Step(smaller, whole, wald(model, claim, covariance), covariance.df_joint(matrix))
-        smaller = restricted(model, Restriction.linear(whole.kept, *claim))
         rao = self.test == "Rao"
+        smaller = restricted(model, Restriction.linear(whole.kept, *claim), rao)
         return Step(
             smaller, whole, model.problem.score_statistic(smaller, whole.kept) if rao else math.nan
         )

@@ -31,6 +31,9 @@ def marginal_table(tables: Tables, kind: int, labels: list[str], steps: list[Ste
     with np.errstate(all="ignore"):
         if tables.test == "Wald":
             columns = tables.wald_columns(steps)
+            if "Den Df" in columns and tables.wald_covariance.contrast_df is None:  # as car has it
+                residuals = {"Df": np.append(df, columns.pop("Den Df")[0])}
+                columns = {name: blank_last(each) for name, each in columns.items()} | residuals
         elif tables.test == "F":
             df_error = error_variance(model)[1]
             error = model.solution.deviance if of_variance else model.pearson

@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 from dask.sizeof import sizeof
 from distributed import Client, LocalCluster, wait
-from made import DATA, KINDS, fit_of
+from kinds import KINDS, fit_of
+from made import DATA
 from numpy.testing import assert_allclose
 
 from glmkit import DataError, GlmkitError, anova, glm, lm, load

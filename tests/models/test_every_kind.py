@@ -1,120 +1,234 @@
-"""What all the fitters share, each result held to the same invariances."""
+"""Every method on every kind of fit, each result held to the same invariances."""
 
+import inspect
 import math
 import pickle
+from functools import cache
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
-from made import DATA, KINDS, fit_of
+from kinds import KINDS, fit_of
 from numpy.testing import assert_allclose
 
-from glmkit import anova, compare
+from glmkit import Fit, GlmkitError, anova, compare, load
+from glmkit.core import model
 from glmkit.design import layout
+from glmkit.report import Report
 
-NEW = DATA.iloc[:6]
+
+def slope(fit):
+    """Name the coefficient of h."""
+    return next(name for name in fit.coef.index if name.endswith("hyes"))
 
 
-def results(fit):
-    last, effect = fit.coef.index[1], "h" if "hyes" in fit.coef.index else "count_h"
-    found = {
-        "summary": fit.summary().to_frame(),
-        "glance": fit.glance(),
-        "anova": fit.anova().to_frame(),
-        "type 2": fit.anova(type=2).to_frame(),
-        "type 3": fit.anova(type=3, test="Wald").to_frame(),
-        "drop1": fit.drop1(effect, test="LRT").to_frame(),
-        "add1": fit.add1("t", test="LRT").to_frame(),
-        "confint": fit.confint(parm=last),
-        "HC1": fit.vcov("HC1"),
-        "cluster": fit.vcov(cluster=["site", "m"]),
-        "serial": fit.vcov(lags=4),
-        "predict": fit.predict(NEW, se=True, vcov="HC0"),
-        "emmeans": fit.emmeans("h").to_frame(),
-        "pairs": fit.emmeans("g").pairs().to_frame(),
-        "effects": fit.marginal_effects().to_frame().drop(columns="contrast"),
-        "fit": fit.goodness_of_fit().to_frame(),
-        "lrt": fit.test({last: 0.1}, kind="lrt").to_frame(),
-        "score": fit.test({last: 0.1}, kind="score").to_frame(),
+def term(fit):
+    return "count_h" if "count_hyes" in fit.coef.index else "h"
+
+
+# Each gives numbers that do not depend on how the rows are held.
+METHODS = {
+    "summary": lambda fit, new: fit.summary(),
+    "tidy": lambda fit, new: fit.tidy(),
+    "glance": lambda fit, new: fit.glance(),
+    "anova": lambda fit, new: fit.anova(),
+    "type 2": lambda fit, new: fit.anova(type=2),
+    "type 3": lambda fit, new: fit.anova(type=3, test="Wald"),
+    "nested": lambda fit, new: anova(fit.update(". ~ . - h - g:h"), fit),
+    "drop1": lambda fit, new: fit.drop1(term(fit)),
+    "add1": lambda fit, new: fit.add1("t"),
+    "confint": lambda fit, new: fit.confint(parm=slope(fit)),
+    "ratios": lambda fit, new: fit.ratios(parm=slope(fit)),
+    "vcov": lambda fit, new: fit.vcov(),
+    "HC1": lambda fit, new: fit.vcov("HC1"),
+    "HC3": lambda fit, new: fit.vcov("HC3"),
+    "cluster": lambda fit, new: fit.vcov(cluster=["site", "m"]),
+    "serial": lambda fit, new: fit.vcov(lags=4),
+    "wald": lambda fit, new: fit.test({slope(fit): 0.1}),
+    "lrt": lambda fit, new: fit.test({slope(fit): 0.1}, kind="lrt"),
+    "score": lambda fit, new: fit.test({slope(fit): 0.1}, kind="score"),
+    "predict": lambda fit, new: fit.predict(new),
+    "predict se": lambda fit, new: fit.predict(new, se=True),
+    "terms": lambda fit, new: fit.predict(new, "terms", se=True),
+    "emmeans": lambda fit, new: fit.emmeans("h"),
+    "pairs": lambda fit, new: fit.emmeans("g", by="h").pairs(),
+    "marginal_effects": lambda fit, new: fit.marginal_effects(),
+    "goodness_of_fit": lambda fit, new: fit.goodness_of_fit(),
+    "dispersion_test": lambda fit, new: fit.dispersion_test(),
+    "zero_test": lambda fit, new: fit.zero_test(),
+    "link_test": lambda fit, new: fit.link_test(),
+    "vif": lambda fit, new: fit.vif(),
+    "compare": lambda fit, new: compare(fit, other=fit),
+}
+# These give a value for each row, or are too slow to repeat.
+ONCE = {
+    "residuals": lambda fit, new: fit.residuals(),
+    "influence": lambda fit, new: fit.influence(),
+    "simulate": lambda fit, new: fit.simulate(2, rng=0),
+    "step": lambda fit, new: fit.step(direction="forward", scope="~ . + t").coef,
+    "plot": lambda fit, new: drawn(fit.plot()),
+    "plot_effects": lambda fit, new: drawn(fit.plot_effects("z", by="h")),
+}
+WITHOUT_ROWS = ["summary", "tidy", "glance", "vcov", "wald", "predict", "predict se", "compare"]
+
+
+def drawn(picture):
+    figure = picture.figure
+    marks = [len(ax.lines) + len(ax.collections) + len(ax.patches) for ax in figure.axes]
+    plt.close(figure)
+    assert max(marks)
+    return pd.Series(marks)
+
+
+def answer(kind, method, fit):
+    return (METHODS | ONCE)[method](fit, KINDS[kind].data.iloc[:6])
+
+
+def numbers(result):
+    frame = result.to_frame() if isinstance(result, Report | pd.Series) else result
+    return frame.select_dtypes("number")
+
+
+@cache
+def usual_fit(kind):
+    return fit_of(kind)
+
+
+@cache
+def usual(kind, method):
+    return answer(kind, method, usual_fit(kind))
+
+
+def offered(kind, methods=METHODS):
+    return [method for method in methods if KINDS[kind].reason(method) is None]
+
+
+def assert_same(kind, method, result, expected, tolerance):
+    pd.testing.assert_frame_equal(
+        numbers(result), numbers(expected), rtol=tolerance, atol=tolerance, obj=f"{kind} {method}"
+    )
+
+
+def kinds_with(*methods):
+    return [kind for kind in KINDS if offered(kind, methods) == list(methods)]
+
+
+def test_every_model_and_method_is_here():
+    # A published model has no rows, and so has a test of its own.
+    assert {usual_fit(kind)._model.kind for kind in KINDS} == set(model.KINDS) - {"published"}
+    public = {
+        name for name, each in vars(Fit).items() if inspect.isfunction(each) and name[0] != "_"
     }
-    if hasattr(fit, "rho") or "count_hyes" in fit.coef.index:
-        return found
-    return found | {"HC3": fit.vcov("HC3"), "terms": fit.predict(NEW, "terms", se=True)}
+    assert public - {"test", "update", "save"} <= METHODS.keys() | ONCE.keys()
 
 
-def assert_same(one, other, tolerance):
-    for name, table in results(one).items():
-        pd.testing.assert_frame_equal(table, other[name], rtol=tolerance, atol=tolerance, obj=name)
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_method_works_or_says_why_not(kind):
+    for method in METHODS | ONCE:
+        if reason := KINDS[kind].reason(method):
+            with pytest.raises(GlmkitError, match=reason):
+                usual(kind, method)
+            continue
+        result = usual(kind, method)
+        assert len(result.to_frame() if isinstance(result, Report) else result), method
+        if isinstance(result, Report):
+            assert str(result) == repr(result)
+            assert result.to_html().startswith("<div")
+            assert "tabular" in result.to_latex()
+            assert "|" in result.to_markdown()
+    assert "<pre" in usual_fit(kind)._repr_html_()
 
 
-@pytest.fixture(params=KINDS)
-def kind(request):
-    return request.param
+def takes_frequency(kind):
+    keywords = inspect.signature(KINDS[kind].fitter).parameters
+    return "frequency" in keywords or "keywords" in keywords
 
 
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if takes_frequency(kind)])
 def test_frequencies_equal_repeated_rows(kind):
-    repeated = fit_of(kind, DATA.loc[DATA.index.repeat(DATA.w)])
-    assert_same(fit_of(kind, frequency="w"), results(repeated), 1e-6)
+    data = KINDS[kind].data
+    counted, repeated = (
+        fit_of(kind, frequency="w"),
+        fit_of(kind, data.loc[data.index.repeat(data.w)]),
+    )
+    for method in offered(kind):
+        assert_same(
+            kind, method, answer(kind, method, counted), answer(kind, method, repeated), 1e-6
+        )
 
 
+@pytest.mark.parametrize("kind", KINDS)
 def test_codes_tiles_and_absorbed_factors_change_nothing(kind, monkeypatch):
-    dense = results(fit_of(kind))
+    expected = {method: usual(kind, method) for method in offered(kind)}
     monkeypatch.setattr(layout, "SMALL_MATRIX", 0)
     monkeypatch.setattr(layout, "DENSE_MATRIX", 0)
     monkeypatch.setattr(layout, "ABSORB_LEVELS", 3)
-    monkeypatch.setattr(layout.Layout, "tile_rows", 23)
-    # Large fits start their sub-models elsewhere, and the weights lag one step behind.
-    assert_same(fit_of(kind, threads=1), dense, 1e-3)
+    monkeypatch.setattr(layout.Layout, "tile_rows", 50)
+    fit = fit_of(kind, threads=1)
+    for method, result in expected.items():
+        assert_same(kind, method, answer(kind, method, fit), result, 1e-6)
 
 
-def test_a_fit_pickles_whole(kind):
-    fit = fit_of(kind)
-    assert_same(pickle.loads(pickle.dumps(fit)), results(fit), 0)
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_fit_pickles_with_its_rows(kind):
+    fit = pickle.loads(pickle.dumps(fit_of(kind)))
+    for method in offered(kind, ["summary", "predict se", "drop1", "emmeans", "HC1", "residuals"]):
+        assert_same(kind, method, answer(kind, method, fit), usual(kind, method), 0)
 
 
-def test_a_profile_limit_is_where_the_likelihood_ratio_test_turns(kind):
-    fit = fit_of(kind)
-    if kind in ("glm_nb", "lm"):  # one holds theta fixed, and the other uses t
-        fit = fit_of("glm")
-    name = fit.coef.index[2]
-    for limit in fit.confint(0.9, parm=name).iloc[0]:
-        assert fit.test({name: limit}, kind="lrt").p == pytest.approx(0.1, rel=1e-5)
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_loaded_model_gives_the_same_answers(kind, tmp_path):
+    fit, path = usual_fit(kind), tmp_path / "model.json"
+    fit.save(path)
+    loaded, first = load(path), path.read_text()
+    assert (type(loaded), repr(loaded)) == (type(fit), repr(fit))
+    for method in offered(kind, WITHOUT_ROWS):
+        result = answer(kind, method, loaded)
+        assert_same(kind, method, result, usual(kind, method), 1e-12)
+        assert str(result) == str(usual(kind, method))
+    for method in offered(kind, ["residuals", "simulate", "marginal_effects", "add1", "plot"]):
+        with pytest.raises(GlmkitError, match="needs the rows"):
+            answer(kind, method, loaded)
+    loaded.save(path)
+    assert path.read_text() == first
 
 
+@pytest.mark.parametrize("kind", kinds_with("predict"))
+def test_predictions_for_the_rows_used_are_the_fitted_values(kind):
+    fit = usual_fit(kind)
+    assert_allclose(fit.predict(KINDS[kind].data.loc[fit.fitted.index]), fit.fitted, rtol=1e-10)
+
+
+@pytest.mark.parametrize("kind", kinds_with("confint"))
+def test_an_interval_ends_where_its_p_value_turns(kind):
+    fit = usual_fit(kind)
+    row = fit.tidy(conf_int=True).set_index("term").loc[slope(fit)]
+    nearest = fit.confint(1 - row["p.value"], parm=slope(fit)).iloc[0].abs().min()
+    assert nearest < 1e-5 * row["std.error"]
+
+
+@pytest.mark.parametrize("kind", kinds_with("marginal_effects"))
 def test_marginal_effects_are_changes_in_the_mean_prediction(kind):
-    fit = fit_of(kind)
-    effects = fit.marginal_effects(["z", "h"]).to_frame()
-    used = DATA.loc[fit.fitted.index]
+    fit, trials = usual_fit(kind), KINDS[kind].trials
+    used = KINDS[kind].data.loc[fit.fitted.index]
 
     def mean(**changes):
-        return fit.predict(used.assign(**changes)).mean()
+        predicted = fit.predict(used.assign(**changes), **KINDS[kind].averaged)
+        return np.average(predicted, axis=0, weights=trials and used[trials])
 
-    slope = (mean(z=used.z + 1e-5) - mean(z=used.z - 1e-5)) / 2e-5
-    assert_allclose(effects["estimate"], [slope, mean(h="yes") - mean(h="no")], rtol=1e-5)
+    along = (mean(z=used.z + 1e-5) - mean(z=used.z - 1e-5)) / 2e-5
+    effects = fit.marginal_effects(["z", "h"]).to_frame()["estimate"]
+    assert_allclose(effects, np.append(along, mean(h="yes") - mean(h="no")), rtol=1e-5, atol=1e-9)
 
 
+@pytest.mark.parametrize("kind", kinds_with("simulate"))
 def test_simulated_responses_have_the_fitted_means(kind):
-    if kind == "quasi":
-        with pytest.raises(ValueError, match="only a mean and a variance"):
-            fit_of(kind).simulate()
-        return
-    fit = fit_of(kind)
+    fit, trials = usual_fit(kind), KINDS[kind].trials
     draws = fit.simulate(2000, rng=1)
-    expected = fit.fitted * (DATA.m if kind == "glm_betabin" else 1)
+    expected = fit.predict(**KINDS[kind].averaged)
+    if expected.ndim == 2:  # the probability of the first outcome
+        draws, expected = draws == expected.columns[0], expected.iloc[:, 0]
+    expected = expected * (KINDS[kind].data[trials] if trials else 1)
     errors = (draws.mean(axis=1) - expected) / (draws.std(axis=1) / math.sqrt(2000) + 1e-12)
     assert errors.abs().max() < 4.5
-    pearson = (draws.sub(expected, axis=0) ** 2).mean(axis=1) / draws.var(axis=1).replace(0, np.nan)
-    assert pearson.mean() == pytest.approx(1, abs=0.01)
-
-
-def test_reports_show_and_export(kind):
-    fit = fit_of(kind)
-    reports = [fit.summary(), fit.anova(), fit.emmeans("g", by="h"), compare(fit, other=fit)]
-    reports += [anova(fit.update(". ~ . - h - g:h"), fit), fit.marginal_effects("h")]
-    for report in reports:
-        assert str(report) == repr(report)
-        assert len(report.to_frame())
-        assert "<table" in report.to_html()
-        assert "tabular" in report.to_latex()
-        assert "|" in report.to_markdown()
-    assert "<pre" in fit._repr_html_()

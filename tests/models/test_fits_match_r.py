@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from printed import as_r_prints, trimmed
 
 import glmkit
 
@@ -44,5 +45,4 @@ def test_rows(case):
 
 
 def test_summary(case):
-    lines = [line.rstrip() for line in str(fit_as(case).summary()).split("\n")]
-    assert lines[4 : 4 + len(case["summary"])] == case["summary"]
+    assert as_r_prints(fit_as(case).summary())[4:] == trimmed(case["summary"])

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from made import DATA, INFERENCE
 from numpy.testing import assert_allclose
+from printed import as_r_prints, trimmed
 
 import glmkit
 
@@ -22,8 +23,7 @@ def fitted(call):
 def test_as_in_r(fit, check):
     found = eval(check["call"], NAMES | {"m": fitted(fit)})
     if "text" in check:
-        lines = [line.rstrip() for line in str(found).split("\n")]
-        assert lines[: len(check["text"])] == check["text"]
+        assert as_r_prints(found) == trimmed(check["text"])
     elif "labels" in check:
         assert found == check["labels"]
     else:

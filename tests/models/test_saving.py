@@ -3,7 +3,8 @@ import os
 
 import numpy as np
 import pytest
-from made import DATA, FIXTURES, KINDS, fit_of
+from kinds import fit_of
+from made import DATA, FIXTURES
 from numpy.testing import assert_allclose
 from simulated import FAMILIES, label, simulate
 
@@ -15,47 +16,19 @@ def path(tmp_path):
     return tmp_path / "model.json"
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_loaded_model_is_identical(kind, path):
-    fit = fit_of(kind)
-    fit.save(path)
-    loaded = load(path)
-    assert type(loaded) is type(fit)
-    assert loaded.predict(DATA, se=True).equals(fit.predict(DATA, se=True))
-    assert loaded.tidy().equals(fit.tidy())
-    assert loaded.glance().equals(fit.glance())
-    assert loaded.confint(method="wald").equals(fit.confint(method="wald"))
-    assert (repr(loaded), loaded.summary()) == (repr(fit), fit.summary())
-    assert loaded.summary(show_residuals=True) == fit.summary(show_residuals=True)
-    first = path.read_text()
-    loaded.save(path)
-    assert path.read_text() == first
-    needs_rows = (
-        "residuals",
-        "update",
-        "plot",
-        "simulate",
-        "predict",
-        "marginal_effects",
-        "influence",
-    )
-    for name in needs_rows:
-        with pytest.raises(GlmkitError, match="needs the rows"):
-            getattr(loaded, name)()
-
-
 @pytest.mark.parametrize("family", FAMILIES, ids=label)
 def test_every_family_is_restored(family, path):
     glm("y ~ x + g", simulate(family, 1), family=family, weights="w").save(path)
     assert load(path).family == family
 
 
-@pytest.mark.parametrize("kind", [*KINDS, "published"])
+THEN = json.loads((FIXTURES / "saved-1" / "answers.json").read_text())
+
+
+@pytest.mark.parametrize("kind", THEN)
 def test_files_of_version_1_open(kind):
     """These files were written once, by fixtures/make_saved.py, and are never written again."""
-    folder = FIXTURES / "saved-1"
-    loaded = load(folder / f"{kind}.json")
-    then = json.loads((folder / "answers.json").read_text())[kind]
+    loaded, then = load(FIXTURES / "saved-1" / f"{kind}.json"), THEN[kind]
     assert_allclose(loaded.predict(DATA.iloc[:9]), np.array(then["predictions"], float), rtol=1e-12)
     assert_allclose(loaded.se, np.array(then["se"], float), rtol=1e-12)
     assert str(loaded if kind == "published" else loaded.summary()) == then["text"]
@@ -93,7 +66,7 @@ def test_code_is_given_again(path):
         (lambda text: "", "damaged"),
         (lambda text: "[1]", "not a model"),
         (lambda text: text.replace("0.25", "0.35"), "damaged"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade glmkit"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "Upgrade glmkit"),
     ],
 )
 def test_a_damaged_or_newer_file_is_refused(spoil, message, path):
