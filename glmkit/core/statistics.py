@@ -136,14 +136,6 @@ class Statistics(ABC):
         weighted = self.family.takes_counts and self.weighting is not None
         return weighted and bool(self.problem.source.sum(lambda block: not is_whole(block.y)))
 
-    def refuse_rates(self, purpose: str) -> None:
-        """For work that needs the counts themselves."""
-        if self.is_rate:
-            raise GlmkitError(
-                f"{purpose} needs counts, and `{self.design.response_name}` holds weighted rates. "
-                "Fit the counts with exposure=, which gives the same estimates."
-            )
-
     @statistic
     def has_varying_weights(self) -> bool:
         def extremes(block: Block) -> Floats:

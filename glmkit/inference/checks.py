@@ -46,7 +46,7 @@ def cameron_trivedi(model: Model, power: int | None) -> tuple[float, float]:
 
     As in AER, prior weights take no part.
     """
-    model.refuse_rates("dispersion_test()")
+
     source = model.problem.source
     means, informative = model.means(source.layout), model.informative(source.layout)
 
@@ -86,7 +86,7 @@ def zeros(model: Model) -> Zeros:
             "zero_test() is for counts: a Poisson, grouped binomial or negative binomial fit, not "
             f"{'0/1 data' if model.is_binary else f'the {family.name} family'}."
         )
-    model.refuse_rates("zero_test()")
+    model.require_distribution("zero_test()")
     working, etas = problem.working(solution), model.etas(problem.source.layout)
     step = 1e-6
     shape = solution.block("theta")

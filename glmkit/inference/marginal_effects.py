@@ -65,7 +65,7 @@ def _slope(population: Population, name: str, found: ColumnSummary) -> Floats:
 
     for share in (1e-4, 1e-6):
         near, far = secant(share), secant(2 * share)
-        if np.abs(far - near).max() <= 1e-3 * np.abs(near).max():
+        if np.abs(far - near).max() < 1e-3 * np.abs(near).max():
             return 2 * near - far  # Richardson's extrapolation, for the one-sided steps
     return near * np.nan  # a root at 0, or a function with steps, has no slope that settles
 

@@ -107,7 +107,7 @@ class Predictions:
                 "a distribution that one linear predictor fixes",
                 'For the spread of a two-part model\'s counts, use type="prob".',
             )
-        self.model.refuse_rates("A prediction interval")
+        self.model.require_distribution("A prediction interval")
         distribution, means = family.known_distribution, self.single(mean)
         linear = self.single(Quantity.through(as_link("identity")))
         multiplier, tail = critical(self.level, covariance.df), (1 - self.level) / 2
@@ -204,7 +204,7 @@ def draws(
     model: Model, source: MemorySource, rng: np.random.Generator, count: int
 ) -> tuple[Integers, Floats]:
     """Give the position of each observation's row, and count x observations of new responses."""
-    model.refuse_rates("simulate()")
+    model.require_distribution("simulate()")
     family, etas_of = model.family, model.etas(source.layout)
     places = np.repeat(
         np.arange(len(source.index)), source.values(lambda b: b.occurrences).astype(int)

@@ -106,6 +106,7 @@ def dispersion_test(fit: Fit, alternative: str = "greater", trafo: int | None = 
     side = one_of("alternative", str(alternative).replace(".", "-"), _ALTERNATIVES)
     power = None if trafo is None else one_of("trafo", trafo, (1, 2))
     model.problem.working(model.solution)  # refuses a model outside the exponential family
+    model.require_distribution("dispersion_test()")
     counts = family.variance == PowerVariance(1)
     if not (counts or family.takes_proportions) or model.is_binary or df <= 0:
         raise GlmkitError(
@@ -183,6 +184,8 @@ def link_test(fit: Fit) -> SingleTest:
     >>> lm("y ~ x", {"x": range(8), "y": [0, 1, 4, 8, 17, 25, 35, 50]}).link_test().p < 0.001
     True
     """
+    if fit._model.comparison is Comparison.WALD:
+        raise GlmkitError("link_test() compares likelihoods, and this model has no likelihood.")
     found, fixed = checks.curvature(fit._model), fit.family.fixed_dispersion
     larger, statistic, notes = found.larger, math.nan, []
     if larger.solution.rank > fit._model.solution.rank:

@@ -153,7 +153,7 @@ class Panels:
 
     def quantile(self, ax: Axes) -> None:
         """Dunn and Smyth's residuals, which are normal under the model even for small counts."""
-        self.model.refuse_rates("This plot")
+        self.model.require_distribution("This plot")
         family = self.model.family
         dispersion = self.model.dispersion
         y = self._y
@@ -171,7 +171,7 @@ class Panels:
 
     def rootogram(self, ax: Axes) -> None:
         family = self.model.family
-        self.model.refuse_rates("A rootogram")
+        self.model.require_distribution("A rootogram")
         if not family.known_distribution.discrete:
             raise GlmkitError(f"A rootogram is for counts, not the {family.name} family.")
         trials = self._sizes if family.takes_proportions else np.ones(len(self._y))

@@ -20,7 +20,8 @@ def test_goodness_of_fit_gives_chi_squared_tails():
     [
         ("event ~ x", binomial, "0/1 data"),
         ("y ~ x", "gaussian", "estimated"),
-        ("rare ~ x", poisson, "below 1"),
+        ("I(2 * rare * (z > 2)) ~ x", poisson, "below 1"),
+        ("rare ~ x", poisson, "0/1 data"),
     ],
 )
 def test_goodness_of_fit_says_why_it_has_no_p_value(formula, family, reason):

@@ -64,7 +64,7 @@ def test_clusters_are_aligned_with_the_rows_used():
     used = data.loc[fit.fitted.index]
     expected = lm("y ~ gappy", used).vcov(cluster="site")
     given = ["name", "~ site", data.site, data.site.sort_values(), used.site, used.site.to_numpy()]
-    for cluster in [*given, data.site.tolist(), data.site + 2**60, data[["site"]], "site / 7"]:
+    for cluster in [*given, data.site.tolist(), data.site + 2**60, data[["site"]], "I(site / 7)"]:
         assert_allclose(fit.vcov(cluster=cluster), expected)
     assert_allclose(fit.vcov(cluster="site + w"), fit.vcov(cluster=(data.site, "w")))
     assert "clustered (HC1) by site (12 clusters)" in str(fit.summary(cluster="site"))

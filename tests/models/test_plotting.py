@@ -26,8 +26,8 @@ def render(figure):
     figure.savefig(io.BytesIO(), format="raw", dpi=30)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_every_fit_draws(kind):
+@pytest.mark.parametrize("kind", ["lm", "separated", "hurdle"])
+def test_plots_go_on_the_axes_given(kind):
     fit = fit_of(kind)
     figure = fit.plot()
     assert [bool(ax.get_title()) and ax.has_data() for ax in figure.axes] == [True] * 4

@@ -43,7 +43,7 @@ def test_offsets_are_carried_or_missed():
     arrays = RATES.update(exposure=DATA.t.to_numpy())
     assert_allclose(arrays.predict(new, exposure=[6]), RATES.predict(new | {"t": 6}))
     assert_allclose(arrays.emmeans("g").to_frame(), RATES.emmeans("g").to_frame())
-    assert arrays.marginal_effects() == RATES.marginal_effects()
+    assert arrays.marginal_effects().to_frame().equals(RATES.marginal_effects().to_frame())
     in_formula = glm("count ~ g + offset(log(t))", DATA, family=poisson)
     for call, message in [
         (lambda: RATES.predict(new), "no column 't'"),
