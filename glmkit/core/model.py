@@ -166,6 +166,18 @@ class Model(Statistics):
         """Make the function that gives a block's residuals, each for one copy of its row."""
         return self.problem.residuals(self.solution, kind)
 
+    def require_distribution(self, purpose: str) -> None:
+        """For work that needs more of the response than its mean."""
+        if self.comparison is Comparison.WALD:
+            raise GlmkitError(
+                f"{purpose} needs the response's distribution, and this model has no likelihood."
+            )
+        if self.is_rate:
+            raise GlmkitError(
+                f"{purpose} needs counts, and `{self.design.response_name}` holds weighted rates. "
+                "Fit the counts with exposure=, which gives the same estimates."
+            )
+
     def for_means(self) -> "Model":
         """Give the model that predicts on a reference grid, whose rows are in no group."""
         return self

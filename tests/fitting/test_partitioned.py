@@ -41,7 +41,7 @@ def assert_same_fit(found, expected):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_fitter(kind):
-    assert_same_fit(fit_of(kind, dd.from_pandas(ROWS, 2)), fit_of(kind, ROWS))
+    assert_same_fit(fit_of(kind, dd.from_pandas(KINDS[kind].data, 2)), fit_of(kind))
 
 
 @pytest.mark.parametrize("kind", ["lm", "glm", "separated"])

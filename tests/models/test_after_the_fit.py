@@ -60,7 +60,9 @@ def test_a_written_scale_is_undone_under_a_link_and_gives_ratios():
     expected = np.sqrt(DATA.amount).groupby(DATA.h).mean().to_numpy() ** 2
     assert_allclose(estimates(means), expected, rtol=1e-6)
     assert_allclose(estimates(means.pairs()), expected[0] / expected[1], rtol=1e-6)
-    ratios = [lm(f"{f}(amount) ~ g", DATA).emmeans("g").pairs().to_frame() for f in ("log10", "log")]
+    ratios = [
+        lm(f"{f}(amount) ~ g", DATA).emmeans("g").pairs().to_frame() for f in ("log10", "log")
+    ]
     assert_allclose(*ratios)
 
 
@@ -81,7 +83,7 @@ def test_a_level_with_no_events_is_left_out_of_means_and_named(order):
     means = glm(f"rare ~ x + h + {order}", DATA, family=binomial).emmeans("h")
     rest = glm("rare ~ x + h + g", DATA[DATA.g != "d"], family=binomial).emmeans("h")
     assert_allclose(means.to_frame(), rest.to_frame(), rtol=1e-4)
-    assert "leaves out g = d" in str(means)
+    assert "leaves out g = 'd'" in str(means)
 
 
 def test_rates_are_per_unit_and_say_so():
@@ -137,7 +139,11 @@ def test_separated_rows_dilute_nothing(keywords):
 
 def test_separation_warns_and_blames_the_reference_level():
     with pytest.warns(GlmkitWarning, match='reference level, "d"') as caught:
-        fit = glm("rare ~ x + g", DATA.assign(g=DATA.g.replace("a", "e")).query("g > 'c'"), family=binomial)
+        fit = glm(
+            "rare ~ x + g",
+            DATA.assign(g=DATA.g.replace("a", "e")).query("g > 'c'"),
+            family=binomial,
+        )
     assert (fit.separated, caught[0].filename) == (["g"], __file__)
     assert "reference" not in str(glm("rare ~ x + g", DATA, family=binomial))
     assert glm("event ~ x", DATA, family=binomial).separated == []
@@ -165,7 +171,9 @@ def test_clusters_are_read_as_terms_and_set_the_df():
         assert_allclose(fit.vcov(cluster=joint), fit.vcov(cluster=cells))
     row = fit.tidy(conf_int=True, cluster="site").iloc[1]
     assert row["p.value"] == pytest.approx(2 * stats.t.sf(abs(row["statistic"]), 11))
-    assert row["conf.high"] == pytest.approx(row.estimate + stats.t.ppf(0.975, 11) * row["std.error"])
+    assert row["conf.high"] == pytest.approx(
+        row.estimate + stats.t.ppf(0.975, 11) * row["std.error"]
+    )
     assert fit.test("x = 0", cluster="site").p == pytest.approx(row["p.value"])
     assert fit.anova(cluster="site").to_frame().loc["x", "Pr(>F)"] == pytest.approx(row["p.value"])
     assert fit.marginal_effects(cluster="site").to_frame()["p"].iloc[0] > fit.tidy()["p.value"][1]
@@ -215,7 +223,8 @@ def test_type_3_has_no_test_that_averages_an_empty_cell():
 
 
 @pytest.mark.parametrize(
-    ("formula", "weights"), [("I(k / m) ~ x", None), ("event ~ x", "t"), ("cbind(k, m - k) ~ x", "t")]
+    ("formula", "weights"),
+    [("I(k / m) ~ x", None), ("event ~ x", "t"), ("cbind(k, m - k) ~ x", "t")],
 )
 def test_successes_that_are_not_whole_get_robust_errors(formula, weights):
     with pytest.warns(GlmkitWarning, match="not whole numbers"):
@@ -249,7 +258,9 @@ def test_person_time_is_not_called_overdispersed(pooled):
         data = pd.DataFrame({"died": 1 * (time < 10), "x": x, "years": np.minimum(time, 10)})
         if pooled:  # a few rows are sums, so that the response is not just 0 or 1
             data = data.groupby(["x", np.maximum(data.index, 50)], as_index=False).sum()
-        notes += "overdisp" in str(glm("died ~ x", data, family=poisson, exposure="years").summary())
+        notes += "overdisp" in str(
+            glm("died ~ x", data, family=poisson, exposure="years").summary()
+        )
     assert not notes
 
 

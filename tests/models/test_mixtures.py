@@ -160,7 +160,10 @@ def test_proportions_with_their_trials_as_weights():
         (lambda: hurdle("I(0 * count) ~ x", DATA), "only zeros"),
         (lambda: hurdle("inflated ~ x", DATA, dist="gamma"), "dist= must be"),
         (lambda: hurdle("inflated ~ x", DATA, link="log"), "link= must be"),
-        (lambda: hurdle("inflated ~ x", DATA).influence(), "leverage, which this kind of model does not have"),
+        (
+            lambda: hurdle("inflated ~ x", DATA).influence(),
+            "leverage, which this kind of model does not have",
+        ),
         (lambda: hurdle("inflated ~ x", DATA, weights="0 * w"), "zero weight"),
         (lambda: glm_nb("inflated ~ x", DATA, weights="0 * w"), "zero weight"),
         (

@@ -51,7 +51,7 @@ class FirthProblem(GlmProblem):
             # The determinant, and so the penalty, loses digits to nearly dependent columns.
             inflation = rank.inflation
             noise = 1e-14 * max(min(inflation, MAX_INFLATION), math.sqrt(inflation))
-            enough = max(1e-16 if task.source.is_small else 1e-9, noise**2)
+            enough = max(1e-16 if task.source.is_small else 1e-13, noise**2)
             start = min(starts, key=task.deviance)
             ascent = maximise(partial(self._evaluate, task), start, enough, longest, 2000, noise)
             if not ascent.converged:
