@@ -93,6 +93,13 @@ class Problem(ABC):
         """Fit a sub-model, starting from where the parent's covariance says that it lies."""
         return self.solve(restriction, nearby(parent, restriction))
 
+    def follow(self, near: Solution, restriction: Restriction, search: bool = False) -> Solution:
+        """Refit for a profile, which wants only the objective and a start for the next fit.
+
+        It may stop at the maximum that is nearest, unless it is to `search` as `refit` does.
+        """
+        return self.refit(near, restriction)
+
     @cached_property
     def counts(self) -> SampleSize:
         """The number of observations and their total weight."""

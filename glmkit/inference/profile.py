@@ -3,15 +3,20 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from glmkit.core.model import Model
+from glmkit.core.problem import Problem
 from glmkit.core.solution import Restriction, Solution
 from glmkit.errors import ConvergenceError
 from glmkit.solvers.rescue import NoValidMeans
 
 Drop = Callable[[float], float]  # twice the fall of the log-likelihood at a parameter's value
+
+_SEARCHES = 10
 
 
 def profile_limits(model: Model, column: int, cutoff: float) -> tuple[float, float]:
@@ -30,7 +35,7 @@ def signed_root(model: Model, column: int) -> float:
         return math.nan
     if key not in model.profiles:
         try:
-            root = math.sqrt(max(_profile(model, column, math.inf)(0.0), 0.0))
+            root = math.sqrt(max(_Profile(model, column, math.inf).searched(0.0), 0.0))
         except ConvergenceError:
             root = math.nan
         model.profiles[key] = -root if estimate < 0 else root
@@ -53,44 +58,70 @@ def _solved_limits(model: Model, column: int, cutoff: float) -> tuple[float, flo
         size = source.layout.expand(np.eye(1, len(solution.coef), column)[0])
         squares = source.sum(lambda block: float(block.copies @ block.times(size) ** 2))
         scale = math.sqrt(model.nobs / squares) / 2
-    return limits(_profile(model, column, cutoff), estimate, scale, cutoff)
+    profile = _Profile(model, column, cutoff)
+    searched = profile.searched if profile.problem.has_several_maxima else None
+    return limits(profile.drop, estimate, scale, cutoff, searched)
 
 
-def _profile(model: Model, column: int, cutoff: float) -> Drop:
-    solution, dispersion = model.solution, model.dispersion
-    problem = model.problem.for_profile(solution)
-    own = np.arange(len(solution.coef)) == column
-    best = solution.objective if problem is model.problem else solution.deviance
-    inside: list[Solution] = []
+@dataclass(eq=False)
+class _Profile:
+    """The fits in which one coefficient is held at some value."""
 
-    def drop(value: float) -> float:
-        restriction = Restriction(solution.kept & ~own, own * value)
+    model: Model
+    column: int
+    cutoff: float
+    inside: list[Solution] = field(default_factory=list)  # those to follow, of several maxima
+
+    @cached_property
+    def problem(self) -> Problem:
+        return self.model.problem.for_profile(self.model.solution)
+
+    def drop(self, value: float) -> float:
+        """Follow the maximum out from the nearest value that is known to lie inside."""
+        known = [self.model.solution, *self.inside]
+        near = min(known, key=lambda fit: abs(fit.coef[self.column] - value))
+        return self._from(near, value, search=False)
+
+    def searched(self, value: float) -> float:
+        """Look for the highest maximum, as the likelihood-ratio test does."""
+        self.inside.clear()
+        return self._from(self.model.solution, value, search=True)
+
+    def _from(self, near: Solution, value: float, search: bool) -> float:
+        model, problem, solution = self.model, self.problem, self.model.solution
+        own = np.arange(len(solution.coef)) == self.column
         try:
-            held = problem.refit(solution, restriction)
+            held = problem.follow(near, Restriction(solution.kept & ~own, own * value), search)
         except NoValidMeans:
             return math.inf
-        if held.objective - best < cutoff**2 * dispersion:
-            inside.append(held)
-        elif inside and problem.has_several_maxima:  # follow the one that was last found inside
-            with suppress(ConvergenceError):
-                held = min(
-                    held, problem.solve(restriction, inside[-1].coef), key=lambda fit: fit.objective
-                )
-        return (held.objective - best) / dispersion
-
-    return drop
+        best = solution.objective if problem is model.problem else solution.deviance
+        fall = (held.objective - best) / model.dispersion
+        if problem.has_several_maxima and fall < self.cutoff**2:
+            self.inside.append(held)
+        return fall
 
 
-def limits(drop: Drop, estimate: float, scale: float, cutoff: float) -> tuple[float, float]:
-    """Solve drop = cutoff ** 2 on each side of an estimate whose error is about `scale`."""
+def limits(
+    drop: Drop, estimate: float, scale: float, cutoff: float, searched: Drop | None = None
+) -> tuple[float, float]:
+    """Solve drop = cutoff ** 2 on each side of an estimate whose error is about `scale`.
 
-    def excess(value: float) -> float:
-        fall = drop(value)
+    `searched` is a slower `drop` that finds higher maxima. Each limit is checked with it.
+    """
+
+    def excess(value: float, by: Drop = drop) -> float:
+        fall = by(value)
         return math.inf if math.isnan(fall) else math.sqrt(max(fall, 0)) - cutoff
 
     def root(start: float, height: float, step: float, patience: float) -> float:
         try:
-            return _root(excess, start, height, step, patience)
+            for _ in range(_SEARCHES):
+                start = _root(excess, start, height, step, patience)
+                if not (searched and math.isfinite(start)):
+                    break
+                if (height := excess(start, searched)) > -1e-4:
+                    break
+            return start
         except ConvergenceError:  # one lost limit is no reason to lose the others
             return math.nan
 
@@ -101,8 +132,8 @@ def limits(drop: Drop, estimate: float, scale: float, cutoff: float) -> tuple[fl
     inside, step, bound = 0.0, math.copysign(scale, estimate), math.nan
     with suppress(ConvergenceError):
         for _ in range(60):
-            if (height := excess(inside)) < 0:
-                bound = root(inside, height, -step, 1e9)
+            if (height := excess(inside, searched or drop)) < 0:
+                bound = root(inside, height, -step, 100 if searched else 1e9)
                 break
             inside, step = inside + step, 2 * step
     return (bound, estimate) if estimate > 0 else (estimate, bound)

@@ -11,11 +11,13 @@ from glmkit.design.block import Block, Tables
 from glmkit.linalg.gram import Gram, assemble
 from glmkit.linalg.inverse import Inverse
 from glmkit.linalg.rank import Rank, find_rank
+from glmkit.solvers.newton import Ascent, Point, maximise
 from glmkit.solvers.task import refuse_overflow
 from glmkit.sources.source import Source
 
 Rows = Callable[[Block], Mask]
 
+_ITERATIONS = 150
 _STRIDE = 16
 _ROWS_PER_COLUMN = 100  # that a sample needs, to be worth fitting first
 _SETTLED = 1e5  # the rows' total variance; on the way to infinity it passes 1e6
@@ -91,18 +93,50 @@ class Squares:
         )
 
 
-def step_limit(squares: Squares, parts: Sequence[Mask]) -> Callable[[Floats], float]:
-    """Start with short steps, as far out a likelihood is flat, and lengthen them."""
-    by_part, reach = np.reshape(parts, (-1, squares.source.layout.width)).T * 1.0, 3.0
+def climb(
+    evaluate: Callable[[Floats], Point],
+    start: Floats,
+    enough: float,
+    size: Callable[[Floats], float],
+) -> Ascent:
+    """Take Newton's steps, given the `size` of the move that one makes in the predictors."""
+    stride = _Stride(size, enough, max(2.0, size(start) / 4), start, start)
+    return maximise(evaluate, start, enough, stride.longest, _ITERATIONS, propose=stride.propose)
 
-    def longest(step: Floats) -> float:
-        nonlocal reach
-        size = math.sqrt(squares.mean_squares(step[: len(by_part), None] * by_part).max(initial=0))
-        if size > reach:
-            reach *= 1.5
-        return min(reach / (size or 1e-9), 2 / (np.abs(step[len(by_part) :]).sum() or 1e-9))
 
-    return longest
+@dataclass(eq=False)
+class _Stride:
+    """The length of the steps: a trust region, since far out a likelihood is flat.
+
+    On the way to a supremum at infinity each step gains 1/e of the last, and then several are
+    taken in one leap.
+    """
+
+    size: Callable[[Floats], float]
+    enough: float
+    reach: float
+    before: Floats  # where the last step began
+    expected: Floats  # where it ends, unless it was halved
+    gain: float = math.inf
+    leap: float = 1.0
+
+    def propose(self, parameters: Floats, point: Point) -> Floats:
+        if (parameters != self.expected).any():
+            self.reach = max(1.5 * self.size(parameters - self.before), self.reach / 8)
+        step = point.invert().solve(point.score)
+        gain = float(step @ point.score)
+        steady = 0.8 * self.gain < gain * math.exp(self.leap) < 1.25 * self.gain
+        leaps = steady and 9 * self.enough < gain < 0.05
+        self.leap = min(math.log(gain / self.enough) + 0.5, 8) if leaps else 1.0
+        self.gain, self.before = gain, parameters
+        return step * self.leap
+
+    def longest(self, step: Floats) -> float:
+        share = min(self.reach * self.leap / (self.size(step) or 1e-9), 1.0)
+        if share < 1:
+            self.reach *= 2
+        self.expected = self.before + share * step
+        return share
 
 
 def thinned(source: Source, rows: float) -> Source | None:

@@ -179,6 +179,28 @@ class ByTables(Information):
 
 
 @dataclass(frozen=True, eq=False)
+class AtOnce(ByTables):
+    """The same in one product, for so few rows that the number of calls is what counts."""
+
+    @cached_property
+    def _places(self) -> tuple[Integers, Integers, Integers]:
+        """For each entry of the Hessian: its pair of predictors, and its two columns."""
+        owner = np.repeat(np.arange(len(self._columns)), [len(each) for each in self._columns])
+        later, earlier = np.maximum.outer(owner, owner), np.minimum.outer(owner, owner)
+        columns = np.concatenate([places for _, places in self._spans])
+        return later * (later + 1) // 2 + earlier, columns[:, None], columns
+
+    def sums(self, block: Block, second: Curvatures) -> Floats:
+        none = np.zeros(len(block))
+        weights = np.array([second.get(pair, none) for pair in self._pairs])
+        return (weights[:, None] * block.numbers) @ block.numbers.T
+
+    def invert(self, sums: Floats, score: Floats) -> Inverse:
+        small = uphill_inverse(-sums[self._places])
+        return Inverse(self._spread(small.root), None, small.accurate)
+
+
+@dataclass(frozen=True, eq=False)
 class Tied(ByTables):
     """The same, for coefficients that move together."""
 

@@ -12,7 +12,7 @@ from glmkit.arrays import Floats, Mask
 from glmkit.core.predictors import Predictors
 from glmkit.design.block import Block
 from glmkit.families.likelihood import Derivatives, LikelihoodFamily
-from glmkit.solvers.information import ByBasis, ByTables, Distinct, Information, Tied
+from glmkit.solvers.information import AtOnce, ByBasis, ByTables, Distinct, Information, Tied
 from glmkit.solvers.newton import Point
 from glmkit.sources.source import Source
 
@@ -55,7 +55,8 @@ class Likelihood:
         free = np.append(self.free, True) if self.has_shape else self.free
         layout, parts = self.source.layout, len(self.parts)
         if self.basis is None:
-            return ByTables(self.predictors, parts, free, Distinct.of(layout))
+            tiny = self.source.is_small and not layout.groups and parts < 8
+            return (AtOnce if tiny else ByTables)(self.predictors, parts, free, Distinct.of(layout))
         basis = np.pad(self.basis, (0, int(self.has_shape)))
         if self.has_shape:
             basis[-1, -1] = 1

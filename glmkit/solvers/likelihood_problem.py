@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
@@ -20,37 +20,18 @@ from glmkit.families import Family, gaussian
 from glmkit.families.likelihood import LikelihoodFamily
 from glmkit.linalg.inverse import Inverse
 from glmkit.linalg.rank import Rank
-from glmkit.solvers.climbing import Squares, counted, step_limit, thinned
+from glmkit.solvers import climbing
+from glmkit.solvers.climbing import Squares, counted, thinned
 from glmkit.solvers.irls import begin
 from glmkit.solvers.likelihood import Likelihood, repeats
 from glmkit.solvers.likelihood_limits import find_limit
+from glmkit.solvers.likelihood_search import EXACT, Climb, Start, best_of, highest
 from glmkit.solvers.maximum import fit_glm, probe_of
-from glmkit.solvers.newton import Ascent, maximise
 from glmkit.solvers.task import Task
 
 THOROUGH = 3000  # observations; up to here, the likelihood often has several maxima
 _VANISHING = 1e-6  # a shape below this is on its way to 0
-_EXACT, _ROUGH = 1e-9, 1e-3  # the gain at which a climb stops
-
-Start = tuple[Floats, float]  # coefficients and shape
-
-
-class Climb(NamedTuple):
-    """Newton's method from one start."""
-
-    likelihood: Likelihood
-    ascent: Ascent
-
-    @property
-    def end(self) -> Start:
-        parameters = self.ascent.parameters
-        return parameters[: len(self.likelihood.free)], self.likelihood.family_at(parameters).shape
-
-    @property
-    def height(self) -> float:
-        """The log-likelihood; a hair more without a shape, so that the simpler model wins a tie."""
-        value = self.ascent.point.value + (0 if self.likelihood.has_shape else 1e-7)
-        return round(value, 8) if math.isfinite(value) else -math.inf
+_ENDLESS = 1e10  # a shape at which the score says whether infinity is a maximum
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,17 +49,29 @@ class LikelihoodProblem(Problem):
         return self._solve(restriction or self.everything(), given)
 
     def refit(self, parent: Solution, restriction: Restriction) -> Solution:
-        start = nearby(parent, restriction)
-        return self._solve(restriction, None if start is None else (start, self._shape_of(parent)))
+        return self._solve(restriction, self._near(parent, restriction))
 
-    def follow(self, near: Solution, restriction: Restriction) -> Solution:
-        """Climb once from a nearby fit. Only the objective counts, so no limit is described."""
-        start = nearby(near, restriction)
-        given = near.coef if start is None else start, self._shape_of(near)
-        return self._solve(restriction, given, follows=True)
+    def follow(self, near: Solution, restriction: Restriction, search: bool = False) -> Solution:
+        return self._solve(restriction, self._near(near, restriction), search, describe=False)
+
+    @property
+    def has_several_maxima(self) -> bool:
+        return self.estimates_shape and self.counts.observations <= THOROUGH
+
+    def _near(self, solution: Solution, restriction: Restriction) -> Start | None:
+        """Start from another fit, though not with a shape that has vanished."""
+        coef, shape = nearby(solution, restriction), cast(LikelihoodFamily, solution.family).shape
+        if coef is None and not self.has_several_maxima:
+            return None
+        shape = shape if shape > _VANISHING else min(self._shapes)
+        return solution.coef if coef is None else coef, shape
 
     def _solve(
-        self, restriction: Restriction, given: Start | None, follows: bool = False
+        self,
+        restriction: Restriction,
+        given: Start | None,
+        search: bool = True,
+        describe: bool = True,
     ) -> Solution:
         self.require_rows()
         with self.source.working(), np.errstate(all="ignore"):
@@ -86,33 +79,33 @@ class LikelihoodProblem(Problem):
             starts = self._starts(restriction, likelihood, given)
             climbs = (self.climb(likelihood, start) for start in starts)
             best = next((climb for climb in climbs if climb.ascent.converged), None)
-            if not follows and (best is None or self.may_be_local(best)):
+            if best is None or (search and self.may_be_local(best)):
                 further = self.further_starts(likelihood, restriction.values, best)
-                best = self._highest(likelihood, best, chain(starts, further))
+                best = highest(partial(self.climb, likelihood), best, chain(starts, further))
             if best is None:
                 raise ConvergenceError(
                     f"No maximum was found for the {self.family.name} model by Newton's method "
                     "with step halving, from any start. Try fewer terms, another link, or start=."
                 )
-            if best.likelihood.has_shape and best.end[1] > 1e3:
-                best = _best_of([best, self.climb(likelihood, (best.end[0], math.inf))]) or best
-            return self._solution(best, ranks, restriction, follows)
+            best = self._with_or_without_shape(likelihood, best)
+            return self._solution(best, ranks, restriction, describe)
 
-    def _highest(
-        self, likelihood: Likelihood, best: Climb | None, starts: Iterator[Start]
-    ) -> Climb | None:
-        """Climb most of the way from each start, and finish only those that may end highest."""
-        found = [] if best is None else [best]
-        rough = [self.climb(likelihood, start, _ROUGH) for start in starts]
-        for climb in sorted(rough, key=lambda climb: -climb.height):
-            lead = max((each.height for each in found if each.ascent.converged), default=-math.inf)
-            if climb.height > lead - 3 * _ROUGH and not any(_retraces(climb, f) for f in found):
-                found.append(self.climb(likelihood, climb.end))
-        return _best_of(found)
+    def _with_or_without_shape(self, likelihood: Likelihood, found: Climb) -> Climb:
+        """Weigh a large shape against the simpler model that lies at its infinity."""
+        coef, shape = found.end
+        if not self.estimates_shape or shape < 1e3:
+            return found
+        other = math.inf
+        if math.isinf(shape):
+            nearly = replace(likelihood, family=self.family.at(_ENDLESS))
+            if nearly.evaluate(np.append(coef, math.log(_ENDLESS))).score[-1] >= 0:
+                return found
+            other = max(self._shapes)
+        return best_of([found, self.climb(likelihood, (coef, other))]) or found
 
     def may_be_local(self, climb: Climb) -> bool:
         """Tell whether it is worth looking for a higher maximum than this one."""
-        return self.estimates_shape and self.counts.observations <= THOROUGH
+        return self.has_several_maxima
 
     def further_starts(
         self, likelihood: Likelihood, held: Floats, best: Climb | None
@@ -153,11 +146,6 @@ class LikelihoodProblem(Problem):
     def _shapes(self) -> tuple[float, ...]:
         return self.family.starting_shapes if self.estimates_shape else (math.inf,)
 
-    def _shape_of(self, solution: Solution) -> float:
-        """Give a shape to start from: a fit's own, unless that is at either end of its range."""
-        shape = cast(LikelihoodFamily, solution.family).shape
-        return shape if _VANISHING < shape < math.inf else self._shapes[-1]
-
     def _starts(
         self, restriction: Restriction, likelihood: Likelihood, given: Start | None
     ) -> Iterator[Start]:
@@ -191,7 +179,7 @@ class LikelihoodProblem(Problem):
         glm = Family(own.name, own.link, own.variance, None, own.start, True, own.allows_zero)
         return Task(self.source, glm, free, held)
 
-    def climb(self, likelihood: Likelihood, start: Start, enough: float = _EXACT) -> Climb:
+    def climb(self, likelihood: Likelihood, start: Start, enough: float = EXACT) -> Climb:
         """Go up from one start. A shape that starts at infinity stays there."""
         coef, shape = start
         if math.isfinite(shape) != likelihood.has_shape:
@@ -199,9 +187,14 @@ class LikelihoodProblem(Problem):
         parameters = np.append(coef, math.log(shape)) if likelihood.has_shape else coef
         enough *= min(self.counts.weight / self.counts.observations, 1)
         # With the identity link, a step's length has the parameter's own units.
-        pairs = zip(self.parts, self.family.links, strict=True)
-        longest = step_limit(self.squares, [part for part, link in pairs if link.exponent != 1])
-        return Climb(likelihood, maximise(likelihood.evaluate, parameters, enough, longest))
+        measured = [link.exponent != 1 for link in self.family.links]
+        by_part, width = np.array(self.parts, float)[measured].T, len(coef)
+
+        def size(step: Floats) -> float:
+            squares = self.squares.mean_squares(step[:width, None] * by_part).max(initial=0)
+            return max(math.sqrt(squares), 1.5 * float(np.abs(step[width:]).sum()))
+
+        return Climb(likelihood, climbing.climb(likelihood.evaluate, parameters, enough, size))
 
     def find_limit(self, climb: Climb) -> Limit | None:
         """Describe the supremum, if the climb is on its way to one at infinity."""
@@ -213,13 +206,13 @@ class LikelihoodProblem(Problem):
         return found
 
     def _solution(
-        self, climb: Climb, ranks: list[Rank], restriction: Restriction, follows: bool
+        self, climb: Climb, ranks: list[Rank], restriction: Restriction, describe: bool
     ) -> Solution:
         likelihood, ascent = climb
         parameters, point, kept = ascent.parameters, ascent.point, likelihood.free
         family, inverse = likelihood.family_at(parameters), point.invert()
         is_settled = self.squares.is_settled(inverse, self.parts, self.counts.weight)
-        limit = None if is_settled or follows else self.find_limit(climb)
+        limit = self.find_limit(climb) if describe and not is_settled else None
         if limit is not None:
             likelihood = likelihood.within(limit.finite)
             inverse = likelihood.evaluate(parameters).invert()
@@ -242,7 +235,7 @@ class LikelihoodProblem(Problem):
             iterations=len(ascent.path) - 1,
             probe=np.sum(probes, axis=0) if probes else None,
             limit=limit,
-            on_boundary=family.shape < _VANISHING or (follows and not is_settled),
+            on_boundary=family.shape < _VANISHING or not (describe or is_settled),
             parameters=tuple(blocks),
         )
 
@@ -318,19 +311,6 @@ class LikelihoodProblem(Problem):
 
 def _informs(family: LikelihoodFamily, part: int, block: Block) -> Mask:
     return counted(block) & family.informs(part, block.y)
-
-
-def _best_of(climbs: list[Climb]) -> Climb | None:
-    """Give the highest that converged; of those that reach the same maximum, the first."""
-    converged = (climb for climb in climbs if climb.ascent.converged)
-    return max(converged, key=lambda climb: climb.height, default=None)
-
-
-def _retraces(rough: Climb, finished: Climb) -> bool:
-    """Tell whether a rough climb is heading for a maximum that has been found already."""
-    point, top = rough.ascent.point, finished.ascent.point.value
-    gain = point.score @ point.invert().solve(point.score)  # what is left is at most about this
-    return finished.ascent.converged and bool(point.value + 1.05 * gain < top + 0.2 * gain + 1e-8)
 
 
 def first_step(task: Task) -> Floats:

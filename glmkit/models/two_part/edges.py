@@ -21,18 +21,25 @@ _ON_THE_PLANE = 1e-6
 def edge_starts(positive: Floats, zeros: Floats, gains: Floats) -> Iterator[Floats]:
     """Give coefficients for the zero part, the most promising first.
 
-    `positive` and `zeros` are rows of its model matrix, and `gains` is what each zero would add
-    to the log-likelihood if it were certain.
+    `positive` and `zeros` are rows of its model matrix, after a first column that holds the part
+    of its predictor that is fixed. `gains` is what each zero would add to the log-likelihood if
+    it were certain.
     """
-    inward = -np.linalg.lstsq(positive, np.ones(len(positive)), rcond=None)[0]
-    planes = _planes(positive, zeros, gains, inward)
+    inward = -np.linalg.lstsq(positive[:, 1:], np.ones(len(positive)), rcond=None)[0]
+    planes = _planes(positive, zeros, gains, np.append(0, inward))
+    fixed = np.vstack([positive, zeros])[:, 0]
+    shares = planes[0] * np.abs(fixed).max()  # a plane that uses the fixed part has a fixed scale
     beyond = zeros @ planes
-    totals = gains @ (beyond > _ON_THE_PLANE)
+    totals = gains @ (beyond > _ON_THE_PLANE) * (shares > -_ON_THE_PLANE)
     distinct = np.unique(-totals.round(9), return_index=True)[1]
-    for face in distinct[totals[distinct] > 0][:_TRIED]:
-        nearest = beyond[beyond[:, face] > _ON_THE_PLANE, face].min()
-        yield 8 / nearest * planes[:, face] + 4 * inward  # a step
-        yield 4 / np.std(positive @ planes[:, face]).clip(0.2) * planes[:, face] + inward  # a ramp
+    for place, face in enumerate(distinct[totals[distinct] > 0][:_TRIED]):
+        plane, nearest = planes[:, face], beyond[beyond[:, face] > _ON_THE_PLANE, face].min()
+        if shares[face] > _ON_THE_PLANE:
+            yield plane[1:] / plane[0] + min(nearest / plane[0] / 2 + 1, 20) * inward
+        else:
+            yield 8 / nearest * plane[1:] + 4 * inward  # a step
+            if not place:
+                yield 4 / np.std(positive @ plane).clip(0.2) * plane[1:] + inward  # a ramp
 
 
 def _planes(positive: Floats, zeros: Floats, gains: Floats, inward: Floats) -> Floats:
@@ -44,7 +51,8 @@ def _planes(positive: Floats, zeros: Floats, gains: Floats, inward: Floats) -> F
     axes = np.hstack([axes, -axes])
     axes += np.outer(inward, (positive @ axes).max(axis=0))
     promise = (gains @ (zeros @ axes > _ON_THE_PLANE)).reshape(2, -1).max(axis=0)
-    chosen = np.argsort(-np.where(constant, np.inf, promise), kind="stable")[:_HULL_COLUMNS]
+    order = np.argsort(-np.where(constant, np.inf, promise), kind="stable")
+    chosen = order[rows[:, order].any(axis=0)][:_HULL_COLUMNS]
     whiten = np.linalg.pinv(np.linalg.qr(rows[:, chosen], mode="r"), 1e-14) * np.sqrt(len(rows))
     rays = whiten @ _extreme_rays(positive[:, chosen] @ whiten)
     return np.hstack([axes, np.eye(len(spread))[:, chosen] @ rays])

@@ -116,8 +116,9 @@ class TwoPartFamily(LikelihoodFamily):
         own, mixing = rising_counts(theta, y), Counts(theta).mixing(y, mu)
         rest = theta / (mu + theta)
         both = rest * mu / (mu + theta)
-        # For a zero, the sum of the general terms would cancel when theta is tiny.
-        value = np.where(y == 0, -theta * np.log1p(mu / theta), own.log + mixing.log - half)
+        # Where the mean is far above the count, the general terms would cancel.
+        direct = special.xlogy(y, mu / np.maximum(y, 1)) + y - (y + theta) * np.log1p(mu / theta)
+        value = own.log + np.where(mu > 10 * y, direct, mixing.log - half)
         return Derivatives(
             value,
             {0: residual * rest, 2: own.first + mixing.first},

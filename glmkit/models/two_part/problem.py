@@ -13,7 +13,8 @@ from glmkit.models.two_part.edges import edge_starts
 from glmkit.models.two_part.family import TwoPartFamily
 from glmkit.solvers.irls import begin
 from glmkit.solvers.likelihood import Likelihood
-from glmkit.solvers.likelihood_problem import THOROUGH, Climb, LikelihoodProblem, Start, first_step
+from glmkit.solvers.likelihood_problem import THOROUGH, LikelihoodProblem, first_step
+from glmkit.solvers.likelihood_search import Climb, Start
 from glmkit.solvers.task import Task
 
 _VAGUE = 0.1  # the mean variance of the zero part's linear predictor
@@ -28,7 +29,7 @@ class TwoPartProblem(LikelihoodProblem):
 
     @property
     def has_several_maxima(self) -> bool:
-        return not self.family.hurdle
+        return not self.family.hurdle or super().has_several_maxima
 
     def nearest_glm(self, part: int, free: Mask, held: Floats) -> Task:
         if part == 0:
@@ -47,8 +48,8 @@ class TwoPartProblem(LikelihoodProblem):
         yield count + zero, shapes[0]
         if not self.family.hurdle:  # the zeros may all be the count part's, or have no pattern
             rare = zeros.source.map(lambda block: replace(block, y=0.02 + 0.1 * block.y))
-            yield _few_steps(counts) + _few_steps(replace(zeros, source=rare)), shapes[0]
-            yield _few_steps(counts) + _few_steps(zeros), shapes[-1]
+            fitted = _few_steps(counts)
+            yield fitted + first_step(replace(zeros, source=rare)), shapes[0]
             yield count + zeros.held, shapes[-1]
         elif self.estimates_shape:
             yield count + zero, shapes[-1]
@@ -58,23 +59,28 @@ class TwoPartProblem(LikelihoodProblem):
             return super().may_be_local(climb)
         return self.counts.observations <= THOROUGH or self._is_vague(climb)
 
-    def _is_vague(self, climb: Climb) -> bool:
+    def _is_vague(self, climb: Climb | None) -> bool:
         """Tell whether the data say little of the extra zeros, so that a few rows can decide."""
         if self.source.layout.absorbs or self.squares.count > _SEARCHED:
             return False
+        if climb is None:
+            return True
         return self.squares.variance(climb.ascent.point.invert(), self.parts[1]) > _VAGUE
 
     def further_starts(
         self, likelihood: Likelihood, held: Floats, best: Climb | None
     ) -> Iterator[Start]:
-        yield from super().further_starts(likelihood, held, best)
-        free = likelihood.free & self.parts[1]
-        if self.family.hurdle or best is None or not free.any() or not self._is_vague(best):
+        free, own = likelihood.free & self.parts[1], held * self.parts[1]
+        if self.family.hurdle or not free.any() or not self._is_vague(best):
             return
-        coef, shape = best.end
-        layout, count = self.source.layout, coef * self.parts[0]
+        if best is None:
+            task = self.nearest_glm(0, likelihood.free & self.parts[0], held * self.parts[0])
+            count, shape = _few_steps(task), self._shapes[0]
+        else:
+            count, shape = best.end[0] * self.parts[0], best.end[1]
         unit = np.eye(len(free))[:, free]
-        columns, counts = layout.expand(unit), layout.expand(count)
+        columns = self.source.layout.expand(np.column_stack([own, unit]))
+        counts = self.source.layout.expand(count)
 
         def rows(block: Block) -> list[Floats]:
             block = block.take(np.flatnonzero(block.copies))
@@ -85,7 +91,7 @@ class TwoPartProblem(LikelihoodProblem):
         table = np.vstack(self.source.sum(rows))
         positive, zeros = table[table[:, 0] > 0], table[table[:, 0] == 0]
         for zero in edge_starts(positive[:, 2:], zeros[:, 2:], zeros[:, 1]):
-            yield count + held * self.parts[1] + unit @ zero, self._shapes[0]
+            yield count + own + unit @ zero, self._shapes[0]
 
 
 def _few_steps(task: Task) -> Floats:
