@@ -35,6 +35,7 @@ from glmkit.models.gam.fitter import gam
 from glmkit.models.glm import glm
 from glmkit.models.glmnet.fitter import glmnet
 from glmkit.models.lm import lm
+from glmkit.models.mixed.glmer import glmer, glmer_nb
 from glmkit.models.negative_binomial.model import glm_nb
 from glmkit.models.published import from_coefficients
 from glmkit.models.two_part.fitters import hurdle, zeroinfl
@@ -68,6 +69,8 @@ __all__ = [
     "glm",
     "glm_betabin",
     "glm_nb",
+    "glmer",
+    "glmer_nb",
     "glmnet",
     "hurdle",
     "inverse_gaussian",

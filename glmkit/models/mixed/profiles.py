@@ -32,10 +32,12 @@ def component_limits(
     at: Variances,
     level: float,
     log_variance: int | None = None,
+    last_is_residual: bool = False,
 ) -> ComponentLimits:
     """Profile -2 log-likelihood, whose minimum is at or near `at`.
 
     `log_variance` is the free parameter that holds log(sigma^2), if each Sigma is relative to it.
+    One more variance may follow the structure's, and `last_is_residual` says that it is sigma^2.
     """
     best, height = minimise(evaluate, at), float(special.ndtri((1 + level) / 2))
     covariances = _Covariances(structure, best.at, log_variance)
@@ -61,6 +63,9 @@ def component_limits(
                 found[i, j] = limits(correlation, (-1, 1), height / math.sqrt(levels)).clip(-1, 1)
                 found[j, i] = found[i, j]
         terms.append(found)
+    if last_is_residual:
+        last = np.eye(len(at.vector))[-1]
+        return ComponentLimits(terms, sd_limits(lambda v: (v[-1], last), 0, structure.pattern.size))
     if log_variance is None:
         return ComponentLimits(terms, None)
     return ComponentLimits(terms, sd_limits(covariances.residual, 0, structure.pattern.size))
@@ -85,6 +90,7 @@ class _Covariances:
         slopes = [np.zeros((width, width)) for width in self.structure.pattern.widths]
         slopes[term.factor][term.effects, term.effects] = np.outer(*term.whitener[[i, j]])
         linear = gradient_vector(0 * self.like.free, self.structure.by_component(slopes))
+        linear = np.pad(linear, (0, len(vector) - len(linear)))
         relative, (scale, gradient) = float(linear @ vector), self.residual(vector)
         return scale * relative, scale * linear + relative * gradient
 

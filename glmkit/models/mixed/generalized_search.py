@@ -1,0 +1,130 @@
+"""The search for a generalized mixed model's maximum, and for enough quadrature points."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from glmkit.errors import ConvergenceError
+from glmkit.families import Family
+from glmkit.models.mixed.hermite import ladder
+from glmkit.models.mixed.marginal import Deviance, MarginalLikelihood
+from glmkit.solvers.semidefinite import Chart, Variances
+from glmkit.solvers.variances import Minimum, minimise
+
+_ENOUGH = 1e-8  # of the deviance, which leaves estimates within 1e-4 of their errors
+_UNSETTLED = 0.05  # of the log-likelihood: with more left at the top of the ladder, there is no fit
+
+
+class Maximum(NamedTuple):
+    """Where the search ended."""
+
+    at: Variances
+    iterations: int
+    unsettled: float  # what more points would change in the log-likelihood, if anything
+
+
+class _Rung(NamedTuple):
+    points: int
+    finer: int
+    unsettled: float
+
+
+def maximise(
+    likelihood: MarginalLikelihood, starts: Sequence[Variances], searches: int, settle: bool
+) -> Maximum:
+    """Search from the first few starts, and from the others if none of those converges.
+
+    With `settle`, the likelihood is left with so many points that more change nothing.
+    """
+    family = likelihood.conditional.family
+    if settle:
+        best, unsettled = _with_enough_points(likelihood, starts, searches)
+        if best.converged and unsettled < _UNSETTLED:
+            return Maximum(best.at, best.iterations, unsettled)
+        if not family.is_bounded:
+            raise _no_maximum(family)
+        # No rule integrates well across the edge of a link's range. Laplace's needs only the mode.
+        likelihood.points, likelihood.exact_points = 1, None
+    best = _best_of(likelihood, starts, searches)
+    if not best.converged:
+        raise _no_maximum(family)
+    return Maximum(best.at, best.iterations, 0.0)
+
+
+def _best_of(
+    likelihood: MarginalLikelihood, starts: Sequence[Variances], searches: int
+) -> Minimum[Deviance]:
+    best = minimise(likelihood, starts[0], _ENOUGH)
+    for done, start in enumerate(starts[1:], 1):
+        if best.converged and done >= searches:
+            break
+        found = minimise(likelihood, start, _ENOUGH)
+        margin = 1e-3 if found.converged and not best.converged else -1e-6
+        if found.point.value < best.point.value + margin:
+            best = found
+    return best
+
+
+def _with_enough_points(
+    likelihood: MarginalLikelihood, starts: Sequence[Variances], searches: int
+) -> tuple[Minimum[Deviance], float]:
+    near = minimise(likelihood, starts[0], 1.0)  # Laplace's maximum is cheap, and seldom far off
+    at = near.at if near.converged else starts[0]
+    rung, others = _climb(likelihood, at, 1), starts[1:]
+    while True:
+        likelihood.points, likelihood.exact_points = rung.points, rung.finer
+        best = _best_of(likelihood, [at, *others], searches)
+        if best.converged and not rung.unsettled and _are_near(best.at, at):
+            return best, 0.0
+        at, others, used = best.at, (), rung.points
+        rung = _climb(likelihood, at, used)
+        if rung.points == used:
+            likelihood.points = used
+            return best, rung.unsettled
+
+
+def _are_near(a: Variances, b: Variances) -> bool:
+    """Tell whether the integrands have much the same shapes at two sets of parameters."""
+    pairs = ((x @ x.T, y @ y.T) for x, y in zip(a.roots, b.roots, strict=True))
+    return all(np.linalg.norm(x - y) <= 0.15 * np.linalg.norm(y) for x, y in pairs)
+
+
+def _climb(likelihood: MarginalLikelihood, at: Variances, least: int) -> _Rung:
+    """Add points until more move neither the likelihood nor its maximum."""
+    pattern = likelihood.structure.pattern
+    rungs = [points for points in ladder(pattern.widths[0]) if points >= least]
+    likelihood.points = rungs[0]
+    coarse = likelihood(at)
+    if not math.isfinite(coarse.value):
+        return _Rung(rungs[0], rungs[1], math.inf)
+    chart = Chart.at(at, coarse.gradient)
+    curvature = chart.curvature(coarse.information)[np.ix_(chart.on_face, chart.on_face)]
+    scale = np.sqrt(np.abs(curvature.diagonal())).clip(1e-150)
+    face = chart.jacobian[:, chart.on_face] / scale
+    inverse = np.linalg.pinv(curvature / np.outer(scale, scale), hermitian=True)
+    for fewer, more in pairwise(rungs):
+        likelihood.points = more
+        fine = likelihood(at, rough=False)
+        change, pull = abs(fine.value - coarse.value) / 2, (fine.gradient - coarse.gradient) @ face
+        still = pull @ inverse @ pull < 2e-6  # a thousandth of a standard error
+        if still and change < min(1e-3, 1e-6 * pattern.levels[0]):
+            return _Rung(fewer, more, 0.0)
+        coarse = fine
+    return _Rung(rungs[-2], rungs[-1], change)
+
+
+def _no_maximum(family: Family) -> ConvergenceError:
+    if family.is_bounded:
+        return ConvergenceError(
+            f"No maximum was found: with the {family.link.name} link, the random effects take "
+            "some means to the edge of their range, where the likelihood ends. Use the logit link "
+            "for proportions, or the log link for counts and amounts."
+        )
+    return ConvergenceError(
+        "No maximum was found: the likelihood goes on rising as a variance grows or as the "
+        "dispersion shrinks. That happens when each group's responses can be fitted exactly. "
+        "Try a simpler random term, or geeglm(), which needs no variance between groups."
+    )

@@ -1,0 +1,165 @@
+"""The marginal likelihood of a generalized mixed model, in the form that the search takes.
+
+The search's free parameters are the coefficients of whitened columns. Its matrices are those of
+the random structure and then, if the family has a shape, one over that: the Gamma's dispersion,
+or the 1 / theta whose zero is the Poisson.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from glmkit.arrays import Floats
+from glmkit.models.mixed.conditional import Conditional
+from glmkit.models.mixed.hermite import ladder
+from glmkit.models.mixed.structure import RandomStructure
+from glmkit.models.negative_binomial.problem import Tally
+from glmkit.solvers.semidefinite import Chart, Variances, gradient_vector, unit_matrices
+
+
+class Integral(NamedTuple):
+    """The log-likelihood less the saturated model's, its derivatives, and rough information."""
+
+    value: float
+    coef: Floats
+    covariances: Sequence[Floats]  # for each factor, the derivative in its Sigma
+    shape: float  # in the log of the shape
+    coef_information: Floats | None
+    precisions: Sequence[Floats] | None  # for each factor, `precision_squares`
+    shape_information: float
+
+
+@dataclass(frozen=True, eq=False)
+class Deviance:
+    """-2 log-likelihood, less its constant, at some parameters."""
+
+    value: float
+    gradient: Floats
+    information: Floats
+
+    def derivatives(self) -> tuple[Floats, Floats]:
+        """Give the exact gradient, and the information of the working linear model."""
+        return self.gradient, self.information
+
+
+class Curvature(NamedTuple):
+    """The Hessian of the deviance, along the face of the boundary that a minimum is on."""
+
+    hessian: Floats
+    directions: Floats  # of its coordinates, in `Variances.vector`
+
+
+class MarginalLikelihood(ABC):
+    """Some approximation to the integral over the random effects.
+
+    It remembers the latest modes, from which the next evaluation starts.
+    """
+
+    def __init__(
+        self, structure: RandomStructure, conditional: Conditional, tally: Tally, rows: float
+    ) -> None:
+        self.structure, self.conditional, self.tally, self.rows = (
+            structure,
+            conditional,
+            tally,
+            rows,
+        )
+        self.points = 1  # on each axis
+        self.exact_points: int | None = None  # enough for the integrals to be exact, if any are
+        self._latest: tuple[Variances, int, Deviance] | None = None
+
+    @abstractmethod
+    def integrate(self, at: Variances, conditional: Conditional, rough: bool) -> Integral | None:
+        """Give None where the parameters are invalid. `rough` asks for the information too."""
+
+    @abstractmethod
+    def modes(self) -> Floats:
+        """Give the vector of all the conditional modes, at the latest valid parameters."""
+
+    def coefficient_information(self, at: Variances) -> Floats | None:
+        """Give the exact information about the coefficients, if it needs no differences."""
+        return None
+
+    def refine(self) -> None:
+        """Take about twice the points, unless this is Laplace's approximation."""
+        if self.points > 1:
+            rungs = ladder(self.structure.pattern.widths[0])
+            self.points = min(2 * self.points - 1, rungs[-1])
+
+    def random_part(self, at: Variances) -> Variances:
+        """Leave out the shape."""
+        return Variances(at.free, at.roots[: len(self.structure.components)])
+
+    def conditional_at(self, at: Variances) -> Conditional:
+        """Give the response's distribution. A shape stays finite, so that it has a derivative."""
+        if not self.conditional.has_shape:
+            return self.conditional
+        least = 1e-9 / self.tally.values.max(initial=1) ** 0.5
+        return self.conditional.at_shape(1 / max(at.vector[-1], least * self.conditional.has_limit))
+
+    def __call__(self, at: Variances, rough: bool = True) -> Deviance:
+        """Evaluate. Only with `rough` is the result's information filled in."""
+        if self._latest is not None and self._latest[:2] == (at, self.points):
+            return self._latest[2]
+        self._latest = None
+        invalid = Deviance(math.inf, at.vector * math.nan, np.zeros((0, 0)))
+        if self.conditional.has_shape and not (self.conditional.has_limit or at.vector[-1] > 1e-14):
+            return invalid
+        conditional = self.conditional_at(at)
+        found = self.integrate(at, conditional, rough)
+        if found is None or not math.isfinite(found.value + found.coef.sum()):
+            return invalid
+        value, slopes = found.value, self.structure.by_component(found.covariances)
+        if conditional.has_shape:
+            saturated, slope = np.dot(conditional.saturated(self.tally.values), self.tally.weights)
+            value += saturated
+            slopes.append(np.array([[-conditional.shape * (found.shape + slope)]]))
+        gradient = -2 * gradient_vector(found.coef, slopes)
+        information = self._information(found, conditional) if rough else np.zeros((0, 0))
+        point = Deviance(-2 * value, gradient, information)
+        if rough:
+            self._latest = at, self.points, point
+        return point
+
+    def curvature(self, at: Variances, point: Deviance) -> Curvature:
+        """Differentiate the exact gradient, by a step that moves eta by about 1e-5."""
+        chart, exact = Chart.at(at, point.gradient), self.coefficient_information(at)
+        face = np.flatnonzero(chart.on_face)
+        spread = chart.curvature(point.information).diagonal().clip(1e-300) ** -0.5
+        steps = 1e-5 * np.minimum(spread * math.sqrt(self.rows), 1e3 * chart.room)
+        directions, known = chart.jacobian[:, face], 0 if exact is None else len(exact)
+        hessian = np.zeros((len(face), len(face)))
+        for column, i in enumerate(face[known:], known):
+            moved = self(chart.move(steps[i] * np.eye(1, len(steps), i)[0]), rough=False)
+            hessian[:, column] = (moved.gradient - point.gradient) @ directions / steps[i]
+        if exact is not None:
+            hessian[:, :known] = np.vstack([2 * exact, hessian[:known, known:].T])
+        return Curvature((hessian + hessian.T) / 2 + chart.bending[np.ix_(face, face)], directions)
+
+    def _information(self, found: Integral, conditional: Conditional) -> Floats:
+        """Give the expected information of a linear mixed model with the working weights."""
+        assert found.coef_information is not None
+        assert found.precisions is not None
+        blocks = [2 * found.coef_information]
+        for factor, span in self.structure.components:
+            units, squares = unit_matrices(span.stop - span.start), found.precisions[factor]
+            half = np.einsum("kjl,ijlm->kim", units, squares[span, span, span, span])
+            blocks.append(np.einsum("kim,nmi->kn", half, units))
+        if conditional.has_shape:
+            blocks.append(np.array([[2 * found.shape_information * conditional.shape**2]]))
+        information = np.zeros((sum(map(len, blocks)),) * 2)
+        first = 0
+        for block in blocks:
+            information[first : first + len(block), first : first + len(block)] = block
+            first += len(block)
+        return information
+
+
+def precision_squares(precisions: Floats) -> Floats:
+    """Give the sum over levels of A[i, j] A[k, l], where A is a level's block of Z'V^-1 Z."""
+    flat = precisions.reshape(-1, precisions.shape[-1])
+    return np.asarray(np.dot(flat, flat.T).reshape((len(precisions),) * 4))

@@ -1,0 +1,159 @@
+"""The marginal likelihood with one grouping factor, as a sum over tiles of whole groups."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from glmkit.arrays import Floats, Integers
+from glmkit.linalg.stacks import product, transpose
+from glmkit.models.mixed.conditional import Conditional
+from glmkit.models.mixed.hermite import Rule, hermite_rule
+from glmkit.models.mixed.information import (
+    conditional_root,
+    laplace_information,
+    louis_information,
+    working_information,
+)
+from glmkit.models.mixed.marginal import Integral, MarginalLikelihood, precision_squares
+from glmkit.models.mixed.one_factor import Integrands, Mode
+from glmkit.models.mixed.structure import RandomStructure
+from glmkit.models.negative_binomial.problem import Tally
+from glmkit.solvers.semidefinite import Variances
+from glmkit.sources.grouped import GroupedBlock, GroupedSource
+from glmkit.sources.source import add
+
+T = TypeVar("T")
+
+
+class SymmetricRoot(NamedTuple):
+    """Lambda = V diag(d) V', which makes any rule's result a smooth function of Sigma alone.
+
+    No d is quite zero, so the derivative in Lambda gives the one in Sigma on the boundary too.
+    """
+
+    vectors: Floats
+    values: Floats
+
+    @classmethod
+    def of(cls, root: Floats, least: float) -> "SymmetricRoot":
+        """Make it from any root of Sigma."""
+        vectors, values, _ = np.linalg.svd(root)
+        return cls(vectors, np.hypot(values, least))
+
+    def matrix(self, power: float = 1) -> Floats:
+        """Give Lambda, or a power of it."""
+        return np.asarray((self.vectors * self.values**power) @ self.vectors.T)
+
+    def by_covariance(self, slopes: Floats) -> Floats:
+        """Turn derivatives in Lambda, on the last two axes, into derivatives in Sigma."""
+        turned = self.vectors.T @ (slopes + slopes.swapaxes(-1, -2)) @ self.vectors / 2
+        turned /= self.values[:, None] + self.values
+        return np.asarray(self.vectors @ turned @ self.vectors.T)
+
+
+class _TileModes(NamedTuple):
+    levels: Integers
+    effects: Floats  # b
+    logs: Floats  # of the integrals
+
+
+class Quadrature(MarginalLikelihood):
+    """Adaptive Gauss-Hermite quadrature with `points` on each axis: Laplace's with one."""
+
+    def __init__(
+        self,
+        tiles: GroupedSource,
+        structure: RandomStructure,
+        conditional: Conditional,
+        tally: Tally,
+        rows: float,
+        noise: float,
+        points: int,
+    ) -> None:
+        """`noise` is the standard deviation of a typical row's working residual."""
+        super().__init__(structure, conditional, tally, rows)
+        self.tiles, self.least, self.points = tiles, 1e-8 * noise, points
+        self._effects = np.zeros((structure.pattern.widths[0], structure.pattern.levels[0]))
+        self._logs = self._effects[0]
+
+    def rule(self, points: int) -> Rule:
+        """Give the nodes for this many points on each axis."""
+        return hermite_rule(points, len(self._effects))
+
+    def root(self, at: Variances) -> SymmetricRoot:
+        """Give the factor's Lambda."""
+        return SymmetricRoot.of(self.structure.factor_roots(self.random_part(at))[0], self.least)
+
+    def on_tiles(
+        self, at: Variances, function: Callable[[Integrands, Mode], T]
+    ) -> Callable[[GroupedBlock], T | None]:
+        """Make the function that finds a tile's modes, and then applies another."""
+        root, conditional, effects = self.root(at), self.conditional_at(at), self._effects
+        factor = root.matrix()
+        # The last modes of b are the best start, apart from where b can no longer vary.
+        inverse = (root.vectors * (root.values > 1e3 * self.least) / root.values) @ root.vectors.T
+
+        def at_modes(block: GroupedBlock) -> T | None:
+            integrands = Integrands(
+                block, conditional, at.free, factor, (block.numbers[len(at.free)] == 1).all()
+            )
+            mode = integrands.mode(np.dot(inverse, effects.take(levels_of(block), axis=1)))
+            return None if mode is None else function(integrands, mode)
+
+        return at_modes
+
+    def integrate(self, at: Variances, conditional: Conditional, rough: bool) -> Integral | None:
+        rule = self.rule(self.points)
+
+        def integral(integrands: Integrands, mode: Mode) -> tuple[Integral, _TileModes]:
+            block, factor = integrands.block, integrands.factor
+            logs, gradient = integrands.integrate(mode, rule)
+            found = Integral(
+                float(logs.sum()),
+                np.dot(integrands.x, gradient.rows),
+                (gradient.factor.sum(axis=-1),),
+                float(gradient.shape.sum()),
+                working_information(integrands, mode) if rough else None,
+                (_precision_squares(integrands, mode),) if rough else None,
+                conditional.shape_information(mode.rows, block.weights)
+                if conditional.has_shape
+                else 0,
+            )
+            return found, _TileModes(levels_of(block), np.dot(factor, mode.u), logs)
+
+        tiles = self.tiles.each(self.on_tiles(at, integral))
+        total, effects, logs = None, np.zeros_like(self._effects), np.zeros_like(self._logs)
+        for tile in tiles:
+            if tile is None:
+                return None
+            total = tile[0] if total is None else add(total, tile[0])
+            effects[:, tile[1].levels], logs[tile[1].levels] = tile[1][1:]
+        assert total is not None
+        self._effects, self._logs = effects, logs
+        return total._replace(covariances=[self.root(at).by_covariance(total.covariances[0])])
+
+    def modes(self) -> Floats:
+        return self._effects.ravel()
+
+    def coefficient_information(self, at: Variances) -> Floats | None:
+        if self.points == 1:
+            return self.tiles.sum(self.on_tiles(at, laplace_information))
+        if self.exact_points is None:
+            return None
+        rule, logs = self.rule(self.exact_points), self._logs
+
+        def information(integrands: Integrands, mode: Mode) -> Floats:
+            return louis_information(integrands, mode, rule, logs[levels_of(integrands.block)])
+
+        return self.tiles.sum(self.on_tiles(at, information))
+
+
+def levels_of(block: GroupedBlock) -> Integers:
+    """Give the code of each of a tile's groups."""
+    return block.groupings[0].codes[block.runs.starts]
+
+
+def _precision_squares(integrands: Integrands, mode: Mode) -> Floats:
+    explained = product(mode.gram, conditional_root(integrands, mode))
+    return precision_squares(mode.gram - product(explained, transpose(explained)))
