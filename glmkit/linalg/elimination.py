@@ -14,7 +14,14 @@ from scipy.linalg import lapack
 from glmkit.arrays import Floats
 from glmkit.linalg.grouped import GroupedGram, SelectedInverse
 from glmkit.linalg.pattern import Pattern, Stage
-from glmkit.linalg.stacks import cholesky_solve, product, sums_by, total_square, transpose
+from glmkit.linalg.stacks import (
+    cholesky_solve,
+    identity_plus,
+    product,
+    sums_by,
+    total_square,
+    transpose,
+)
 
 # Below this signal-to-noise ratio, dividing by a crossed factor's Sigma would cost 6 digits.
 _FAINT = 1e-6
@@ -28,7 +35,7 @@ class Eliminated(NamedTuple):
     strip: Floats  # own effects x (own effects, then later stages') x levels
     linked: Floats  # own effects x links
     whitener: Floats  # F for each level, where F'F = (own block + Sigma^-1)^-1
-    white_strip: Floats  # F strip
+    white_later: Floats  # F times the strip's part for the later stages
     white_linked: Floats  # F linked
 
 
@@ -56,12 +63,12 @@ class GroupedCholesky:
             result[:, pattern.tail] = tail
         later = np.empty(0)
         for step, white in zip(reversed(self.steps), reversed(whitened), strict=True):
-            stage, width = step.stage, len(step.strip)
+            stage = step.stage
             if stage.links is not None:
                 white -= stage.links.times(step.white_linked, tail)
             if stage.parents is not None:
                 later = stage.parents.spread(later)
-                white -= product(later, transpose(step.white_strip[:, width:]))
+                white -= product(later, transpose(step.white_later))
             own = product(white, step.whitener, out=pattern.view(result, stage.factor))
             later = own if stage.parents is None else np.concatenate([own, later], axis=1)
         return result
@@ -86,7 +93,7 @@ class GroupedCholesky:
             if stage.links is not None:
                 tail = tail - stage.links.transposed(step.white_linked, whitened[-1])
             if stage.parents is not None:
-                more = product(whitened[-1], step.white_strip[:, width:])
+                more = product(whitened[-1], step.white_later)
                 taken = stage.parents.totals(more if taken is None else more + taken[:, width:])
         return whitened, tail
 
@@ -140,19 +147,17 @@ def factorise_groups(gram: GroupedGram, roots: Sequence[Floats]) -> GroupedChole
     for stage in pattern.chain:
         root = roots[stage.factor]
         width = len(root)
-        scaled = (root.T @ nested[:width].reshape(width, -1)).reshape(width, *nested.shape[1:])
-        own = np.einsum("ijl,jk->ikl", scaled[:, :width], root) + np.eye(width)[:, :, None]
-        repeated = root.T[:, :, None].repeat(nested.shape[-1], axis=-1)
-        solved = cholesky_solve(own, repeated, scaled)
+        spherical = identity_plus(root, nested[:width, :width])
+        solved = cholesky_solve(spherical, root.T[:, :, None].repeat(nested.shape[-1], axis=-1))
         if solved is None:
             return None
-        log_determinant += solved[1]
-        whitener, white = solved[0][:, :width], solved[0][:, width:]
-        later, white_linked, own_linked = white[:, width:], linked[:width], linked[:width]
+        whitener, log_determinant = solved[0], log_determinant + solved[1]
+        later = product(whitener, nested[:width, width:])
+        white_linked = own_linked = linked[:width]
         if stage.links is not None:
             white_linked = _times_links(stage, whitener, own_linked)
             stage.links.subtract_square(white_linked, reduced)
-        steps.append(Eliminated(stage, nested[:width], own_linked, whitener, white, white_linked))
+        steps.append(Eliminated(stage, nested[:width], own_linked, whitener, later, white_linked))
         if stage.parents is not None:
             nested = stage.parents.totals(nested[width:, width:] - product(transpose(later), later))
         if stage.parent_links is not None:
@@ -180,7 +185,7 @@ def _extend_inverse(
     A - A K A - (I - A K) B C B' (I - K A), which has no need of Sigma^-1.
     """
     stage, width = step.stage, len(step.strip)
-    white_own, rest = step.white_strip[:, :width], step.strip[:, width:]
+    white_own, rest = product(step.whitener, step.strip[:, :width]), step.strip[:, width:]
     alone = product(transpose(step.whitener), step.whitener)
     slope = step.strip[:, :width].sum(axis=-1) - total_square(white_own)
     if stage.parents is None and stage.links is None:

@@ -25,23 +25,34 @@ def total_square(a: Floats) -> Floats:
     return result
 
 
-def cholesky_solve(matrix: Floats, *right: Floats) -> tuple[Floats, float] | None:
-    """With L L' = matrix, give L^-1 [right ...] for each level, and the summed log-determinants.
+def identity_plus(root: Floats, a: Floats) -> Floats:
+    """Give I + R'A R for each level, where R is the same in all."""
+    cells = len(root) ** 2
+    kronecker = (root[:, None, :, None] * root[:, None]).reshape(cells, cells)
+    result: Floats = np.dot(kronecker.T, a.reshape(cells, -1))
+    result[:: len(root) + 1] += 1
+    return result.reshape(a.shape)
 
-    Gives None unless every matrix is positive definite.
+
+def cholesky_solve(matrix: Floats, right: Floats) -> tuple[Floats, float] | None:
+    """With L L' = matrix, give L^-1 right for each level, and the summed log-determinants.
+
+    Gives None unless every matrix is positive definite. Both arguments are overwritten.
     """
     size = len(matrix)
-    rows = np.concatenate([matrix, *right], axis=1)
     log_determinant = 0.0
     for j in range(size):
-        pivot = rows[j, j]
+        pivot = matrix[j, j]
         if not pivot.min() > 0:
             return None
         log_determinant += float(np.log(pivot).sum())
-        rows[j, j + 1 :] /= np.sqrt(pivot)
+        root = np.sqrt(pivot)
+        right[j] /= root
         if j + 1 < size:
-            rows[j + 1 :, j + 1 :] -= rows[j, j + 1 : size, None] * rows[j, j + 1 :]
-    return rows[:, size:], log_determinant
+            column = matrix[j + 1 :, j, None] / root
+            matrix[j + 1 :, j + 1 :] -= column * column[:, 0]
+            right[j + 1 :] -= column * right[j]
+    return right, log_determinant
 
 
 def sums_by(codes: Integers, count: int, values: Floats) -> Floats:

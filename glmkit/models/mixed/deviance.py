@@ -102,7 +102,8 @@ class DevianceAt:
     def scores(self) -> Floats:
         """Z'V^-1 times X and y, once these are orthonormal under V^-1. The last row is Z'Py's."""
         products = self.deviance.products
-        return self.whole.root.T @ (products.border - products.random.times(self.whole.shifts))
+        left = products.random.times(self.whole.shifts)
+        return self.whole.root.T @ np.subtract(products.border, left, out=left)
 
     @cached_property
     def traces(self) -> tuple[list[Floats], list[Floats], list[Floats]]:
