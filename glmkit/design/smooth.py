@@ -43,15 +43,22 @@ class Smooth:
     def curves(self, points: Floats, out: Floats | None = None) -> Floats:
         """Give the columns as they are before `by` multiplies them."""
         if len(self.bases) == 1:
-            values = self.bases[0](points).T
+            values = self.bases[0](points)
         else:
             values = np.ones((1, points.shape[1]))
             for basis, x in zip(self.bases, points, strict=True):
-                margin = np.ascontiguousarray(basis(x[None]).T)
+                margin = basis(x[None])
                 values = (values[:, None] * margin).reshape(len(values) * len(margin), len(x))
         if self.means is None:
             return np.positive(values, out=out)
         return np.subtract(values[:-1], self.means[:, None], out=out)
+
+    def totals(self, points: Floats, weights: Floats) -> Floats:
+        """Give the weighted sum of each of `curves`, before any centring."""
+        if len(self.bases) == 1 and isinstance(self.bases[0], Cubic):
+            return self.bases[0].totals(points, weights)
+        pieces = (slice(i, i + 8192) for i in range(0, len(weights) or 1, 8192))
+        return np.asarray(sum(self.curves(points[:, rows]) @ weights[rows] for rows in pieces))
 
     def to_json(self) -> dict[str, Any]:
         kinds = {basis: kind for kind, basis in _BASES.items()}
@@ -74,4 +81,4 @@ def _lists(record: Any) -> dict[str, Any]:
 
 
 def _array(values: object) -> Any:
-    return None if values is None else np.array(values, float)
+    return np.array(values, float) if isinstance(values, list) else values

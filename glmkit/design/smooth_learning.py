@@ -98,11 +98,12 @@ def learn_smooths(
             smooth = replace(smooth, penalties=np.zeros_like(smooth.penalties[:1]))
         by = None if term.by is None else known[term.by]
         if term in raw:
-            moments = sums[term] / sums[term][0, -1]
+            means = sums[term] / sums[term][-1]  # the last column is 1
             if by is None or by.levels is not None:
-                smooth = replace(smooth, penalties=smooth.penalties[:, :-1], means=moments[0, :-1])
+                centres = means[2 * len(term.covariates) : -1]
+                smooth = replace(smooth, penalties=smooth.penalties[:, :-1], means=centres)
             is_plate = [margin.kind for margin in margins[term]] == ["tp"]
-            smooth = replace(smooth, log_volume=_log_volume(smooth, moments, is_plate))
+            smooth = replace(smooth, log_volume=_log_volume(smooth, means, is_plate))
         if term in raw and by is not None and by.levels is not None:
             # As in mgcv, an ordered factor's curves are differences from its first level.
             levels = range(by.contrast == POLYNOMIAL, len(by.levels))
@@ -192,31 +193,33 @@ def _points(evaluator: Evaluator, sets: Sequence[Sequence[Node]], kept: Kept) ->
 def _totals(
     evaluator: Evaluator, smooths: Mapping[SmoothTerm, Smooth], kept: Kept, frequency: Node | None
 ) -> list[Floats]:
-    """Give the sum of each column and of its squares. The last is 1, so it counts the rows."""
+    """Sum each smooth's covariates, scaled to [0, 1], then their squares, and then its columns."""
     keep, size = kept(evaluator), evaluator.table.size
     counts = np.ones(size)
     if frequency is not None:
         counts = keyword_numbers("frequency", evaluator.value(frequency), size)
     counts = counts if keep is None else counts[keep]
-    pieces = [slice(i, i + 8192) for i in range(0, max(len(counts), 1), 8192)]
     totals = []
     for term, smooth in smooths.items():
         points = _values(evaluator, term.covariates, keep)
-        curves = ((smooth.curves(points[:, rows]), counts[rows]) for rows in pieces)
-        totals.append(np.sum([(x @ count, (x * x) @ count) for x, count in curves], axis=0))
+        unit = (points - smooth.ranges[:, :1]) / np.diff(smooth.ranges)
+        totals.append(np.hstack([unit @ counts, unit**2 @ counts, smooth.totals(points, counts)]))
     return totals
 
 
-def _log_volume(smooth: Smooth, moments: Floats, is_plate: bool) -> float:
+def _log_volume(smooth: Smooth, means: Floats, is_plate: bool) -> float:
     """Give the log of the squared volume that the unpenalised columns span in mgcv's coefficients.
 
-    Those are orthonormal, but for a thin plate, whose columns have a mean square of 1.
+    Those are orthonormal, but for a thin plate, whose plane has columns of variance 1.
     """
-    free, (means, squares) = ~smooth.penalties.any(axis=0), moments
+    free, count = ~smooth.penalties.any(axis=0), len(smooth.ranges)
     if is_plate:
-        return float(np.log((squares - means**2)[:-1][free[: len(means) - 1]]).sum())
+        variances = means[count : 2 * count] - means[:count] ** 2
+        rises = np.diff(smooth.bases[0](smooth.ranges)[-count - 1 : -1])[:, 0]
+        return float(np.log(variances * rises**2).sum())
     centres = np.zeros(0) if smooth.means is None else smooth.means[free]
-    return float(np.count_nonzero(free) * np.log(len(means)) + np.log1p(centres @ centres))
+    size = len(means) - 2 * count
+    return float(np.count_nonzero(free) * np.log(size) + np.log1p(centres @ centres))
 
 
 def _uncentred(
@@ -272,7 +275,7 @@ def _basis(
         return splines.p_spline(x[0], x[-1], k)
     if knots is None:
         knots = np.interp(np.linspace(0, len(x) - 1, k), np.arange(len(x)), x)
-    return (splines.cyclic_cubic if margin.kind == "cc" else splines.cubic_regression)(knots)
+    return splines.cubic_regression(knots, cyclic=margin.kind == "cc")
 
 
 def _random_effect(term: SmoothTerm, known: Mapping[Node, Variable]) -> Smooth:

@@ -4,14 +4,13 @@ Every basis is turned so that its penalty is diagonal and, as in mgcv, its funct
 most wiggly to those with no penalty. The last is the constant.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.linalg import eigsh
+from scipy.sparse.linalg import LinearOperator, eigsh
 from scipy.spatial.distance import cdist
 
 from glmkit.arrays import Floats, Integers
@@ -27,50 +26,51 @@ class Cubic:
 
     knots: Floats
     values: Floats  # knots x functions
-    ends: Floats | None  # 2 x functions: the second derivatives there; None if cyclic
+    bends: Floats  # the second derivatives there
+    cyclic: bool = False
 
     def __call__(self, points: Floats) -> Floats:
-        """Give rows x functions, from 1 x rows."""
-        x, knots = points[0], self.knots
-        if self.ends is None:
-            inside = (x >= knots[0]) & (x <= knots[-1])
-            x = np.where(inside, x, knots[0] + (x - knots[0]) % (knots[-1] - knots[0]))
-        piece = self._pieces(x)
-        offset = x - np.append(knots[0], knots).take(piece)
-        powers, columns = np.ones((len(x), 4)), np.empty((len(x), 4), np.int32)
-        columns[:, 0] = 4 * piece
-        for degree in (1, 2, 3):
-            np.multiply(powers[:, degree - 1], offset, out=powers[:, degree])
-            np.add(columns[:, 0], degree, out=columns[:, degree])
-        starts = np.arange(0, powers.size + 1, 4, dtype=np.int32)
-        table = self.polynomials.reshape(-1, self.values.shape[1])
-        terms = sparse.csr_array((powers.ravel(), columns.ravel(), starts), (len(x), len(table)))
-        return np.asarray(terms @ table)
+        """Give functions x rows, from 1 x rows."""
+        (piece, offset), (*lower, highest) = self._located(points[0]), self._polynomials
+        values: Floats = highest.take(piece, axis=1, mode="clip")
+        room = np.empty_like(values)
+        for table in reversed(lower):
+            values *= offset
+            values += table.take(piece, axis=1, out=room, mode="clip")
+        return values
+
+    def totals(self, points: Floats, weights: Floats) -> Floats:
+        """Give the weighted sum of each function, from the sums of powers in each piece."""
+        (piece, offset), sums = self._located(points[0]), np.zeros(self.values.shape[1])
+        for table in self._polynomials:
+            sums += table @ np.bincount(piece, weights, table.shape[1])
+            weights = weights * offset
+        return sums
 
     def turned(self, matrix: Floats) -> "Cubic":
         """Give combinations of the functions."""
-        ends = None if self.ends is None else self.ends @ matrix
-        return Cubic(self.knots, self.values @ matrix, ends)
+        return replace(self, values=self.values @ matrix, bends=self.bends @ matrix)
 
     @cached_property
-    def polynomials(self) -> Floats:
-        """Pieces x degrees x functions: before the first knot, and from each knot on."""
-        from scipy.interpolate import CubicSpline
-
-        ends = "periodic" if self.ends is None else tuple((2, end) for end in self.ends)
-        spline = CubicSpline(self.knots, self.values, bc_type=ends)
-        pieces = np.zeros((len(self.knots) + 1, 4, self.values.shape[1]))
-        pieces[1:-1] = spline.c[::-1].transpose(1, 0, 2)
-        pieces[[0, -1], 0] = self.values[[0, -1]]
-        pieces[[0, -1], 1] = spline(self.knots[[0, -1]], 1)
+    def _polynomials(self) -> Floats:
+        """Degrees x functions x pieces: before the first knot, and from each knot on."""
+        values, bends, widths = self.values.T, self.bends.T, np.diff(self.knots)
+        chords, left, right = np.diff(values) / widths, bends[:, :-1], bends[:, 1:]
+        pieces = np.zeros((4, len(values), len(self.knots) + 1))
+        pieces[0, :, 1:] = values
+        pieces[1, :, 1:-1] = chords - widths * (2 * left + right) / 6
+        pieces[1, :, -1] = chords[:, -1] + widths[-1] * (left[:, -1] + 2 * right[:, -1]) / 6
+        pieces[2:, :, 1:-1] = left / 2, (right - left) / (6 * widths)
+        pieces[:2, :, 0] = pieces[:2, :, 1]
         return pieces
 
-    def wiggliness(self) -> Floats:
-        """Give the integrals of products of second derivatives, which are linear between knots."""
-        widths, inner = np.diff(self.knots)[:, None], self.polynomials[1:-1]
-        rise = 6 * inner[:, 3] * widths
-        middle = 2 * inner[:, 2] + rise / 2
-        return np.asarray(middle.T @ (widths * middle) + rise.T @ (widths * rise) / 12)
+    def _located(self, x: Floats) -> tuple[Integers, Floats]:
+        """Give each value's piece, and how far it is from where that is measured."""
+        first, last = self.knots[[0, -1]]
+        if self.cyclic:
+            x = np.where((x >= first) & (x <= last), x, first + (x - first) % (last - first))
+        piece = self._pieces(x)
+        return piece, x - np.append(first, self.knots).take(piece)
 
     def _pieces(self, x: Floats) -> Integers:
         """Count the knots at or below each value. A table spares most rows the search."""
@@ -100,13 +100,13 @@ class ThinPlate:
     plane: Floats  # (1 + variables) x functions, about the knots' mean
 
     def __call__(self, points: Floats) -> Floats:
-        """Give rows x functions, from variables x rows."""
+        """Give functions x rows, from variables x rows."""
         codes, distinct = distinct_points(points)
         values = self.plane[0] + (distinct - self.knots.mean(axis=0)) @ self.plane[1:]
         step = max(2**16 // len(self.knots), 32)
         for rows in (slice(i, i + step) for i in range(0, len(distinct), step)):
             values[rows] += np.dot(_radial(distinct[rows], self.knots), self.radial)
-        return np.asarray(values.take(codes, axis=0))
+        return np.asarray(values.T.take(codes, axis=1))
 
 
 Basis: TypeAlias = Cubic | ThinPlate
@@ -129,17 +129,19 @@ def distinct_points(points: Floats) -> tuple[Integers, Floats]:
     return codes, points.T[rows]
 
 
-def cubic_regression(knots: Floats) -> Penalised:
-    """The natural cubic spline, by its values at the knots: mgcv's "cr"."""
-    basis = Cubic(knots, np.eye(len(knots)), np.zeros((2, len(knots))))
-    return _diagonal(basis, basis.wiggliness(), 2)
-
-
-def cyclic_cubic(knots: Floats) -> Penalised:
-    """The cubic spline whose ends meet smoothly: mgcv's "cc"."""
-    count = len(knots) - 1
-    basis = Cubic(knots, np.eye(count)[np.arange(count + 1) % count], None)
-    return _diagonal(basis, basis.wiggliness(), 1)
+def cubic_regression(knots: Floats, cyclic: bool) -> Penalised:
+    """The natural or cyclic cubic spline, by its values at the knots: mgcv's "cr" and "cc"."""
+    count, widths = len(knots) - cyclic, np.diff(knots)[:, None]
+    values = np.eye(count)[np.arange(len(knots)) % count]
+    # The slope is continuous, which ties the second derivatives to the values.
+    left, right = values[:-1], values[1:]
+    kinks = (left - right).T @ ((right - left) / widths)
+    overlaps = left.T @ (widths * (2 * left + right)) + right.T @ (widths * (left + 2 * right))
+    inner = slice(None) if cyclic else slice(1, -1)
+    bends = np.zeros((count, count))
+    bends[inner] = np.linalg.solve(overlaps[inner, inner] / 6, kinks[inner])
+    basis = Cubic(knots, values, values @ bends, cyclic)
+    return _diagonal(basis, kinks @ bends, 1 if cyclic else 2)
 
 
 def p_spline(low: float, high: float, count: int) -> Penalised:
@@ -149,7 +151,7 @@ def p_spline(low: float, high: float, count: int) -> Penalised:
     differences = np.diff(np.eye(count), 2, axis=0)
     # At a knot, the three B-splines that are not 0 are 1/6, 4/6 and 1/6.
     values = np.eye(count)[1:-1] + differences / 6
-    basis = Cubic(knots, values, differences[[0, -1]] / (knots[1] - knots[0]) ** 2)
+    basis = Cubic(knots, values, differences / (knots[1] - knots[0]) ** 2)
     return _diagonal(basis, differences.T @ differences, 2)
 
 
@@ -184,12 +186,13 @@ def thin_plate(points: Floats, count: int) -> Penalised:
     scale = values.std(axis=0)
     penalty = np.append(np.abs(bending) / scale**2, np.zeros(variables + 1))
     values = np.hstack([values / scale, flat])
-    if variables == 1:  # these are natural cubic splines, and a few of the knots are enough
+    radial = np.hstack([weights @ turn / scale, np.zeros_like(flat)])
+    if variables == 1:  # these are cubic splines, and a few of the knots are enough
         chosen = _spread_out(knots[:, 0], few)
-        return Penalised(Cubic(knots[chosen, 0], values[chosen], np.zeros((2, count))), penalty)
+        bends = 6 * np.abs(knots[chosen] - knots.T) @ radial
+        return Penalised(Cubic(knots[chosen, 0], values[chosen], bends), penalty)
     if len(points) > len(knots) > 2 * few:
         return Penalised(_on_fewer_knots(knots, values, few), penalty)
-    radial = np.hstack([weights @ turn / scale, np.zeros_like(flat)])
     return Penalised(ThinPlate(knots, radial, plane @ np.eye(count)[-len(plane) :]), penalty)
 
 
@@ -212,7 +215,7 @@ def by_values(penalised: Penalised, low: float, high: float) -> Penalised:
     """Take evenly spaced values as the coefficients, so that a tensor's margins are alike."""
     basis, penalty = penalised
     assert isinstance(basis, Cubic)
-    inverse = np.linalg.pinv(basis(np.linspace(low, high, len(penalty))[None]))
+    inverse = np.linalg.pinv(basis(np.linspace(low, high, len(penalty))[None]).T)
     matrix = inverse.T @ (penalty[:, None] * inverse)
     return _diagonal(basis.turned(inverse), matrix, np.count_nonzero(penalty == 0))
 
@@ -223,26 +226,26 @@ def _diagonal(basis: Cubic, penalty: Floats, free: int) -> Penalised:
     others = np.linalg.qr(np.ones((count, 1)), mode="complete").Q[:, 1:]
     sizes, axes = np.linalg.eigh(others.T @ penalty @ others)
     sizes = np.append(np.abs(sizes[free - 1 :] / sizes[-1])[::-1], np.zeros(free))
-    turned = basis.turned(np.column_stack([others @ axes[:, ::-1] * count**0.5, np.ones(count)]))
-    if turned.ends is None:
-        turned.values[-1] = turned.values[0]  # to the last bit
-    return Penalised(turned, sizes)
+    turn = np.column_stack([others @ axes[:, ::-1] * count**0.5, np.ones(count)])
+    return Penalised(basis.turned(turn), sizes)
 
 
 def _radial(points: Floats, knots: Floats) -> Floats:
     """The thin plate's function of distance for one or two variables, up to a factor."""
     if knots.shape[1] == 1:
-        distance = np.abs(points - knots.T)
-        return np.asarray(distance * distance * distance)
+        cubes = cdist(points, knots, "cityblock")
+        cubes *= np.square(cubes)
+        return np.asarray(cubes)
     squares: Floats = cdist(points, knots, "sqeuclidean")
     return squares * np.log(squares + 1e-300)
 
 
 def _largest(matrix: Floats, count: int) -> tuple[Floats, Floats]:
     """Give the eigenvalues that are largest in size, and their vectors."""
-    if len(matrix) > max(6 * count, 100):
+    if len(matrix) > max(4 * count, 70):
         scale, start = np.abs(matrix[0]).max(), np.sin(np.arange(len(matrix)) ** 2 + 1.0)
-        sizes, vectors = eigsh(matrix / scale, count, v0=start, tol=1e-10)
+        scaled = LinearOperator(matrix.shape, lambda v: matrix.dot(v) / scale, dtype=float)
+        sizes, vectors = eigsh(scaled, count, v0=start, tol=1e-10)
         return sizes * scale, vectors
     sizes, vectors = np.linalg.eigh(matrix)
     largest = np.argsort(np.abs(sizes))[-count:]

@@ -20,6 +20,8 @@ from glmkit.solvers.task import Task
 
 MAX_ITERATIONS = 200
 MAX_THETA = 1e8
+_AMPLE = 2000  # scaled deviance for each column, beyond which W's drift changes nothing
+_FINE = 1e-7  # what the search may leave of -2 REML
 _STEP = 1e-4  # of central differences
 
 
@@ -51,8 +53,9 @@ class Passes:
         predictor, layout = self.task.predictor(coef), source.layout
         row_terms = family.observed if self.observed else family.working
         varies = not family.is_linear and (self.observed or not family.has_constant_weights)
-        quadratic = last.inverse.quadratic(layout) if last is not None and varies else None
-        dispersion = None if last is None else last.dispersion
+        quadratic, dispersion = None, None if last is None else last.dispersion
+        if varies and last and last.objective < _AMPLE * len(coef) * last.dispersion:
+            quadratic = last.inverse.quadratic(layout)
 
         def sums(block: Block) -> tuple[float, Combination, Tables, Combination | None, float]:
             eta, y, weights = predictor(block), block.y, block.weights
@@ -142,11 +145,12 @@ def fit_smooths(
         # The expansion is trusted for the smoothness only once the coefficients are near.
         searched = task.family.is_linear or fit.gain < max(0.1 * fit.objective, fit.dispersion)
         if searched:
-            fit = fit.best(1e-7 if task.family.is_linear else max(min(gain, 10) * 1e-3, 1e-7))
+            tolerance = _FINE if task.family.is_linear else max(min(gain, 10) * 1e-3, _FINE)
+            fit = fit.best(tolerance)
             gain = fit.gain / fit.dispersion
             exact = fit.objective < 1e-24 * (at.gram.diagonal() @ fit.coef**2)
             if (iteration > 1 and max(gain, theta_gain) < enough) or exact:
-                return Converged(fit.best(1e-7), passes.task.family, iteration)
+                return Converged(fit if tolerance == _FINE else fit.best(_FINE), passes.task.family, iteration)
             fit = damping.applied(fit, logs)
         at, logs = passes.advance(fit), fit.logs
         if estimates_theta and searched:

@@ -17,9 +17,10 @@ from glmkit.solvers.glm import GlmProblem
 from glmkit.solvers.maximum import fit_glm
 from glmkit.solvers.separation import without_separated
 from glmkit.solvers.task import Task
+from glmkit.sources.grouped import joined
 from glmkit.sources.source import MemorySource, Source
 
-_PILOT_ROWS = 16_000  # at least; with many more than this, a fit to so many comes first
+_PILOT_ROWS = 12_000  # at least; with many more than this, a fit to so many comes first
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,8 +126,8 @@ class GamProblem(GlmProblem):
 
 def _thinned(source: MemorySource, step: int) -> Source:
     """Keep one row in `step`. The rows are chosen before their bases are made."""
-    blocks = tuple(block.take(np.arange(0, len(block), step)) for block in source.blocks)
-    return replace(source, blocks=blocks).map(lambda block: block, keep=True)
+    rows = joined([block.take(slice(None, None, step)) for block in source.blocks])
+    return replace(source, blocks=(rows,)).map(lambda block: block, keep=True)
 
 
 def _closing(task: Task, coef: Floats) -> tuple[float, float, Gram | None]:
