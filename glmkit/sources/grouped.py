@@ -128,7 +128,7 @@ class Regrouping:
 
     def tiles(self, shards: Sequence[Shard]) -> list[GroupedBlock]:
         """Join shards, and sort their rows. Ties keep the user's order."""
-        block = _rowwise(_concatenated, [shard.block for shard in shards])
+        block = joined([shard.block for shard in shards])
         origin = _concatenated([shard.origin for shard in shards])
         order = _stable_order(self.key(block), None if self.within is None else self.within(block))
         if order is not None:
@@ -162,6 +162,11 @@ def _stable_order(codes: Integers, within: Integers | None = None) -> Integers |
         return np.argsort(keys, kind="stable")
     # With each row's position in its key, a plain sort is stable, and several times quicker.
     return np.sort(keys << bits | np.arange(len(keys))) & (2**bits - 1)
+
+
+def joined(blocks: Sequence[Block]) -> Block:
+    """Give one block with the rows of several."""
+    return _rowwise(_concatenated, blocks)
 
 
 def _concatenated(arrays: Sequence[Any]) -> Any:
