@@ -262,7 +262,7 @@ def _basis(
         return splines.thin_plate(points.sample, k)
     x = points.sorted()
     if margin.kind == "tp":
-        return splines.thin_plate(x[:, None], k)
+        return splines.thin_line(x, k)
     knots = None if given is None else np.unique(np.asarray(given, float))
     if knots is not None and (len(knots) != k or margin.kind == "ps"):
         if len(knots) != 2 or knots[0] > x[0] or knots[1] < x[-1]:

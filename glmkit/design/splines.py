@@ -4,16 +4,17 @@ Every basis is turned so that its penalty is diagonal and, as in mgcv, its funct
 most wiggly to those with no penalty. The last is the constant.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy.sparse.linalg import LinearOperator, eigsh
 from scipy.spatial.distance import cdist
 
 from glmkit.arrays import Floats, Integers
+from glmkit.design.lanczos import largest_eigenvalues
 
 EXACT_KNOTS = 2000  # as in mgcv, a thin plate uses every distinct point up to this many
 _KNOTS_EACH = 10  # for each function, in a thin plate with fewer knots than points
@@ -155,45 +156,57 @@ def p_spline(low: float, high: float, count: int) -> Penalised:
     return _diagonal(basis, differences.T @ differences, 2)
 
 
+def thin_line(x: Floats, count: int) -> Penalised:
+    """The thin-plate regression spline of one variable, from its sorted distinct values: "tp"."""
+    if len(x) > max(EXACT_KNOTS, 2 * count):
+        x = x[np.linspace(0, len(x) - 1, max(EXACT_KNOTS, 2 * count)).astype(np.intp)]
+    spread = x.std()
+    z = (x - x.mean()) / spread
+    # For sorted values, |z - z_j|^3 is a polynomial on either side, so running sums give E v.
+    powers = np.array([np.ones(len(z)), z, z * z, z * z * z])
+    factors = powers[::-1] * np.array([[1.0], [-3], [3], [-1]])
+
+    def kernel_times(vector: Floats) -> Floats:
+        running = (powers * vector).cumsum(axis=1)
+        return np.asarray(2 * np.einsum("ij,ij->j", factors, running) - running[:, -1] @ factors)
+
+    radial, values, penalty = _truncated(kernel_times, powers[1::-1].T, count)
+    # These are cubic splines, with 6 |z - z_j| for second derivatives. Few knots are enough.
+    chosen, bends = _spread_out(x, _KNOTS_EACH * count), np.zeros(values.shape)
+    bends[1:, :-2] = 12 / spread**2 * (np.diff(z)[:, None] * radial.cumsum(axis=0)[:-1]).cumsum(0)
+    return Penalised(Cubic(x[chosen], values[chosen], bends[chosen]), penalty)
+
+
 def thin_plate(points: Floats, count: int) -> Penalised:
-    """The best approximation of this rank to a thin-plate spline (Wood, 2003): mgcv's "tp".
-
-    `points` are distinct: sorted if there is one variable, and otherwise in no pattern.
-    """
-    variables, few = points.shape[1], _KNOTS_EACH * count
-    knots, shares = points, np.ones(len(points))
-    if len(points) > max(EXACT_KNOTS, 2 * few) and variables == 1:
-        chosen = _spread_out(points[:, 0], few)  # each stands for the points that are nearest it
-        middles = (points[chosen[1:], 0] + points[chosen[:-1], 0]) / 2
-        knots = points[chosen]
-        shares = np.diff([0, *points[:, 0].searchsorted(middles), len(points)]) ** 0.5
-    elif variables > 1:
-        knots, shares = points[: max(EXACT_KNOTS, 2 * count)], shares[: max(EXACT_KNOTS, 2 * count)]
-    kernel = _radial(knots, knots)
-    sizes, vectors = _largest(
-        kernel * np.outer(shares, shares) if shares.max() > 1 else kernel, count
-    )
-
-    spread = knots.std(axis=0)
-    plane = np.roll(np.diag([1, *1 / spread]), -1, axis=1)
+    """The thin-plate regression spline of two variables, from distinct points in no pattern."""
+    knots, few = points[: max(EXACT_KNOTS, 2 * count)], _KNOTS_EACH * count
+    kernel, plane = _radial(knots, knots), np.roll(np.diag([1, *1 / knots.std(axis=0)]), -1, axis=1)
+    size = np.abs(kernel[0]).max()
     flat = np.column_stack([np.ones(len(knots)), knots - knots.mean(axis=0)]) @ plane
-    weights = vectors * shares[:, None]
-    # The radial weights must be orthogonal to the plane, whose own bending costs nothing.
-    allowed = np.linalg.qr(weights.T @ flat, mode="complete").Q[:, variables + 1 :]
-    bending, axes = np.linalg.eigh(allowed.T @ (sizes[:, None] * allowed))
-    turn = allowed @ axes
-    values = (vectors * sizes / shares[:, None]) @ turn
-    scale = values.std(axis=0)
-    penalty = np.append(np.abs(bending) / scale**2, np.zeros(variables + 1))
-    values = np.hstack([values / scale, flat])
-    radial = np.hstack([weights @ turn / scale, np.zeros_like(flat)])
-    if variables == 1:  # these are cubic splines, and a few of the knots are enough
-        chosen = _spread_out(knots[:, 0], few)
-        bends = 6 * np.abs(knots[chosen] - knots.T) @ radial
-        return Penalised(Cubic(knots[chosen, 0], values[chosen], bends), penalty)
+    radial, values, penalty = _truncated(lambda vector: kernel @ vector / size, flat, count)
     if len(points) > len(knots) > 2 * few:
         return Penalised(_on_fewer_knots(knots, values, few), penalty)
-    return Penalised(ThinPlate(knots, radial, plane @ np.eye(count)[-len(plane) :]), penalty)
+    radial = np.hstack([radial / size, np.zeros_like(flat)])
+    return Penalised(ThinPlate(knots, radial, plane @ np.eye(count)[-3:]), penalty)
+
+
+def _truncated(
+    kernel_times: Callable[[Floats], Floats], flat: Floats, count: int
+) -> tuple[Floats, Floats, Floats]:
+    """Keep the kernel's largest eigenvalues, which best approximate the whole spline (Wood, 2003).
+
+    Gives the radial weights, every function's values at the knots, and the penalty.
+    """
+    size, free = flat.shape
+    sizes, vectors = largest_eigenvalues(kernel_times, size, count)
+    # The radial weights must be orthogonal to the plane, whose own bending costs nothing.
+    allowed = np.linalg.svd(flat.T @ vectors)[2][free:].T
+    bending, axes = np.linalg.eigh(allowed.T @ (sizes[:, None] * allowed))
+    turn = allowed @ axes
+    scale = np.sqrt(sizes**2 @ turn**2 / size)  # the root mean square of each function
+    turn /= scale
+    penalty = np.append(np.abs(bending) / scale**2, np.zeros(free))
+    return vectors @ turn, np.hstack([(vectors * sizes) @ turn, flat]), penalty
 
 
 def _on_fewer_knots(points: Floats, values: Floats, count: int) -> ThinPlate:
@@ -231,32 +244,16 @@ def _diagonal(basis: Cubic, penalty: Floats, free: int) -> Penalised:
 
 
 def _radial(points: Floats, knots: Floats) -> Floats:
-    """The thin plate's function of distance for one or two variables, up to a factor."""
-    if knots.shape[1] == 1:
-        cubes = cdist(points, knots, "cityblock")
-        cubes *= np.square(cubes)
-        return np.asarray(cubes)
+    """The thin plate's function of distance, r^2 log r, up to a factor."""
     squares: Floats = cdist(points, knots, "sqeuclidean")
     return squares * np.log(squares + 1e-300)
-
-
-def _largest(matrix: Floats, count: int) -> tuple[Floats, Floats]:
-    """Give the eigenvalues that are largest in size, and their vectors."""
-    if len(matrix) > max(4 * count, 70):
-        scale, start = np.abs(matrix[0]).max(), np.sin(np.arange(len(matrix)) ** 2 + 1.0)
-        scaled = LinearOperator(matrix.shape, lambda v: matrix.dot(v) / scale, dtype=float)
-        sizes, vectors = eigsh(scaled, count, v0=start, tol=1e-10)
-        return sizes * scale, vectors
-    sizes, vectors = np.linalg.eigh(matrix)
-    largest = np.argsort(np.abs(sizes))[-count:]
-    return sizes[largest], vectors[:, largest]
 
 
 def _spread_out(x: Floats, count: int) -> Integers:
     """Choose among sorted values, evenly by rank and evenly by value, with none all but equal."""
     chosen = np.arange(len(x))
-    if len(x) > 2 * count:
+    if len(x) > 3 * count:
         by_value = x.searchsorted(np.linspace(x[0], x[-1], count)[1:-1])
         by_rank = np.rint(np.linspace(0, len(x) - 1, count)).astype(np.intp)
         chosen = np.unique(np.concatenate([by_rank, by_value, by_value - 1]))
-    return chosen[np.diff(x[chosen], prepend=-np.inf) > 1e-9 * (x[-1] - x[0])]
+    return chosen[np.append(True, np.diff(x[chosen]) > 1e-9 * (x[-1] - x[0]))]

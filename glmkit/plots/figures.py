@@ -99,7 +99,7 @@ def name_points(ax: Axes, x: Floats, y: Floats, labels: Sequence[object]) -> Non
         )  # fmt: skip
 
 
-def cook_contours(ax: Axes, rank: float) -> None:
+def cook_contours(ax: Axes, rank: int) -> None:
     """Draw the leverages and residuals at which Cook's distance is 0.5 and 1."""
     _, right = ax.get_xlim()
     limits = ax.get_ylim()

@@ -21,7 +21,7 @@ from glmkit.solvers.task import Task
 MAX_ITERATIONS = 200
 MAX_THETA = 1e8
 _AMPLE = 2000  # scaled deviance for each column, beyond which W's drift changes nothing
-_FINE = 1e-7  # what the search may leave of -2 REML
+_FINE = 1e-6  # what the search may leave of -2 REML
 _STEP = 1e-4  # of central differences
 
 
@@ -150,7 +150,9 @@ def fit_smooths(
             gain = fit.gain / fit.dispersion
             exact = fit.objective < 1e-24 * (at.gram.diagonal() @ fit.coef**2)
             if (iteration > 1 and max(gain, theta_gain) < enough) or exact:
-                return Converged(fit if tolerance == _FINE else fit.best(_FINE), passes.task.family, iteration)
+                return Converged(
+                    fit if tolerance == _FINE else fit.best(_FINE), passes.task.family, iteration
+                )
             fit = damping.applied(fit, logs)
         at, logs = passes.advance(fit), fit.logs
         if estimates_theta and searched:

@@ -47,24 +47,23 @@ class GamProblem(GlmProblem):
                 source = without_separated(task.source, base.limit.direction)
                 task = replace(task, source=source, free=base.limit.finite | penalised)
             # With many rows the deviance is all but quadratic, so a last step leaves very little.
-            enough = 1e-7 if begin.penalties is None or self.estimates_theta else 0.1
+            enough = 1e-6 if begin.penalties is None or self.estimates_theta else 0.1
             found = fit_smooths(task, self.diagonals, begin, self.estimates_theta, enough)
             return self._solution(replace(task, family=found.family), base, found)
 
     def _begin(self, task: Task) -> tuple[Solution, Start]:
         """Fit the unpenalised columns, which shows what is aliased and what is infinite."""
-        base = fit_glm(replace(task, free=task.free & ~self.diagonals.any(axis=0)))
+        layout, flat = task.source.layout, np.zeros(len(task.free))
+        if task.family.canonical_ratio is None or task.family.is_bounded:
+            flat[layout.columns[layout.rows == 0]] = task.typical.predictor
+        free = task.free & ~self.diagonals.any(axis=0)
+        base = fit_glm(replace(task, free=free), flat if flat.any() else None)
         if task.rows <= base.rank and not task.family.fixed_dispersion:
             raise DataError(
                 f"The model has {base.rank} unpenalised coefficients and {task.rows:.0f} rows, "
                 "which leaves none to judge smoothness by. Use fewer terms."
             )
-        coef = base.coef
-        if base.on_boundary:  # a step must have room on both sides
-            coef = coef * 0.5
-            coef[task.source.layout.columns[task.source.layout.rows == 0]] += (
-                task.typical.predictor * 0.5
-            )
+        coef = (base.coef + flat) / 2 if base.on_boundary else base.coef  # a step needs room
         return base, Start(
             coef, with_theta(task.family, 2.0) if self.estimates_theta else task.family
         )
