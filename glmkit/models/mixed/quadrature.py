@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from scipy.linalg import lapack
 
 from glmkit.arrays import Floats, Integers
 from glmkit.linalg.stacks import product, transpose
@@ -26,30 +27,12 @@ from glmkit.sources.source import add
 T = TypeVar("T")
 
 
-class SymmetricRoot(NamedTuple):
-    """Lambda = V diag(d) V', which makes any rule's result a smooth function of Sigma alone.
-
-    No d is quite zero, so the derivative in Lambda gives the one in Sigma on the boundary too.
-    """
-
-    vectors: Floats
-    values: Floats
-
-    @classmethod
-    def of(cls, root: Floats, least: float) -> "SymmetricRoot":
-        """Make it from any root of Sigma."""
-        vectors, values, _ = np.linalg.svd(root)
-        return cls(vectors, np.hypot(values, least))
-
-    def matrix(self, power: float = 1) -> Floats:
-        """Give Lambda, or a power of it."""
-        return np.asarray((self.vectors * self.values**power) @ self.vectors.T)
-
-    def by_covariance(self, slopes: Floats) -> Floats:
-        """Turn derivatives in Lambda, on the last two axes, into derivatives in Sigma."""
-        turned = self.vectors.T @ (slopes + slopes.swapaxes(-1, -2)) @ self.vectors / 2
-        turned /= self.values[:, None] + self.values
-        return np.asarray(self.vectors @ turned @ self.vectors.T)
+def by_covariance(factor: Floats, slopes: Floats) -> Floats:
+    """Turn derivatives in a Cholesky factor, on the last two axes, into ones in its Sigma."""
+    inverse = lapack.dtrtri(factor, lower=True)[0]
+    lower = np.tri(len(factor)) - np.eye(len(factor)) / 2
+    half = inverse.T @ (factor.T @ slopes * lower) @ inverse
+    return np.asarray(half + half.swapaxes(-1, -2)) / 2
 
 
 class _TileModes(NamedTuple):
@@ -81,18 +64,23 @@ class Quadrature(MarginalLikelihood):
         """Give the nodes for this many points on each axis."""
         return hermite_rule(points, len(self._effects))
 
-    def root(self, at: Variances) -> SymmetricRoot:
-        """Give the factor's Lambda."""
-        return SymmetricRoot.of(self.structure.factor_roots(self.random_part(at))[0], self.least)
+    def factor(self, at: Variances) -> Floats:
+        """Give Lambda as the Cholesky factor, with which any rule is a smooth function of Sigma.
+
+        It is never quite singular, so its derivatives give those in Sigma on the boundary too.
+        """
+        root = self.structure.factor_roots(self.random_part(at))[0]
+        upper = np.linalg.qr(np.vstack([root.T, self.least * np.eye(len(root))]), mode="r")
+        return np.asarray(upper.T * np.sign(upper.diagonal()))
 
     def on_tiles(
         self, at: Variances, function: Callable[[Integrands, Mode], T]
     ) -> Callable[[GroupedBlock], T | None]:
         """Make the function that finds a tile's modes, and then applies another."""
-        root, conditional, effects = self.root(at), self.conditional_at(at), self._effects
-        factor = root.matrix()
+        factor, conditional, effects = self.factor(at), self.conditional_at(at), self._effects
         # The last modes of b are the best start, apart from where b can no longer vary.
-        inverse = (root.vectors * (root.values > 1e3 * self.least) / root.values) @ root.vectors.T
+        left, sizes, right = np.linalg.svd(factor)
+        inverse = (right.T * (sizes > 1e3 * self.least) / sizes) @ left.T
 
         def at_modes(block: GroupedBlock) -> T | None:
             integrands = Integrands(
@@ -131,7 +119,7 @@ class Quadrature(MarginalLikelihood):
             effects[:, tile[1].levels], logs[tile[1].levels] = tile[1][1:]
         assert total is not None
         self._effects, self._logs = effects, logs
-        return total._replace(covariances=[self.root(at).by_covariance(total.covariances[0])])
+        return total._replace(covariances=[by_covariance(self.factor(at), total.covariances[0])])
 
     def modes(self) -> Floats:
         return self._effects.ravel()
