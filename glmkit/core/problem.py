@@ -85,6 +85,11 @@ class Problem(ABC):
         """Give the inverse of the unpenalised information, for hat values and sandwiches."""
         return solution.inverse
 
+    def times(self, solution: Solution, matrix: Floats) -> Callable[[Block], Floats]:
+        """Make the function that gives X M, for the columns X that `information` is of."""
+        combination = self.source.layout.expand(matrix)
+        return lambda block: block.times(combination)
+
     def for_profile(self, solution: Solution) -> "Problem":
         """Give the problem whose profile gives confidence intervals."""
         return self

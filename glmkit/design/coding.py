@@ -30,6 +30,11 @@ class Variable:
         """The number of columns of a numeric variable."""
         return len(self.suffixes)
 
+    @property
+    def stem(self) -> str:
+        """What starts the name of each column. Those of i() have whole names of their own."""
+        return "" if self.name.startswith("i(") and "::" in self.suffixes[0] else self.name
+
     def coding(self, contrasted: bool) -> Floats | scipy.sparse.csr_array:
         """A factor's levels-by-columns matrix: its contrasts, or a column for every level."""
         count = len(self.levels or ())
@@ -108,7 +113,7 @@ def _column_names(
         raise LimitError(
             f"With {label}, the model has {before + count:,} columns; the limit is {MAX_COLUMNS:,}."
         )
-    names = [prefix + members[0].name + suffix for suffix in suffixes[0]]
+    names = [prefix + members[0].stem + suffix for suffix in suffixes[0]]
     for variable, each in zip(members[1:], suffixes[1:], strict=True):
-        names = [f"{name}:{variable.name}{suffix}" for suffix in each for name in names]
+        names = [f"{name}:{variable.stem}{suffix}" for suffix in each for name in names]
     return names

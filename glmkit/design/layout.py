@@ -65,6 +65,7 @@ class Layout:
     columns: Integers
     groups: tuple[Group, ...] = ()
     absorbs: bool = False  # whether the last group is one factor with a diagonal block in X'WX
+    levels: int = 0  # of the factors after a bar, for each of which a tile has sums
     defers: bool = False  # whether stored blocks hold the smooths' variables, and not their bases
 
     @cached_property
@@ -85,7 +86,9 @@ class Layout:
         rows = min(2**17, max(2**21 // self.height, 4096))
         if self.defers:  # each pass makes the tile anew, and should find it still in the cache
             rows = max(2**19 // self.height, 4096)
-        return max([rows, *(2 * group.cells for group in self.groups)])
+        if self.levels:  # each pass writes out the tile's columns
+            rows = min(rows, 2**22 // max(self.width, 1))
+        return max([rows, 2 * self.levels, *(2 * group.cells for group in self.groups)])
 
     def is_small(self, rows: int) -> bool:
         """Tell whether a pass over this many rows costs next to nothing."""
@@ -148,10 +151,11 @@ def plan_layout(design: Design, rows: int, absorb: bool = True) -> Layout:
         number_rows += range(first, first + len(term.columns))
         columns += term.columns
     groups, absorbs = _groups(design, coded, rows, height) if coded else ((), False)
-    absorbs &= absorb
+    levels = sum(len(each.levels) for each in design.groupings if each.role == "absorbed")
+    absorbs &= absorb and not levels
     stored = np.array(number_rows, np.intp), np.array(columns, np.intp)
     defers = rows * sum(len(term.columns) for term, _ in dense if term.curve) > _STORED_BASES
-    return Layout(len(design.names), height, tuple(dense), *stored, groups, absorbs, defers)
+    return Layout(len(design.names), height, tuple(dense), *stored, groups, absorbs, levels, defers)
 
 
 def _factors(design: Design, term: Term) -> tuple[int, ...]:

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar, cast
 import numpy as np
 
 from glmkit.errors import FormulaError
-from glmkit.formula import bases, factors  # noqa: F401  (they fill BUILTINS)
+from glmkit.formula import bases, factors, indicators  # noqa: F401  (they fill BUILTINS)
 from glmkit.formula.arguments import BUILTINS, Argument, Function, matched
 from glmkit.formula.nodes import (
     Call,

@@ -8,6 +8,7 @@ import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.core.model import Comparison, Model
+from glmkit.core.problem import lacks
 from glmkit.core.solution import Restriction
 from glmkit.design.block import Block
 from glmkit.errors import GlmkitError
@@ -87,6 +88,11 @@ def zeros(model: Model) -> Zeros:
             f"{'0/1 data' if model.is_binary else f'the {family.name} family'}."
         )
     model.require_distribution("zero_test()")
+    if model.design.groupings:
+        raise lacks(
+            "the covariance of every estimate, the groups' effects among them",
+            "Compare the zeros with those of simulate().",
+        )
     working, etas = problem.working(solution), model.etas(problem.source.layout)
     step = 1e-6
     shape = solution.block("theta")
@@ -152,8 +158,8 @@ def curvature(model: Model) -> Curvature:
         raise GlmkitError(
             "link_test() needs finite linear predictors, and these data are separated."
         )
-    coef = problem.source.layout.expand(solution.coef)
-    source = extended(problem.source, 1, lambda block: block.predictor(coef)[None] ** 2)
+    etas = model.etas(problem.source.layout)
+    source = extended(problem.source, 1, lambda b: np.where(b.copies, etas(b)[0], 0)[None] ** 2)
     wider = replace(problem, source=source)
     larger = replace(model, solution=wider.solve(None, np.append(solution.coef, 0.0)), rows=wider)
     found = larger.solution

@@ -71,8 +71,8 @@ def _changes(model: Model) -> Callable[[Block], Floats]:
     inverse = problem.information(model.solution)
     working = problem.working(model.solution)
     sizes = np.sqrt(np.where(model.solution.regular, inverse.diagonal(), np.nan))
-    scaled = problem.source.layout.expand(inverse.matrix() / sizes)
-    return lambda b: b.times(scaled) * np.sqrt(working(b).weight / b.occurrences)[:, None]
+    scaled = problem.times(model.solution, inverse.matrix() / sizes)
+    return lambda b: scaled(b) * np.sqrt(working(b).weight / b.occurrences)[:, None]
 
 
 def inflation(model: Model) -> dict[Term, float]:

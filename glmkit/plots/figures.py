@@ -12,7 +12,7 @@ from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Mask
 from glmkit.errors import GlmkitError, LimitError
 from glmkit.report.grid import visible
 
@@ -99,7 +99,7 @@ def name_points(ax: Axes, x: Floats, y: Floats, labels: Sequence[object]) -> Non
         )  # fmt: skip
 
 
-def cook_contours(ax: Axes, rank: int) -> None:
+def cook_contours(ax: Axes, rank: float) -> None:
     """Draw the leverages and residuals at which Cook's distance is 0.5 and 1."""
     _, right = ax.get_xlim()
     limits = ax.get_ylim()
@@ -177,12 +177,31 @@ def effects(ax: Axes, groups: Mapping[str, Effect], levels: Sequence[str] | None
             handles += ax.plot(x + shift, estimate, "o", color=colour, markersize=7)
         ax.scatter(data_x, data_y, s=14, color=colour, alpha=0.45, linewidths=0)
     if levels is not None:
-        crowded = len(levels) * (1 + max(map(len, levels))) > 11 * ax.bbox.width / ax.figure.dpi
-        step = -(-len(levels) // 40)
-        shown = [visible(level) for level in levels[::step]]
-        ax.set_xticks(range(0, len(levels), step), shown, rotation=90 * crowded, **_AS_TEXT)
+        _name_levels(ax, levels)
     if by:
         legend(ax, handles, list(groups), by)
+
+
+def event_study(ax: Axes, levels: Sequence[str], table: Floats, references: Mask) -> None:
+    """Draw estimates, lower and upper limits by level: at its value, if the levels are numbers."""
+    x = pd.to_numeric(pd.Series(levels), errors="coerce").to_numpy(float)
+    if np.isnan(x).any():
+        x = np.arange(len(levels), dtype=float)
+        _name_levels(ax, levels)
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=bool((x == np.round(x)).all())))
+    guide(ax)
+    estimate, lower, upper = np.where(np.isfinite(table), table, np.nan)
+    ax.vlines(x, lower, upper, color="C0")
+    ax.plot(x[~references], estimate[~references], "o", color="C0")
+    ax.plot(x[references], estimate[references], "o", color="C0", markerfacecolor="white")
+
+
+def _name_levels(ax: Axes, levels: Sequence[str]) -> None:
+    crowded = len(levels) * (1 + max(map(len, levels))) > 11 * ax.bbox.width / ax.figure.dpi
+    step = -(-len(levels) // 40)
+    shown = [visible(level) for level in levels[::step]]
+    ax.set_xticks(range(0, len(levels), step), shown, rotation=90 * crowded, **_AS_TEXT)
 
 
 def legend(

@@ -69,9 +69,14 @@ class Panels:
         return np.asarray(residuals / np.sqrt(self.model.dispersion * (1 - hat)))
 
     @property
+    def _rank(self) -> float:
+        """The sum of the hat values."""
+        return self.model.nobs - self.model.df_residual
+
+    @property
     def _cooks(self) -> Floats:
         hat = self._hat
-        return self._standard(self._pearson) ** 2 * hat / ((1 - hat) * self.model.solution.rank)
+        return self._standard(self._pearson) ** 2 * hat / ((1 - hat) * self._rank)
 
     @property
     def _across(self) -> tuple[Floats, str]:
@@ -136,7 +141,7 @@ class Panels:
         figures.guide(ax)
         ax.update_datalim([(0, 0)])
         self._scatter(ax, self._hat, self._standard(self._pearson), self._cooks)
-        figures.cook_contours(ax, self.model.solution.rank)
+        figures.cook_contours(ax, self._rank)
         figures.titles(ax, "Residuals vs Leverage", "Leverage", f"Std. {self._kind}residuals")
 
     def deviance(self, ax: Axes) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from glmkit.families import Family, Working
 from glmkit.linalg.rank import find_rank
 from glmkit.solvers.maximum import fit_glm
 from glmkit.solvers.rescue import NoValidMeans
-from glmkit.solvers.separation import FAR, at_infinity
+from glmkit.solvers.separation import FAR, at_infinity, without_separated
 from glmkit.solvers.task import RowTerms, Task, take_sums, weights_of
 from glmkit.sources.source import Source
 
@@ -48,6 +48,17 @@ class GlmProblem(Problem):
     def maximise(self, task: Task, start: Floats | None) -> Solution:
         """Fit one task. Models that estimate more than coefficients replace this step."""
         return fit_glm(task, start)
+
+    def maximise_near(self, task: Task, near: Solution) -> Solution:
+        """Fit the coefficients of one task, from a solution in the same columns."""
+        return fit_glm(task, near.coef)
+
+    def finite_part(self, task: Task, solution: Solution) -> Task:
+        """Give the task without the columns and rows that a fit found aliased or separated."""
+        if solution.limit is None:
+            return replace(task, free=solution.kept)
+        source = without_separated(task.source, solution.limit.direction)
+        return replace(task, source=source, free=solution.limit.finite)
 
     def null_deviance(self, solution: Solution, intercept: bool) -> float:
         source = self.source.map(lambda block: block.bare(block.offset), INTERCEPT_ONLY)

@@ -108,8 +108,8 @@ def begin(task: Task, start: Floats | None) -> tuple[Floats | None, Sums, Rank]:
         # Weights far from the data's can make columns look dependent that are not.
         if warm and warm[1].null is None and warm[1].inverse.accurate:
             return start, *warm
-    cold = _first_pass(task, _from_means(task, None))
-    cold = cold or _first_pass(task, _from_means(task, task.typical.predictor))
+    cold = _first_pass(task, from_means(task, None))
+    cold = cold or _first_pass(task, from_means(task, task.typical.predictor))
     if not cold:
         raise refuse_overflow()
     if warm and warm[1].null is cold[1].null and warm[1].inflation < 100 * cold[1].inflation:
@@ -132,7 +132,7 @@ def _first_pass(task: Task, row_terms: RowTerms) -> tuple[Sums, Rank] | None:
     return sums, rank
 
 
-def _from_means(task: Task, constant: float | None) -> RowTerms:
+def from_means(task: Task, constant: float | None) -> RowTerms:
     """Make the function for the first step, from the family's starting means or from a constant."""
     family = task.family
     held = task.predictor(task.held) if task.held.any() else None
