@@ -36,6 +36,7 @@ from glmkit.models.glm import glm
 from glmkit.models.glmnet.fitter import glmnet
 from glmkit.models.lm import lm
 from glmkit.models.mixed.glmer import glmer, glmer_nb
+from glmkit.models.mixed.lmer import lmer
 from glmkit.models.negative_binomial.model import glm_nb
 from glmkit.models.published import from_coefficients
 from glmkit.models.two_part.fitters import hurdle, zeroinfl
@@ -75,6 +76,7 @@ __all__ = [
     "hurdle",
     "inverse_gaussian",
     "lm",
+    "lmer",
     "load",
     "logit",
     "mle",

@@ -18,12 +18,12 @@ from glmkit.design.layout import Combination
 from glmkit.errors import LimitError
 from glmkit.linalg.gram import Gram, assemble
 from glmkit.linalg.grouped import GroupedGram
+from glmkit.linalg.inverse import MAX_DENSE_ROOT
 from glmkit.linalg.rank import Rank, find_rank, generic_weights
 from glmkit.models.mixed.structure import RandomStructure
 from glmkit.solvers.task import refuse_overflow
 from glmkit.sources.source import MemorySource, Source
 
-MAX_COLUMNS = 10_000
 MAX_BORDER = 200_000_000  # fixed effects x random effects, each copy of which takes 1.6 GB
 
 
@@ -56,9 +56,7 @@ class CrossProducts:
             raise refuse_overflow()
         plain = assemble(layout, tables)
         rank = find_rank(plain, np.ones(layout.width, bool), source, _weights, tables.numbers[0, 0])
-        basis, extra = rank.inverse.root, rank.inverse.extra
-        if extra is not None:
-            basis = np.hstack([basis, np.diag(np.sqrt(extra))[:, extra > 0]])
+        basis = rank.inverse.dense().root
         origin = rank.inverse.solve(layout.contract(totals))
         combination = layout.expand(np.column_stack([basis, -origin]))
         count = basis.shape[1] + 1
@@ -139,9 +137,9 @@ def _unit_columns(chosen: Mask) -> Floats:
 
 
 def _check_size(columns: int, effects: int) -> None:
-    if columns > MAX_COLUMNS or columns * effects > MAX_BORDER:
+    if columns > MAX_DENSE_ROOT or columns * effects > MAX_BORDER:
         raise LimitError(
             f"The model has {columns:,} fixed and {effects:,} random effects. The limit is "
-            f"{MAX_COLUMNS:,} fixed effects, and {MAX_BORDER:,} for the product of the two. "
+            f"{MAX_DENSE_ROOT:,} fixed effects, and {MAX_BORDER:,} for the product of the two. "
             "Make a factor with many levels a random term, or pool its rare levels."
         )

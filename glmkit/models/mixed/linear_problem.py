@@ -3,21 +3,19 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
 
 from glmkit.arrays import Floats, Mask
 from glmkit.core.parameters import Parameters
-from glmkit.core.problem import Problem
 from glmkit.core.solution import Restriction, Solution
 from glmkit.design import Grouping
 from glmkit.design.block import Block
 from glmkit.errors import DataError
 from glmkit.families import as_family
 from glmkit.linalg.inverse import Inverse
-from glmkit.linalg.penalised import Factorisation
 from glmkit.models.mixed.comparing import variance_blocks
 from glmkit.models.mixed.cross_products import CrossProducts
 from glmkit.models.mixed.deviance import Deviance, DevianceAt
@@ -28,7 +26,9 @@ from glmkit.models.mixed.identification import (
     flat_direction,
 )
 from glmkit.models.mixed.linear_search import by_moments, descend, independent_effects, search
+from glmkit.models.mixed.problem import MixedProblem
 from glmkit.models.mixed.profiles import ComponentLimits, component_limits
+from glmkit.models.mixed.satterthwaite import Satterthwaite, covariance_errors
 from glmkit.models.mixed.solution import MixedSolution
 from glmkit.models.mixed.structure import RandomStructure
 from glmkit.solvers.semidefinite import Variances
@@ -36,8 +36,16 @@ from glmkit.solvers.variances import Minimum
 from glmkit.sources.source import Source
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LinearSolution(MixedSolution):
+    """With the criterion that was used, and the degrees of freedom that follow from it."""
+
+    reml: bool
+    satterthwaite: Satterthwaite
+
+
 @dataclass(frozen=True, eq=False)
-class LinearProblem(Problem):
+class LinearProblem(MixedProblem):
     """The rows of `lmer`, and its criterion. Sub-models are always fitted by maximum likelihood."""
 
     groupings: Sequence[Grouping]
@@ -61,11 +69,7 @@ class LinearProblem(Problem):
             products = CrossProducts.take(source, structure)
         deviance = Deviance(structure, products, observations, log_weights, reml)
         check_counts(deviance, groupings)
-        return cls(source, groupings, deviance)
-
-    @property
-    def structure(self) -> RandomStructure:
-        return self.deviance.structure
+        return cls(source, structure, groupings, deviance)
 
     @cached_property
     def by_likelihood(self) -> "LinearProblem":
@@ -76,7 +80,7 @@ class LinearProblem(Problem):
 
     def solve(
         self, restriction: Restriction | None = None, start: Floats | None = None
-    ) -> MixedSolution:
+    ) -> LinearSolution:
         with np.errstate(all="ignore"):
             first = independent_effects(self._restricted(restriction))
             if restriction is None:
@@ -86,7 +90,7 @@ class LinearProblem(Problem):
                 check_information(first, self.groupings)
             return self._solution(search(near))
 
-    def refit(self, parent: Solution, restriction: Restriction) -> MixedSolution:
+    def refit(self, parent: Solution, restriction: Restriction) -> LinearSolution:
         if not restriction.values.any():  # dropping a term can move the variances far
             return self.solve(restriction)
         with np.errstate(all="ignore"):
@@ -99,17 +103,17 @@ class LinearProblem(Problem):
         products = self.deviance.products.restricted(restriction, self.source)
         return replace(self.deviance, products=products, reml=False)
 
-    def _solution(self, found: Minimum[DevianceAt]) -> MixedSolution:
+    def _solution(self, found: Minimum[DevianceAt]) -> LinearSolution:
         point, products = found.point, found.point.deviance.products
         sigma = math.sqrt(point.variance)
-        terms = self.structure.fitted(found.at, point.modes, sigma)
+        root, terms = sigma * point.coef_root, self.structure.fitted(found.at, point.modes, sigma)
         blocks = variance_blocks(terms, [grouping.correlated for grouping in self.groupings])
-        return MixedSolution(
+        return LinearSolution(
             as_family("gaussian"),
             point.coef,
             products.rank.kept,
             products.basis.shape[1],
-            Inverse(sigma * point.coef_root, accurate=products.rank.inverse.accurate),
+            Inverse(root, accurate=products.rank.inverse.accurate),
             deviance=point.value,
             objective=point.value,
             iterations=found.iterations,
@@ -118,38 +122,17 @@ class LinearProblem(Problem):
             terms=terms,
             sigma=sigma,
             variances=found.at,
+            reml=point.deviance.reml,
+            satterthwaite=Satterthwaite(root, partial(covariance_errors, point.deviance, found.at)),
         )
 
     def loglik(self, solution: Solution) -> float:
         return -solution.objective / 2
 
-    def at(self, solution: Solution) -> DevianceAt:
-        """Factorise again at a solution's variances."""
-        return self.deviance(_variances(solution))
-
-    def factorisation(self, solution: Solution) -> Factorisation:
-        """Give that of [Z, X @ basis], in units of sigma^2, for errors of modes and predictions."""
-        whole = self.at(solution).whole
-        upper, root = whole.upper[:-1, :-1], whole.root[:-1, :-1]
-        return Factorisation(upper, root, whole.random, whole.shifts[:-1])
-
     def score_statistic(self, restricted: Solution, free: Mask) -> float:
         assert isinstance(restricted, MixedSolution)
         freed = self._restricted(Restriction.to(free))(_variances(restricted))
         return self.deviance.observations * (1 - freed.variance / restricted.sigma**2)
-
-    def residuals(self, solution: Solution, kind: str) -> Callable[[Block], Floats]:
-        assert isinstance(solution, MixedSolution)
-        coef, modes = self.source.layout.expand(solution.coef), [t.modes.T for t in solution.terms]
-        weighted = kind in ("pearson", "deviance")
-
-        def residuals(block: Block) -> Floats:
-            left = block.y - block.predictor(coef)
-            for own, rows in zip(modes, block.groupings, strict=True):
-                left -= np.einsum("ij,ij->j", own.take(rows.codes, axis=1), rows.effects)
-            return left * np.sqrt(block.prior) if weighted else left
-
-        return residuals
 
     def scores(self, solution: Solution) -> Callable[[Block], Sequence[Floats]]:
         """V^-1 (y - X b) is W times the conditional residuals, to be summed over whole groups."""
@@ -161,7 +144,7 @@ class LinearProblem(Problem):
         """Profile the likelihood, as lme4 does for a REML fit too."""
         with np.errstate(all="ignore"):
             problem = self.by_likelihood
-            best = problem.at(solution if problem is self else problem.solve())
+            best = problem.deviance(_variances(solution if problem is self else problem.solve()))
             start = Variances(np.log([best.variance]), best.at.roots)
             return component_limits(self.structure, problem.deviance, start, level, log_variance=0)
 

@@ -3,22 +3,25 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.design.layout import Coding
-from glmkit.models.mixed.deviance import DevianceAt
+from glmkit.models.mixed.deviance import Deviance, DevianceAt
+from glmkit.solvers.semidefinite import Variances
 from glmkit.solvers.variances import neighbours
 
 
-def covariance_errors(best: DevianceAt) -> Floats:
+def covariance_errors(deviance: Deviance, at: Variances) -> Floats:
     """Give k x p x p: the independent ways in which the coefficients' covariance is uncertain.
 
     Each is the change for one standard error of the variance parameters, relative to the root of
     the covariance. It comes from the exact gradient beside the minimum, and needs no refit.
     """
-    hessian, pairs, _ = neighbours(best.deviance, best.at, best)
+    best = deviance(at)
+    hessian, pairs, _ = neighbours(deviance, at, best)
     upper = best.whole.upper[:-1, :-1]
 
     def relative(point: DevianceAt) -> Floats:
@@ -30,7 +33,7 @@ def covariance_errors(best: DevianceAt) -> Floats:
     values, axes = np.linalg.eigh(hessian / np.outer(scale, scale))
     known = values > 1e-8
     errors = axes[:, known] * np.sqrt(2 / values[known]) / scale[:, None]
-    of_sigma = np.eye(len(upper)) * math.sqrt(2 / best.deviance.df)
+    of_sigma = np.eye(len(upper)) * math.sqrt(2 / deviance.df)
     return np.concatenate([np.tensordot(errors.T, changes, 1), of_sigma[None]])
 
 
@@ -39,7 +42,13 @@ class Satterthwaite:
     """The degrees of freedom of any contrast of the coefficients."""
 
     root: Floats  # of their covariance, up to a factor
-    errors: Callable[[], Floats]  # gives `covariance_errors`, which standard errors do not need
+    find_errors: Callable[[], Floats]
+
+    @cached_property
+    def errors(self) -> Floats:
+        """The `covariance_errors`. They wait until asked for, as standard errors need none."""
+        with np.errstate(all="ignore"):
+            return self.find_errors()
 
     def each(self, rows: Coding) -> Floats:
         """Give those of the t statistic of each row: 2 v^2 / var(v), for its variance v."""
@@ -60,5 +69,5 @@ class Satterthwaite:
     def _of_whitened(self, rows: Floats) -> Floats:
         with np.errstate(all="ignore"):
             units = rows / np.linalg.norm(rows, axis=1, keepdims=True)
-            changes = [np.einsum("ij,ij->i", units @ error, units) for error in self.errors()]
+            changes = [np.einsum("ij,ij->i", units @ error, units) for error in self.errors]
             return np.asarray(2 / np.square(changes).sum(axis=0))
