@@ -1,10 +1,7 @@
-"""One view of pandas frames, dicts, and polars and Arrow tables. Only used columns are touched."""
+"""One view of pandas frames, dicts, and polars and Arrow tables. Only used columns are read."""
 
-import copy
-import difflib
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence, Sized
+from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -12,13 +9,15 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Integers
-from glmkit.data.dtypes import from_narwhals, is_single, to_value
+from glmkit.data.columns import library
+from glmkit.data.copies import copied
+from glmkit.data.dtypes import is_single, to_series, to_value
+from glmkit.data.names import by_key, hint, name_key
 from glmkit.errors import DataError, FormulaError, GlmkitError
-from glmkit.formula.labels import collation_key, folded, listing
-from glmkit.formula.nodes import quote_name
-from glmkit.formula.values import Factor, Matrix, Value
+from glmkit.formula.values import Value
 
-_PANDAS_3 = int(pd.__version__.partition(".")[0]) >= 3
+_PICKLED = "a pickle holds only the columns that the model uses. Fit again, with update(data=...)."
+_LAZY = "only the columns that the model uses were collected. Fit to the LazyFrame's collect()."
 
 
 class Table(ABC):
@@ -31,15 +30,39 @@ class Table(ABC):
     def names(self) -> Sequence[str]: ...
 
     @abstractmethod
-    def __contains__(self, name: str) -> bool: ...
+    def has(self, name: str) -> bool:
+        """Is there a column with exactly this name?"""
 
     @abstractmethod
+    def held(self, name: str) -> Any:
+        """The column with exactly this name, as its library holds it."""
+
+    def find(self, name: str) -> str | None:
+        """The column of that name, or the only one that has it apart from case and outer spaces."""
+        if self.has(name):
+            return name
+        alike = self._by_key.get(name_key(name), ())
+        return alike[0] if len(alike) == 1 else None
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        return by_key(self.names)
+
+    def __contains__(self, name: str) -> bool:
+        return self.find(name) is not None
+
     def raw(self, name: str) -> Any:
-        """A column that is present, as its library holds it."""
+        """The column that a name means, as its library holds it."""
+        if (found := self.find(name)) is None:
+            raise self.absent(name)
+        return self.held(found)
 
-    @abstractmethod
-    def snapshot(self, columns: Collection[str]) -> "Table":
-        """The same table, in which these columns are safe from later edits by the user."""
+    def snapshot(self, used: Collection[str]) -> "Table":
+        """The same table, safe from the user's later edits. It pickles only the columns `used`."""
+        return _Snapshot(self._copy(), used)
+
+    def _copy(self) -> "Table":
+        return _Dict({name: copied(self.held(name)) for name in self.names})
 
     @property
     def labels(self) -> "pd.Index[Any] | None":
@@ -57,15 +80,11 @@ class Table(ABC):
         return False
 
     def column(self, name: str) -> Value:
-        if name not in self:
-            raise self.absent(name)
         return to_value(self.raw(name), name)
 
     def series(self, name: str, rows: Integers | None = None) -> "pd.Series[Any]":
-        """One column as the user gave it, at these positions, with its row labels."""
-        if name not in self:
-            raise self.absent(name)
-        series = _as_series(self.raw(name), name).set_axis(self.index)
+        """One column as pandas holds it, at these positions, with its row labels."""
+        series = to_series(self.raw(name), name).set_axis(self.index)
         return series if rows is None else series.iloc[rows]
 
     def aligned(self, values: object, name: str) -> object:
@@ -90,42 +109,9 @@ class Table(ABC):
 
     def absent(self, name: str) -> GlmkitError:
         """The error for a name that is not a column, with the likeliest cause."""
-        names = self.names
         if self.blank:
             return FormulaError(f"There is no variable {name!r}, and no data was given.")
-        return FormulaError(f"The data has no column {name!r}. {_hint(name, names)}")
-
-
-def _hint(name: str, names: Sequence[str]) -> str:
-    def bare(text: str) -> str:
-        return re.sub(r"[\W_]", "", folded(text.removeprefix("ï»¿")))
-
-    for other in names:
-        if folded(other.removeprefix("ï»¿")) == folded(name):
-            if other.startswith(("\ufeff", "ï»¿")):
-                return f"{other!r} starts with a byte-order mark: read with encoding='utf-8-sig'."
-            return (
-                f"{other!r} differs only by case or spaces: write {quote_name(other)}, "
-                "or rename the column."
-            )
-    for other in names:
-        for separator in (";", "\t", ",", "|", " "):
-            fields = [bare(field) for field in other.split(separator)]
-            telling = len(names) == 1 or (len(fields) > 2 and separator != " ")
-            if telling and len(fields) > 1 and bare(name) in fields:
-                pattern = r"\s+" if separator == " " else separator
-                return (
-                    f"Its column {other[:60]!r} is a whole header line, so the file was not "
-                    f"split into columns. Read it with sep={pattern!r}."
-                )
-    by_letters = {bare(other): other for other in names[:5000]}
-    if near := difflib.get_close_matches(bare(name)[:100], by_letters, n=1):
-        return f"Did you mean {quote_name(by_letters[near[0]])}?"
-    found = f"Its columns are {listing(names, 12)}." if names else "It has no columns."
-    unnamed = sum(other.startswith("Unnamed: ") or other.isdigit() for other in names)
-    if len(names) == 1 or 2 * unnamed >= len(names) > 0:
-        found += " If it came from a file, is the header on the first line? See skiprows=."
-    return found
+        return FormulaError(f"The data has no column {name!r}. {hint(name, self.names)}")
 
 
 @lru_cache(maxsize=16)
@@ -133,36 +119,8 @@ def _range_index(size: int) -> "pd.Index[Any]":
     return pd.RangeIndex(size)
 
 
-def _as_series(raw: Any, name: str) -> "pd.Series[Any]":
-    if isinstance(raw, pd.Series):
-        return raw.rename(name)
-    if isinstance(raw, pd.api.extensions.ExtensionArray):
-        return pd.Series(raw, name=name)
-    value = to_value(raw, name)
-    if isinstance(value, Matrix):
-        raise DataError(f"{name} is a matrix, not a single column.")
-    if isinstance(value, Factor):
-        categories = pd.Categorical.from_codes(value.codes, pd.Index(value.levels), value.ordered)
-        if value.sorting == "text":
-            categories = categories.reorder_categories(sorted(value.levels, key=collation_key))
-        return pd.Series(categories if value.column is None else np.asarray(categories), name=name)
-    if value.dates:
-        return pd.Series(pd.to_datetime(value.values * 86_400, unit="s"), name=name)
-    series: pd.Series[Any] = pd.Series(value.values, name=name)
-    return series if value.gaps is None else series.convert_dtypes().mask(value.gaps)
-
-
 def _duplicated(name: str) -> DataError:
     return DataError(f"The data has more than one column named {name!r}. Rename or drop the rest.")
-
-
-def copied(values: Any) -> Any:
-    """A copy that later edits of `values` cannot reach."""
-    if isinstance(values, np.ndarray | pd.Series | pd.DataFrame | pd.api.extensions.ExtensionArray):
-        return values.copy()
-    if isinstance(values, Mapping):
-        return {key: copied(column) for key, column in values.items()}
-    return copy.copy(values)
 
 
 class _Pandas(Table):
@@ -179,7 +137,7 @@ class _Pandas(Table):
     def labels(self) -> "pd.Index[Any]":
         return self.frame.index
 
-    def __contains__(self, name: str) -> bool:
+    def has(self, name: str) -> bool:
         return self._position(name) is not None
 
     def _position(self, name: str) -> int | None:
@@ -202,7 +160,7 @@ class _Pandas(Table):
             self._found[name] = position
         return self._found[name]
 
-    def raw(self, name: str) -> Any:
+    def held(self, name: str) -> Any:
         # Making a Series for each column would take longer than the rest of a small design.
         direct = getattr(pd.DataFrame, "_get_column_array", None)
         position = self._position(name) or 0
@@ -213,11 +171,8 @@ class _Pandas(Table):
             return FormulaError(f"{name!r} is in the data's index. Use data.reset_index().")
         return super().absent(name)
 
-    def snapshot(self, columns: Collection[str]) -> Table:
-        shallow = _Pandas(self.frame.copy(deep=False))
-        if _PANDAS_3 or pd.get_option("mode.copy_on_write") is True:
-            return shallow
-        return _Extended(shallow, {name: self.raw(name).copy() for name in columns if name in self})
+    def _copy(self) -> Table:
+        return _Pandas(copied(self.frame))
 
 
 class _Dict(Table):
@@ -242,10 +197,10 @@ class _Dict(Table):
     def blank(self) -> bool:
         return not self.columns
 
-    def __contains__(self, name: str) -> bool:
+    def has(self, name: str) -> bool:
         return name in self.columns
 
-    def raw(self, name: str) -> Any:
+    def held(self, name: str) -> Any:
         values = self.columns[name]
         if is_single(values):
             return [values.item() if isinstance(values, np.ndarray) else values] * self.size
@@ -258,8 +213,8 @@ class _Dict(Table):
     def with_column(self, name: str, values: object) -> Table:
         return _Dict({**self.columns, name: values})
 
-    def snapshot(self, columns: Collection[str]) -> Table:
-        return _Dict({k: copied(v) if k in columns else v for k, v in self.columns.items()})
+    def _copy(self) -> Table:
+        return _Dict(copied(self.columns))
 
 
 class _Native(Table):
@@ -274,22 +229,11 @@ class _Native(Table):
     def names(self) -> list[str]:
         return list(self._names)
 
-    def __contains__(self, name: str) -> bool:
+    def has(self, name: str) -> bool:
         return name in self._names
 
-    def raw(self, name: str) -> Any:
+    def held(self, name: str) -> Any:
         return self.frame.get_column(name).to_native()
-
-    def column(self, name: str) -> Value:
-        if name not in self:
-            raise self.absent(name)
-        return from_narwhals(self.frame.get_column(name), name)
-
-    def snapshot(self, columns: Collection[str]) -> Table:
-        return _Native(self.frame.clone())
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return as_table, (self.frame.to_native(),)
 
 
 class _Extended(Table):
@@ -306,18 +250,78 @@ class _Extended(Table):
     def labels(self) -> "pd.Index[Any] | None":
         return self.base.labels
 
-    def __contains__(self, name: str) -> bool:
-        return name in self.extra or name in self.base
+    def has(self, name: str) -> bool:
+        return name in self.extra or self.base.has(name)
 
-    def raw(self, name: str) -> Any:
-        return self.extra[name] if name in self.extra else self.base.raw(name)
+    def held(self, name: str) -> Any:
+        return self.extra[name] if name in self.extra else self.base.held(name)
 
     def with_column(self, name: str, values: object) -> Table:
         return _Extended(self.base, {**self.extra, name: values})
 
-    def snapshot(self, columns: Collection[str]) -> Table:
-        own = [name for name in columns if name not in self.extra]
-        return _Extended(self.base.snapshot(own), copied(self.extra))
+    def absent(self, name: str) -> GlmkitError:
+        return self.base.absent(name)
+
+    def _copy(self) -> Table:
+        return _Extended(self.base._copy(), copied(self.extra))
+
+
+class _Snapshot(_Extended):
+    """A fit's own data. The names that it used stay columns, whatever variables appear later."""
+
+    def __init__(self, base: Table, used: Collection[str]) -> None:
+        super().__init__(base, {})
+        self.used = {name: found for name in used if (found := base.find(name)) is not None}
+
+    def has(self, name: str) -> bool:
+        return name in self.used or self.base.has(name)
+
+    def held(self, name: str) -> Any:
+        return self.base.held(self.used.get(name, name))
+
+    def with_column(self, name: str, values: object) -> Table:
+        return _Extended(self, {name: values})
+
+    def _copy(self) -> Table:
+        return self.base
+
+    def __deepcopy__(self, memo: object) -> Table:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        columns = {found: self.base.held(found) for found in self.used.values()}
+        columns = {name: columns[name] for name in self.names if name in columns}
+        return _Snapshot, (_Part(columns, self.size, self.labels, _PICKLED), tuple(self.used))
+
+
+class _Part(_Dict):
+    """Only some of the data's columns, and the reason why the others are absent."""
+
+    def __init__(
+        self,
+        columns: dict[str, Any],
+        size: int,
+        labels: "pd.Index[Any] | None",
+        reason: str,
+        known: Sequence[str] | None = None,
+    ) -> None:
+        self.columns, self.size, self._labels = columns, size, labels
+        self.reason, self.known = reason, known  # the names of all the columns, if they are kept
+
+    @property
+    def blank(self) -> bool:
+        return False
+
+    def with_column(self, name: str, values: object) -> Table:
+        return _Extended(self, {name: values})
+
+    def absent(self, name: str) -> GlmkitError:
+        if self.known is not None and name_key(name) not in by_key(self.known):
+            return FormulaError(f"The data has no column {name!r}. {hint(name, self.known)}")
+        return FormulaError(f"The fit has no column {name!r}: {self.reason}")
+
+    def _copy(self) -> Table:
+        return _Part(copied(self.columns), self.size, self.labels, self.reason, self.known)
 
 
 def is_partitioned(data: object) -> bool:
@@ -325,8 +329,11 @@ def is_partitioned(data: object) -> bool:
     return hasattr(type(data), "npartitions") and hasattr(type(data), "columns")
 
 
-def as_table(data: object) -> Table:
-    """Wrap a pandas, polars or Arrow table, a dict of sequences, or None for no data."""
+def as_table(data: object, needed: Iterable[str] = ".") -> Table:
+    """Wrap a pandas, polars or Arrow table, a dict of sequences, or None for no data.
+
+    A polars LazyFrame is collected: the columns `needed`, among which "." means all.
+    """
     if isinstance(data, pd.DataFrame):
         return _Pandas(data)
     if isinstance(data, Table):
@@ -339,6 +346,8 @@ def as_table(data: object) -> Table:
         return _Pandas(pd.DataFrame(data))
     if is_partitioned(data):
         raise DataError("This needs its data in memory, not in a Dask frame. Compute it first.")
+    if library(data) == "polars" and hasattr(data, "collect"):
+        return _collected(data, needed)
     import narwhals as nw
 
     try:
@@ -358,3 +367,12 @@ def as_table(data: object) -> Table:
         "The data must be a pandas, polars or Arrow table or a dict of columns, "
         f"not {type(data).__name__}. {fix}"
     )
+
+
+def _collected(lazy: Any, needed: Iterable[str]) -> Table:
+    """Run the query once: a second run need not give the rows in the same order."""
+    names = lazy.collect_schema().names()
+    keys = set(map(name_key, needed))
+    chosen = [name for name in names if "." in keys or name_key(name) in keys] or names[:1]
+    frame = lazy.drop([name for name in names if name not in chosen]).collect()
+    return _Part(frame.to_dict(), frame.height, None, _LAZY, names)

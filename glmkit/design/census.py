@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -33,6 +33,7 @@ class Census:
     shapes: dict[str, Shape] | None  # by text, and "~" for the response; None if no rows
     groups: tuple[Groups, ...] = ()  # for each grouping
     sampled: tuple[Groups, ...] = ()  # for each keyword's grouping, in all the rows
+    inner: dict[str, Levels] = field(default_factory=dict)  # of what factor() and its like read
 
     def merge(self, other: "Census") -> "Census":
         shapes = other.shapes if self.shapes is None else self.shapes
@@ -45,7 +46,9 @@ class Census:
         size, chosen, kept, missing = counts
         groups = tuple(map(Groups.merge, self.groups, other.groups))
         sampled = tuple(map(Groups.merge, self.sampled, other.sampled))
-        return Census(size, chosen, kept, missing, gaps, shapes, groups, sampled)
+        inner = other.inner | self.inner
+        inner |= {k: inner[k].merge(other.inner[k]) for k in self.inner.keys() & other.inner.keys()}
+        return Census(size, chosen, kept, missing, gaps, shapes, groups, sampled, inner)
 
 
 def _merged(name: str, one: Shape, other: Shape) -> Shape:
@@ -84,7 +87,13 @@ def take_census(
         if categorical:
             outcome = as_factor(outcome)
         shapes["~"] = shape(outcome) if isinstance(outcome, Factor) else ("",)
-    return replace(census, shapes=shapes)
+    inner = {
+        text: Levels.of(as_factor(value), keep)
+        for text, learnt in evaluator.memory.statistics.items()
+        if learnt.get("levels") or learnt.get("categories")
+        if (value := evaluator.values.get(text)) is not None and len(value) == size
+    }
+    return replace(census, shapes=shapes, inner=inner)
 
 
 def no_rows(census: Census) -> DataError:

@@ -26,7 +26,7 @@ def chosen_contrasts(
         return {
             node.text: _contrast(contrasts, node, levels, learner)
             for node, levels in factors
-            if not levels.ordered and levels.contrast is None
+            if levels.contrast is None
         }
     if not isinstance(contrasts, Mapping):
         raise FormulaError('contrasts= takes a name such as "sum", or a dict such as {"g": "sum"}.')
@@ -34,7 +34,8 @@ def chosen_contrasts(
     for key, choice in contrasts.items():
         named = Name(str(key)) if str(key) in learner.table else parse(str(key))
         found = [factor for factor in factors if factor[0] == named]
-        found = found or [f for f in factors if learner.reads(f[0]) == (str(key),)]
+        column = [learner.table.find(str(key)) or str(key)]
+        found = found or [f for f in factors if _columns(learner, f[0]) == column]
         for node, levels in found:
             chosen[node.text] = _contrast(choice, node, levels, learner)
         # A column that the formula leaves out is no mistake: update() passes the keyword on.
@@ -45,6 +46,10 @@ def chosen_contrasts(
                 f"The factors are: {listing(node.label for node, _ in factors) or 'none'}."
             )
     return chosen
+
+
+def _columns(learner: Learner, node: Node) -> list[str | None]:
+    return [learner.table.find(name) for name in learner.reads(node)]
 
 
 def _contrast(choice: object, node: Node, levels: Levels, learner: Learner) -> Contrast:

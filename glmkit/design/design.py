@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,17 +15,16 @@ from glmkit.data.table import Table, as_table
 from glmkit.design.coding import Term, Variable, lay_out
 from glmkit.design.groupings import Grouping, find_members, given_arrays
 from glmkit.design.groups import Members
-from glmkit.design.learner import check_keyword, keyword_numbers, per_row
+from glmkit.design.learner import check_keyword, keyword_numbers, names_in, per_row
 from glmkit.design.rows import Selection, array_name, positions_as_subset, select
 from glmkit.design.scope import NO_SCOPE
+from glmkit.design.unseen import Unseen, known_codes, replace_unseen
 from glmkit.errors import DataError
 from glmkit.formula.evaluate import Evaluator, Memory
 from glmkit.formula.formulas import Formula, effects_formula
-from glmkit.formula.labels import listing
-from glmkit.formula.levels import conformed
 from glmkit.formula.nodes import Node
 from glmkit.formula.roles import GroupTerm
-from glmkit.formula.values import Matrix, Value, Vector, as_factor, missing, numbers
+from glmkit.formula.values import Matrix, Value, Vector, numbers
 
 __all__ = ["Design", "Frame", "Term", "Variable", "lay_out"]
 
@@ -110,6 +109,12 @@ class Design:
         owners = np.repeat([t.part for t in self.terms], [len(t.columns) for t in self.terms] or 0)
         return tuple(owners == part for part in range(self.parts))
 
+    @cached_property
+    def reads(self) -> tuple[str, ...]:
+        """The names in the formula and its keywords that may be columns."""
+        nodes = [*self.keywords.values(), *(key for g in self.groupings for key in g.term.keys)]
+        return tuple(dict.fromkeys(names_in([self.formula, *(node.text for node in nodes)])))
+
     def without_intercept(self) -> "Design":
         """The design for a model whose thresholds, strata or factors take the intercept's place."""
         terms, names = lay_out(self.parsed, self.variables, self.prefixes, implied_intercept=True)
@@ -125,15 +130,19 @@ class Design:
         *,
         response: bool = False,
         scope: Mapping[str, object] = NO_SCOPE,
+        unseen: Unseen = "error",
         **given: object,
     ) -> Frame:
         """Evaluate new rows with what was learnt. Incomplete rows are left out of `Frame.rows`.
 
         With `response`, the response, weights, frequency, subset and keywords such as `id=` are
         evaluated too. Keywords such as `exposure=` replace the design's own, and must be given if
-        those were arrays.
+        those were arrays. `unseen` says what a factor's new level is: an error, a missing value
+        or the reference level.
         """
-        table = as_table(data)
+        texts = (text for text in given.values() if isinstance(text, str))
+        table = as_table(data, chain(self.reads, names_in(texts)))
+        _check_distinct(table, self.reads)
         evaluator = Evaluator(table, self.memory)
         keywords = {
             k: node for k, node in self.keywords.items() if response or k in OFFSET_KEYWORDS
@@ -153,6 +162,8 @@ class Design:
                     f"Pass {keyword}= here, or fit with {keyword}= naming a column."
                 )
         with np.errstate(all="ignore"):
+            if unseen != "error":
+                replace_unseen(evaluator, self.parsed, self.variables, unseen)
             found = find_members(evaluator, table, terms, arrays)
             members = list(zip(terms, found, strict=True))
             selection = select_rows(evaluator, table.size, self.parsed, keywords, response, members)
@@ -226,7 +237,7 @@ class Design:
     def _response(self, value: Value, keep: Mask | None) -> Floats:
         name = str(self.response_name)
         if self.response_levels is not None:
-            return _codes(value, name, self.response_levels, keep).astype(np.float64)
+            return known_codes(value, name, self.response_levels, keep).astype(np.float64)
         found = numbers(value, name)
         return found[0] if found.ndim == 2 and len(found) == 1 else found
 
@@ -287,7 +298,7 @@ def _values(
 
 def _encoded(value: Value, variable: Variable, keep: Mask | None) -> NDArray[Any]:
     if variable.levels is not None:
-        return _codes(value, variable.name, variable.levels, keep)
+        return known_codes(value, variable.name, variable.levels, keep)
     found = numbers(value, variable.name)
     width = 1 if found.ndim == 1 else len(found)
     if width != variable.width:
@@ -297,15 +308,8 @@ def _encoded(value: Value, variable: Variable, keep: Mask | None) -> NDArray[Any
     return found.reshape(-1) if width == 1 else found
 
 
-def _codes(value: Value, name: str, levels: tuple[str, ...], keep: Mask | None) -> Integers:
-    factor = conformed(as_factor(value), levels)
-    if len(factor.levels) > len(levels):
-        unseen = factor.codes >= len(levels)
-        unseen &= ~missing(factor) if keep is None else keep
-        if unseen.any():
-            labels = [factor.levels[code] for code in np.unique(factor.codes[unseen])]
-            raise DataError(
-                f"{name} has the level {listing(labels, 3)}, which the model has not seen. "
-                f"It knows {listing(levels, 10)}."
-            )
-    return factor.codes
+def _check_distinct(table: Table, names: Sequence[str]) -> None:
+    """If a model has both `x` and `X`, new rows that lack one must not give the other for it."""
+    for name in names:
+        if not table.has(name) and table.find(name) in names:
+            raise table.absent(name)

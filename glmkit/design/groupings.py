@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-
 from glmkit.arrays import Floats, Integers
 from glmkit.data.table import Table
 from glmkit.design.coding import Term, Variable, lay_out
@@ -143,20 +141,10 @@ def _key_members(
 
 
 def check_ids(term: GroupTerm, groups: Groups) -> None:
-    """Refuse text ids that are blank, or that differ only by the spaces around them."""
+    """Refuse text ids that are blank."""
     for key, column in zip(term.keys, groups.columns, strict=True):
-        if not isinstance(key, Name) or column.inferred_type != "string":
-            continue
-        stripped = column.str.strip()
-        padded = np.asarray(stripped != column)
-        if (stripped == "").any():
-            problem, fix = "is blank in some rows", "If those are missing, set them to None"
-        elif padded.any() and stripped.nunique() < column.nunique():
-            problem = f"has values such as {column[padded][0]!r} that differ only by spaces"
-            fix = "Tidy it with .str.strip()"
-        else:
-            continue
-        raise DataError(
-            f"The grouping {key.name!r} {problem}. {fix}, or make it a Categorical if these are "
-            "the groups you mean."
-        )
+        if isinstance(key, Name) and column.inferred_type == "string" and (column == "").any():
+            raise DataError(
+                f"The grouping {key.name!r} is blank in some rows. If those are missing, set them "
+                "to None, or make it a Categorical if they are a group."
+            )

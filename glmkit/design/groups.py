@@ -11,18 +11,26 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.api.types import infer_dtype
 
 from glmkit.arrays import Integers, Mask
 from glmkit.data.dtypes import to_value
 from glmkit.errors import DataError
 from glmkit.formula.labels import collation_key
 from glmkit.formula.levels import conformed, positions
-from glmkit.formula.values import Factor, Matrix, Value, Vector, as_factor, labels_of, missing
+from glmkit.formula.values import (
+    EXACT,
+    Factor,
+    Matrix,
+    Value,
+    Vector,
+    as_factor,
+    labels_of,
+    missing,
+)
 
 Column: TypeAlias = "pd.Index[Any]"
 
-_EXACT = 2**53  # floats hold every whole number up to here
+_UNTIDY = "^[^!-~]|[^!-~]$|[^ -~]"  # text that may have outer spaces or another Unicode form
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,15 +107,14 @@ def column_members(column: Any, name: str) -> Members:
     """Group the rows by a column as the user holds it. Text is not copied into Python strings."""
     dtype = getattr(column, "dtype", None)
     if isinstance(dtype, pd.CategoricalDtype):
-        categories = pd.Categorical(column)
-        return _from_categories(categories.codes, dtype)
-    objects = getattr(dtype, "kind", "") in ("O", "U") and getattr(column, "ndim", 0) == 1
-    if objects and infer_dtype(column) in ("string", "integer"):
+        if dtype.categories.inferred_type != "string":
+            return _from_categories(pd.Categorical(column).codes, dtype)
+        return value_members(to_value(column, name), name)
+    if isinstance(dtype, pd.StringDtype):
         codes, distinct = pd.factorize(column)
-        if infer_dtype(distinct) == "string":
-            return _members(codes, pd.Index(distinct, dtype=distinct.dtype, copy=False))
-        if max(map(abs, distinct), default=0) >= 2**63:  # too long for any integer dtype
-            return _members(codes, pd.Index(list(map(str, distinct))))
+        index = pd.Index(distinct, dtype=distinct.dtype, copy=False)
+        if not index.str.contains(_UNTIDY).any():
+            return _members(codes, index)
     return value_members(to_value(column, name), name)
 
 
@@ -155,11 +162,15 @@ def _from_vector(vector: Vector, name: str) -> Members:
         return _members(codes, pd.Index(distinct.astype(bool)))
     if vector.dates:
         codes, distinct = _ranked(np.round(values * 86_400_000), gaps)
-        return _members(codes, pd.Index(distinct.astype("datetime64[ms]")))
+        times = pd.DatetimeIndex(distinct.astype("datetime64[ms]"))
+        zone = vector.zone
+        return _members(codes, times.tz_localize("UTC").tz_convert(zone) if zone else times)
     codes, distinct = _ranked(values, gaps)
+    if values.dtype.kind == "O":  # too long for any integer dtype
+        return _members(codes, pd.Index(list(map(str, distinct))))
     if values.dtype.kind != "f":
         return _members(codes, pd.Index(distinct))
-    if (largest := np.abs(distinct).max(initial=0)) > _EXACT:
+    if (largest := np.abs(distinct).max(initial=0)) > EXACT:
         raise DataError(
             f"{name} holds {largest:g}, which as a float cannot tell one group from the next. "
             "Read the column as text or as integers (dtype='Int64')."

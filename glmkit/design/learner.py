@@ -1,20 +1,26 @@
 """The evaluator that learns: it finds names and statistics as expressions ask for them."""
 
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from glmkit.arrays import Floats
+from glmkit.data.copies import copied
 from glmkit.data.dtypes import is_single, to_value
-from glmkit.data.table import Table, copied
+from glmkit.data.table import Table
 from glmkit.design.scope import look_up
 from glmkit.errors import DataError, FormulaError
 from glmkit.formula.evaluate import KNOWN_NAMES, Evaluator, Memory
-from glmkit.formula.nodes import Name, Node
+from glmkit.formula.nodes import Call, Name, Node, variable_names
 from glmkit.formula.parser import parse
+from glmkit.formula.refusals import check_frame_index, picks_rows
 from glmkit.formula.sample import Part, Sample
+from glmkit.formula.summaries import SUMMARIES
 from glmkit.formula.values import Factor, Matrix, Value, Vector, numbers
 
 T = TypeVar("T")
@@ -52,8 +58,16 @@ class Learner(Evaluator):
         self.frequency: Node | None = None
         self.borrowed: dict[str, None] = {}  # the caller's variables that were used
 
+    def in_data(self, name: str) -> bool:
+        """Does the name mean a column? One with other case or spaces yields to a variable."""
+        if self.table.has(name):
+            return True
+        if name in KNOWN_NAMES or name not in self.table:
+            return False
+        return look_up(self.scope, Name(name), name) is None
+
     def variable(self, node: Node, name: str) -> Value:
-        if name in self.table:
+        if self.in_data(name):
             if name in self.memory.constants:
                 raise _not_a_setting(node)
         elif name not in self.memory.constants:
@@ -64,18 +78,40 @@ class Learner(Evaluator):
                 self.memory.constants[name] = to_value(copied(values), name)
         return super().variable(node, name)
 
+    def in_fitted_zone(self, node: Node, value: Value) -> Value:
+        if isinstance(value, Vector) and value.dates:
+            self.memory.statistics.setdefault(node.text, {})["zone"] = value.zone or ""
+        if isinstance(value, Vector) and value.durations:
+            self.memory.statistics.setdefault(node.text, {})["durations"] = True
+        return value
+
     def constant(self, node: Node, name: str) -> Value:
-        if name in self.table:
+        if self.in_data(name):
             if name not in KNOWN_NAMES:
                 raise _not_a_setting(node)
         elif name not in self.memory.constants:
             self.memory.constants[name] = to_value(copied(self._borrow(node, name)), name)
         return super().constant(node, name)
 
+    def _evaluate(self, node: Node, per_row: bool) -> Value:
+        """Refuse R's ways to pick a variable's rows, or a frame's columns, with the true cause."""
+        match node:
+            case Call("[", (Name(owner), _, _)) | Call("[[", (Name(owner), _)):
+                if not self.in_data(owner) and isinstance(d := self.scope.get(owner), pd.DataFrame):
+                    check_frame_index(node, d)
+            case Call("[", (_, index)) if per_row:
+                if any(map(self.in_data, variable_names(node, skipping=SUMMARIES))):
+                    raise picks_rows(node)
+                chosen = self.value(index, per_row=False)
+                is_test = isinstance(chosen, Vector) and chosen.logical
+                if is_test or (self.table.blank and len(super()._evaluate(node, True)) > 1):
+                    raise picks_rows(node)
+        return super()._evaluate(node, per_row)
+
     def _borrow(self, node: Node, name: str) -> object:
-        if found := look_up(self.scope, node, name):
-            self.borrowed[found[0]] = None
-            return found[1]
+        if (found := look_up(self.scope, node, name)) is not None:
+            self.borrowed[name] = None
+            return found
         known = KNOWN_NAMES.get(name)
         if not isinstance(known, Vector):
             raise self.table.absent(name)
@@ -150,9 +186,8 @@ def full_length(name: str, value: Value, size: int) -> Vector | Factor:
         raise DataError(f"{name} has {len(value):,} values, but the data has {size:,} rows.")
     if isinstance(value, Factor):
         return Factor(value.codes.repeat(size), value.levels, value.sorting)
-    return Vector(
-        value.values.repeat(size), None if value.gaps is None else value.gaps.repeat(size)
-    )
+    gaps = None if value.gaps is None else value.gaps.repeat(size)
+    return replace(value, values=value.values.repeat(size), gaps=gaps)
 
 
 def keyword_numbers(name: str, value: Value, size: int) -> Floats:
@@ -197,3 +232,11 @@ def per_row(
 def expression(text: str, table: Table) -> Node:
     """A keyword given as text: the name of a column, even an awkward one, or an R expression."""
     return Name(text) if text in table else parse(text)
+
+
+def names_in(texts: Iterable[str]) -> Iterator[str]:
+    """Every name in some formulas or keywords that may be a column, the dot included."""
+    for text in texts:
+        yield text
+        with suppress(FormulaError):  # a keyword may be an awkward name, and no expression
+            yield from variable_names(parse(text))

@@ -11,7 +11,8 @@ from glmkit.data.table import as_table
 from glmkit.design.census import Census, Shape, no_rows, take_census
 from glmkit.design.choices import chosen_contrasts
 from glmkit.design.coding import Variable, lay_out
-from glmkit.design.design import PART_PREFIXES, Design, Frame, select_rows
+from glmkit.design.design import OFFSET_KEYWORDS, PART_PREFIXES, Design, Frame, select_rows
+from glmkit.design.dot import without_dot
 from glmkit.design.groupings import (
     Grouping,
     check_ids,
@@ -21,15 +22,16 @@ from glmkit.design.groupings import (
     plain_key,
 )
 from glmkit.design.groups import Members
-from glmkit.design.learner import Learner, Partitions, expression, given_value
+from glmkit.design.learner import Learner, Partitions, expression, given_value, names_in
+from glmkit.design.own_functions import check_row_by_row, own_functions
 from glmkit.design.rows import Selection, array_name
-from glmkit.design.scope import NO_SCOPE, own_functions
+from glmkit.design.scope import NO_SCOPE
 from glmkit.design.smooth_learning import lay_out_smooths, learn_smooths
 from glmkit.design.syntax import PLAIN, Syntax
 from glmkit.errors import DataError, FormulaError
-from glmkit.formula.contrasts import POLYNOMIAL, TREATMENT, Contrast
+from glmkit.formula.contrasts import TREATMENT, Contrast
 from glmkit.formula.evaluate import Evaluator, Memory
-from glmkit.formula.formulas import Formula, effects_formula, with_dot
+from glmkit.formula.formulas import Formula, effects_formula
 from glmkit.formula.levels import Levels
 from glmkit.formula.nodes import Call, Name, Node
 from glmkit.formula.roles import GroupTerm
@@ -59,7 +61,8 @@ def learn(
     ('(Intercept)', 'log(x)', 'gb')
     """
     syntax = Syntax(prefixes=PART_PREFIXES) if parts == 2 else syntax
-    learner = Learner(as_table(data), Memory(), scope)
+    texts = (text for text in (formula, *given.values()) if isinstance(text, str))
+    learner = Learner(as_table(data, names_in(texts)), Memory(), scope)
     with np.errstate(all="ignore"):
         request = _evaluate(learner, formula, given, functions, syntax, need_response)
         census, selection, members = request.survey(learner)
@@ -165,9 +168,7 @@ def _evaluate(
     if need_response and formula.response is None:
         raise FormulaError(f"{formula.text} has no response. Name it before the ~.")
     if formula.has_dot:
-        if learner.table.blank:
-            raise FormulaError("The . stands for the data's columns, but no data was given.")
-        formula = with_dot(formula, tuple(learner.table.names))
+        formula = without_dot(formula, learner)
     keywords = {
         keyword: expression(value, learner.table) if isinstance(value, str) else array_name(keyword)
         for keyword, value in given.items()
@@ -178,7 +179,7 @@ def _evaluate(
     request = _Request(formula, keywords, terms, arrays, syntax)
     nodes = request.variables
     for key in request.keys:
-        if isinstance(key, Name) and key.name in learner.table:
+        if isinstance(key, Name) and learner.in_data(key.name):
             learner.columns[key.name] = None
         else:
             nodes.append(key)
@@ -199,6 +200,10 @@ def _evaluate(
     for keyword in keywords:
         if keyword != "frequency":
             evaluate(keyword)
+    if learner.memory.functions:
+        for node in [*nodes, *(keywords[k] for k in OFFSET_KEYWORDS if k in keywords)]:
+            if node is not formula.response:
+                check_row_by_row(learner, node)
     return request
 
 
@@ -224,6 +229,7 @@ def _design(learner: Learner, request: _Request, census: Census, contrasts: obje
         declares_two = outcome.sorting == "given" and len(outcome.labels) == 2
         declares_two &= not syntax.categorical
         response_levels = outcome.labels if declares_two else outcome.in_use()
+    learner.memory.fitted_levels.update({text: found.used for text, found in census.inner.items()})
     shapes = [(node, census.shapes[text]) for text, node in formula.predictors.items()]
     chosen = {} if contrasts is None else chosen_contrasts(contrasts, shapes, learner)
     variables = tuple(
@@ -274,5 +280,5 @@ def _variable(node: Node, learner: Learner, shape: Shape, contrast: Contrast | N
             f"{node.label} has only one level, {levels[0]!r}, in the rows used, so it has no "
             "effect to estimate. Leave it out of the formula."
         )
-    contrast = contrast or shape.contrast or (POLYNOMIAL if shape.ordered else TREATMENT)
+    contrast = contrast or shape.contrast or TREATMENT
     return Variable(node.label, reads, levels, contrast=contrast.checked(node.label, levels))

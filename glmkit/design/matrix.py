@@ -32,7 +32,7 @@ def model_matrix(
     data : DataFrame, dict or table, optional
         Names that are not among its columns are taken from the caller's variables.
     contrasts : str or dict, optional
-        "treatment", "sum", "helmert" or "poly" for all unordered factors, or a dict from a
+        "treatment", "sum", "helmert" or "poly" for all factors, or a dict from a
         factor to one of these or to a matrix.
     subset : str or array of bool, optional
         The rows to use, such as ``"age > 50"``.

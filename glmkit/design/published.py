@@ -9,9 +9,9 @@ import numpy as np
 from glmkit.data.dtypes import to_value
 from glmkit.design.coding import Variable, lay_out
 from glmkit.design.design import Design
-from glmkit.design.scope import own_functions
+from glmkit.design.own_functions import own_functions
 from glmkit.errors import FormulaError
-from glmkit.formula.contrasts import POLYNOMIAL, TREATMENT
+from glmkit.formula.contrasts import TREATMENT
 from glmkit.formula.evaluate import KNOWN_NAMES, Evaluator, Memory
 from glmkit.formula.formulas import read_formula
 from glmkit.formula.labels import listing
@@ -70,7 +70,7 @@ def _labels(name: str, values: Sequence[object]) -> tuple[str, ...]:
 class _NoRows:
     """Any column, with no rows: a factor if its levels were given, and otherwise numbers."""
 
-    size = 0
+    size, names = 0, ()
 
     def __init__(self, levels: dict[str, tuple[str, ...]]) -> None:
         self.levels = levels
@@ -123,7 +123,7 @@ def _variable(node: Node, reader: _Reader, names: list[str]) -> Variable:
     reads = reader.reads(node)
     if isinstance(value, Factor):
         levels = reader.recall(node, "levels", lambda sample: sample.levels().in_use())
-        contrast = value.contrast or (POLYNOMIAL if value.ordered else TREATMENT)
+        contrast = value.contrast or TREATMENT
         return Variable(label, reads, levels, contrast=contrast.checked(label, levels))
     if isinstance(value, Matrix):
         return Variable(label, reads, None, value.names if len(value.names) > 1 else ("",))

@@ -110,7 +110,7 @@ def positions_as_subset(value: Vector, size: int) -> Vector:
 
 
 def _check_finite(label: str, value: Value, keep: Mask) -> None:
-    if isinstance(value, Factor):
+    if isinstance(value, Factor) or value.values.dtype.kind != "f":
         return
     wrong = np.atleast_2d(np.isinf(value.values)).any(axis=0) & keep
     if wrong.any():

@@ -12,17 +12,18 @@ from glmkit.design.coding import Variable, lay_out
 from glmkit.design.design import OFFSET_KEYWORDS, Design
 from glmkit.design.groupings import Grouping, plain_key
 from glmkit.design.groups import Groups
-from glmkit.design.scope import own_functions
+from glmkit.design.needed import needed_memory
+from glmkit.design.own_functions import own_functions
 from glmkit.design.smooth import Smooth
 from glmkit.design.smooth_learning import lay_out_smooths
 from glmkit.errors import GlmkitError
 from glmkit.formula.contrasts import CONTRAST_NAMES, Contrast
 from glmkit.formula.evaluate import Memory
 from glmkit.formula.formulas import Formula, effects_formula, read_formula
-from glmkit.formula.nodes import Call, Node, variable_names
+from glmkit.formula.nodes import Node
+from glmkit.formula.operators import from_exact
 from glmkit.formula.parser import parse
 from glmkit.formula.roles import ROLES, GroupTerm
-from glmkit.formula.summaries import SUMMARIES
 from glmkit.formula.values import Factor, Matrix, Value, Vector, labels_of, numbers, text
 
 _PREDICTIVE = ("random", "absorbed")  # the groupings that predictions can depend on
@@ -38,11 +39,7 @@ def to_json(design: Design, groupings: bool) -> dict[str, Any]:
     for grouping in kept:
         roots += map(plain_key, grouping.term.keys)
         roots += effects_formula(grouping.term).predictors.values()
-    nodes = [node for root in roots for node in root.walk()]
-    texts = {node.text for node in nodes}
-    names = {name for root in roots for name in variable_names(root, skipping=SUMMARIES)}
-    called = {node.function for node in nodes if isinstance(node, Call)}
-    memory = design.memory
+    memory = needed_memory(design.memory, roots)
     saved = {
         "formula": design.formula,
         "prefixes": design.prefixes,
@@ -52,9 +49,9 @@ def to_json(design: Design, groupings: bool) -> dict[str, Any]:
         "response_levels": design.response_levels,
         "variables": [asdict(variable) for variable in design.variables],
         "keywords": {keyword: node.text for keyword, node in keywords.items()},
-        "constants": {k: _saved_value(v) for k, v in memory.constants.items() if k in names},
-        "statistics": {k: found for k, found in memory.statistics.items() if k in texts},
-        "functions": sorted(called & memory.functions.keys()),
+        "constants": {k: _saved_value(v) for k, v in memory.constants.items()},
+        "statistics": memory.statistics,
+        "functions": sorted(memory.functions),
     }
     if design.parsed.smooths:
         saved["smooths"] = [term.smooth.to_json() for term in design.terms if term.smooth]
@@ -154,17 +151,23 @@ def _variable(saved: Mapping[str, Any]) -> Variable:
 def _saved_value(value: Value) -> dict[str, Any]:
     if isinstance(value, Factor):
         return {"kind": "text", "values": labels_of(value)}
+    if isinstance(value, Vector) and value.long:
+        return {"kind": "long", "values": labels_of(value)}
     # As text, since JSON has no Inf or NaN.
     values = numbers(value, "").astype(str).tolist()
     if isinstance(value, Matrix):
         return {"kind": "matrix", "values": values, "names": value.names}
-    return {"kind": "dates" if value.dates else value.values.dtype.kind, "values": values}
+    if value.dates:
+        return {"kind": "dates", "values": values, "zone": value.zone}
+    return {"kind": value.values.dtype.kind, "values": values}
 
 
 def _value(saved: Mapping[str, Any]) -> Value:
     kind = saved["kind"]
     if kind == "text":
         return text(saved["values"])
+    if kind == "long":
+        return from_exact(np.array([int(n) if n else np.nan for n in saved["values"]], object))
     values = np.array(saved["values"], np.float64)
     if kind == "matrix":
         return Matrix(values, tuple(saved["names"]))
@@ -172,4 +175,4 @@ def _value(saved: Mapping[str, Any]) -> Value:
         gaps = np.isnan(values)
         whole = np.where(gaps, 0, values).astype(bool if kind == "b" else np.int64)
         return Vector(whole, gaps if gaps.any() else None)
-    return Vector(values, dates=kind == "dates")
+    return Vector(values, dates=kind == "dates", zone=saved.get("zone"))

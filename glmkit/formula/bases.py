@@ -15,7 +15,7 @@ from glmkit.formula.sample import Sample
 from glmkit.formula.values import Matrix, Value, Vector
 
 
-def _check_size(columns: int, rows: int, degree: int) -> None:
+def check_size(columns: int, rows: int, degree: int) -> None:
     if degree > MAX_DEGREE:
         raise LimitError(f"A degree of {degree:,} is past the limit of {MAX_DEGREE}.")
     if columns > MAX_BASIS or columns * rows > MAX_CELLS:
@@ -33,14 +33,15 @@ def scale(x: Argument, center: Argument | None = None, scale: Argument | None = 
 
 
 def scaling(
-    x: Argument, center: Argument | None = None, scale: Argument | None = None
+    x: Argument, center: Argument | None = None, scale: Argument | None = None, lost: int = 1
 ) -> tuple[float, float]:
-    """The centre and the divisor of scale()."""
+    """The centre and the divisor of scale(), whose variance loses `lost` degrees of freedom."""
     centre, divisor = _given(center, 0.0), _given(scale, 1.0)
     if centre is None:
         centre = x.learnt("centre", Sample.mean)
     if divisor is None:
-        divisor = x.learnt(f"spread {centre!r}", partial(Sample.spread, centre=centre))
+        name = f"spread {centre!r}" + ("" if lost == 1 else f" {lost}")
+        divisor = x.learnt(name, partial(Sample.spread, centre=centre, lost=lost))
     if divisor == 0:
         raise DataError(f"{x.label} does not vary, so it cannot be scaled. Leave it out.")
     return centre, divisor
@@ -66,7 +67,7 @@ def poly(
     size = len(variables[0].value())
     if any(len(x.value()) != size for x in variables):
         raise FormulaError("The variables of poly() differ in length. Name the degree: degree = 2.")
-    _check_size(math.comb(len(variables) + min(order, MAX_BASIS), len(variables)) - 1, size, order)
+    check_size(math.comb(len(variables) + min(order, MAX_BASIS), len(variables)) - 1, size, order)
     bases = [_powers(x, order) if flag(raw) else _orthogonal(x, order) for x in variables]
     if len(bases) == 1:
         return Matrix(bases[0], numbering(order))
@@ -200,7 +201,7 @@ def _knots(
         raise DataError(f"A spline needs a range of values, but {x.label} has only {low:g}.")
     inner = np.zeros(0) if knots is None else np.sort(knots.constants())
     count = len(inner) if knots or df is None else max(df.whole(1) - free, 0)
-    _check_size(count + free, size, degree)
+    check_size(count + free, size, degree)
     if count > len(inner):
         shares = np.linspace(0, 1, count + 2)[1:-1]
         found = x.learnt(

@@ -1,15 +1,14 @@
 """Evaluate expressions on rows of data. Nothing runs but the functions registered for formulas."""
 
-import difflib
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
 
 from glmkit.errors import FormulaError
-from glmkit.formula import bases, factors, indicators  # noqa: F401  (they fill BUILTINS)
+from glmkit.formula import factors, indicators, restricted_splines, transforms  # noqa: F401
 from glmkit.formula.arguments import BUILTINS, Argument, Function, matched
 from glmkit.formula.nodes import (
     Call,
@@ -22,11 +21,15 @@ from glmkit.formula.nodes import (
     variable_name,
     variable_names,
 )
-from glmkit.formula.operators import infix, prefix
+from glmkit.formula.operators import days, infix, prefix
+from glmkit.formula.refusals import unknown_function
 from glmkit.formula.rowwise import numpy_function
 from glmkit.formula.sample import Sample
 from glmkit.formula.summaries import SUMMARIES
+from glmkit.formula.times import on_the_clock
 from glmkit.formula.values import Value, Vector, text
+
+# The modules imported above and not used are those that fill BUILTINS.
 
 T = TypeVar("T")
 
@@ -49,11 +52,14 @@ KNOWN_NAMES: dict[str, Value] = {
     "np.nan": _NAN,
     "np.e": Vector(np.array([math.e])),
 }
-_PACKAGES = (None, "base", "stats", "splines")
+_PACKAGES = (None, "base", "stats", "splines", "rms")
 
 
 class Columns(Protocol):
     size: int
+
+    @property
+    def names(self) -> Sequence[str]: ...
 
     def column(self, name: str) -> Value: ...
 
@@ -65,6 +71,8 @@ class Memory:
     constants: dict[str, Value] = field(default_factory=dict)  # from the caller's variables
     statistics: dict[str, dict[str, Any]] = field(default_factory=dict)  # by expression, by name
     functions: dict[str, Callable[[Call, list[Argument]], Value]] = field(default_factory=dict)
+    # By expression, those of its learnt levels that the fitted rows hold. No others are saved.
+    fitted_levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 class Evaluator:
@@ -86,7 +94,9 @@ class Evaluator:
         value = known.get(node.text)
         if value is None:
             name = variable_name(node)
-            if name is None:
+            if name is None and node.text in self.memory.constants:  # worked out before saving
+                value = self.memory.constants[node.text]
+            elif name is None:
                 value = self._evaluate(node, per_row)
             else:
                 value = self.variable(node, name) if per_row else self.constant(node, name)
@@ -97,7 +107,18 @@ class Evaluator:
         if name in self.memory.constants:
             return self.memory.constants[name]
         self.columns[name] = None
-        return self.table.column(name)
+        return self.in_fitted_zone(node, self.table.column(name))
+
+    def in_fitted_zone(self, node: Node, value: Value) -> Value:
+        """New times are read by the clock of the fitted ones, whatever zone they come in."""
+        if not (isinstance(value, Vector) and value.dates):
+            return value
+        zone = self.memory.statistics.get(node.text, {}).get("zone")
+        if zone is None:  # files saved before zones were, whose fits used UTC
+            return replace(value, zone=None)
+        if not zone:
+            return Vector(on_the_clock(value.values, value.zone), dates=True)
+        return Vector(days(value, node.label, zone), dates=True, zone=zone)
 
     def constant(self, node: Node, name: str) -> Value:
         value = self.memory.constants.get(name, KNOWN_NAMES.get(name))
@@ -136,7 +157,7 @@ class Evaluator:
                 arguments = self.arguments(node, per_row)
                 if node.function in self.memory.functions:
                     return self.memory.functions[node.function](node, arguments)
-                function = builtin_function(node)
+                function = builtin_function(node, self.table)
                 dots, named = matched(function, node, arguments)
                 return function(*dots, **named)
         raise FormulaError(f"{node.text or 'An empty index'} has no value that a model can use.")
@@ -146,16 +167,9 @@ class Evaluator:
         return [Argument(self, node, per_row, keyword) for node, keyword in pairs]
 
 
-def builtin_function(call: Call) -> Function:
+def builtin_function(call: Call, table: Columns) -> Function:
     name = call.function.replace("numpy.", "np.", 1)
     function = BUILTINS.get(name) or numpy_function(name)
-    if function is not None and call.package in _PACKAGES:
-        return function
-    if name in ("$", "[[", "Q"):
-        raise FormulaError(f'{call.label} must name one column, as in d$x, d[["x"]] or Q("x").')
-    near = difflib.get_close_matches(name.rpartition(".")[2] or name, BUILTINS, n=1, cutoff=0.75)
-    hint = f" Did you mean {near[0]}()?" if near else ""
-    raise FormulaError(
-        f"{call.label}: a formula cannot call {call.function}().{hint} "
-        f"Pass a function of your own as functions={{{call.function!r}: ...}}."
-    )
+    if function is None or call.package not in _PACKAGES:
+        raise unknown_function(call, BUILTINS, table.names)
+    return function

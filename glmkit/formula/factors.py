@@ -58,7 +58,14 @@ def factor(
         count = sum(code < len(wanted) for code in kept)
         names[:count] = _labels(labels, count)
     result = labelled(codes, names, ordered=flag(ordered, default=source.ordered))
+    # pandas orders categories unasked, so only an order given in the formula means polynomials.
+    if result.ordered and (ordered is not None or source.contrast == POLYNOMIAL):
+        result = _polynomial(result)
     return result if None in excluded or levels else _with_na_level(result, source.codes < 0)
+
+
+def _polynomial(factor: Factor) -> Factor:
+    return replace(factor, ordered=True, contrast=POLYNOMIAL)
 
 
 def _excluded(exclude: Argument) -> list[str | None]:
@@ -67,7 +74,8 @@ def _excluded(exclude: Argument) -> list[str | None]:
 
 def _with_na_level(factor: Factor, rows: Mask) -> Factor:
     codes = np.where(rows, len(factor.levels), factor.codes.astype(int))
-    return labelled(codes, [*factor.levels, "NA"], ordered=factor.ordered)
+    result = labelled(codes, [*factor.levels, "NA"], ordered=factor.ordered)
+    return _polynomial(result) if factor.contrast == POLYNOMIAL else result
 
 
 def _labels(labels: Argument, count: int) -> list[str]:
@@ -88,7 +96,7 @@ def keep_factor(x: Argument) -> Factor:
 
 @builtin("ordered", "as.ordered")
 def ordered(x: Argument, levels: Argument | None = None, labels: Argument | None = None) -> Factor:
-    return replace(factor(x, levels, labels), ordered=True)
+    return _polynomial(factor(x, levels, labels))
 
 
 @builtin("addNA")
@@ -101,11 +109,8 @@ def add_na(x: Argument) -> Factor:
 def relevel(x: Argument, ref: Argument) -> Factor:
     levels = list(x.levels(tidy=True))
     result = keep_factor(x)
-    if result.ordered:
-        raise DataError(
-            f"{x.label} is ordered, so it has no reference level. "
-            f"Write relevel(factor({x.label}, ordered = FALSE), ...)."
-        )
+    if result.contrast == POLYNOMIAL:
+        raise DataError(f"{x.label} has polynomial contrasts, so it has no reference level.")
     if isinstance(ref.fixed.value(), Factor):
         first = positions([ref.string()], result.levels)[0]
     else:
@@ -115,7 +120,7 @@ def relevel(x: Argument, ref: Argument) -> Factor:
             f"{x.label} has no level {ref.label}. Its levels are {listing(levels)}: "
             "give one in quotes, or its position."
         )
-    return conformed(result, [result.levels[first]])
+    return replace(conformed(result, [result.levels[first]]), ordered=False)
 
 
 @builtin("interaction")
@@ -166,7 +171,8 @@ def cut(
         return Vector(np.where(codes < 0, np.nan, codes + 1.0))
     elif len(names := labels.strings()) != len(edges) - 1:
         raise labels.wrong(f"{len(edges) - 1} labels, one for each interval")
-    return labelled(codes, names, ordered=flag(ordered_result))
+    result = labelled(codes, names)
+    return _polynomial(result) if flag(ordered_result) else result
 
 
 def cut_points(x: Argument, breaks: Argument) -> Floats:
@@ -216,7 +222,7 @@ def with_contrasts(
 ) -> Factor:
     result = factor(x, levels)
     if contr is None:
-        contrast = POLYNOMIAL if result.ordered and base is None else TREATMENT
+        contrast = (result.contrast if base is None else None) or TREATMENT
     else:
         contrast = read_contrast(contr)
     if base is not None:
@@ -226,7 +232,7 @@ def with_contrasts(
     elif contrast.kind == "matrix":
         contrast = contrast.completed()
     # A plain C(x) only says that x is a factor, so contrasts= may still choose.
-    return replace(result, contrast=contrast if contr or base or how_many else None)
+    return replace(result, contrast=contrast if contr or base or how_many else result.contrast)
 
 
 def read_contrast(argument: Argument) -> Contrast:

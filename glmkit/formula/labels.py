@@ -15,6 +15,8 @@ def number_label(x: float) -> str:
         return "NaN" if math.isnan(x) else "Inf" if x > 0 else "-Inf"
     if x == 0:
         return "0"
+    if 1e15 <= abs(x) < 2**64 and x == int(x) != float(f"{x:.14e}"):
+        return str(int(x))  # 15 digits would give two long ids one name
     mantissa, exponent = f"{x:.14e}".split("e")
     mantissa = mantissa.rstrip("0").rstrip(".")
     decimals = max(len(mantissa.partition(".")[2]) - int(exponent), 0)
@@ -27,6 +29,11 @@ def listing(labels: Iterable[object], most: int = 6) -> str:
     items = list(labels)
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(repr(item) for item in items[:most]) + rest
+
+
+def tidied(text: str) -> str:
+    """`text` without outer spaces, and in one Unicode form. If it is so already, it is `text`."""
+    return (text if text.isascii() else unicodedata.normalize("NFC", text)).strip()
 
 
 def folded(text: str) -> str:

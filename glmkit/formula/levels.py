@@ -10,7 +10,7 @@ import numpy as np
 
 from glmkit.arrays import Integers, Mask
 from glmkit.formula.contrasts import Contrast
-from glmkit.formula.labels import collation_key
+from glmkit.formula.labels import collation_key, tidied
 from glmkit.formula.untidy import check_text
 from glmkit.formula.values import LOGICAL_LEVELS, Factor, Sorting, recoded
 
@@ -73,17 +73,20 @@ def _in_shared_order(labels: tuple[str, ...], *parts: tuple[str, ...]) -> tuple[
 def positions(labels: Sequence[str], levels: Sequence[str]) -> list[int]:
     """Where each label is among the levels, or -1.
 
-    A number finds its level however it is written (100000 or 1e+05), and 0 or 1 finds a logical.
+    Failing that, text finds its level whatever its outer spaces, a number however it is written
+    (100000 or 1e+05), and 0 or 1 finds a logical.
     """
     known = {level: code for code, level in enumerate(levels)}
     found = [known.get(label, -1) for label in labels]
-    if -1 in found:
+    for key in (tidied, _number):
+        if -1 not in found:
+            break
         taken = set(found)
-        free = {_number(level): code for level, code in known.items() if code not in taken}
+        free = {key(level): code for level, code in known.items() if code not in taken}
         free.pop(None, None)
         if free:
             pairs = zip(labels, found, strict=True)
-            found = [free.get(_number(label), -1) if code < 0 else code for label, code in pairs]
+            found = [free.get(key(label), -1) if code < 0 else code for label, code in pairs]
     return found
 
 

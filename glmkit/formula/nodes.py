@@ -66,17 +66,20 @@ class Name(Node):
 
 @dataclass(frozen=True)
 class Number(Node):
-    value: float
+    value: float  # an int, if a double would round it
     integer: bool = False
 
     @cached_property
     def label(self) -> str:
+        if isinstance(self.value, int):
+            return str(self.value)
         return f"{self.value:.0f}" if self.integer else number_label(self.value)
 
     def _print(self, show: Callable[[Node], str]) -> str:
         if self.integer:
             return self.label + "L"
-        return self.label if float(self.label) == self.value else repr(self.value)
+        exact = isinstance(self.value, int) or float(self.label) == self.value
+        return self.label if exact else repr(self.value)
 
 
 @dataclass(frozen=True)

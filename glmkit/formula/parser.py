@@ -52,6 +52,7 @@ _HINTS = {
     "or": "Write | for 'or'.",
     "/": "Write %/% for whole-number division.",
     "%": "Write %% for a remainder, and put backticks around a name such as `50%`.",
+    "@": "Make a product of matrices a column of the data first.",
     "`": "The backtick is never closed.",
     **dict.fromkeys("\"'", "The quote is never closed."),
     **dict.fromkeys("\u201c\u201d\u2018\u2019", "Use straight quotes."),
@@ -256,4 +257,6 @@ def _number(text: str) -> Node:
     value = float(int(digits, 16)) if digits[:2] in ("0x", "0X") else float(digits)
     if math.isinf(value):
         return Keyword("Inf")
+    if digits.isdecimal() and 2**53 <= value < 2**128:  # an id, whose last digits count
+        return Number(int(digits))
     return Number(value, integer=text.endswith("L") and value.is_integer())

@@ -1,7 +1,6 @@
 """Functions that learn nothing: maths, tests, conversions, and the making of vectors."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache, reduce
 from typing import Any
 
@@ -14,7 +13,8 @@ from glmkit.formula.arguments import BUILTINS, Argument, Function, builtin, flag
 from glmkit.formula.contrasts import numbering
 from glmkit.formula.levels import conformed
 from glmkit.formula.nodes import Keyword, Name
-from glmkit.formula.operators import check_sequence, days, sequence
+from glmkit.formula.operators import check_sequence, days, exactly, from_exact, sequence
+from glmkit.formula.times import on_the_clock
 from glmkit.formula.values import (
     Factor,
     Matrix,
@@ -27,6 +27,7 @@ from glmkit.formula.values import (
     logical,
     missing,
     numeric,
+    taken,
     text,
 )
 
@@ -169,6 +170,8 @@ def ifelse(test: Argument, yes: Argument, no: Argument) -> Value:
         columns = [value.column for value in (a, b) if isinstance(value, Factor) and value.column]
         return Factor(codes, second.levels, "text", column=columns[0] if columns else None)
     result = np.where(unknown, np.nan, np.where(chosen, yes.column(), no.column()))
+    if any(isinstance(value, Vector) and value.long for value in (a, b)):
+        return from_exact(np.where(unknown, np.nan, np.where(chosen, exactly(yes), exactly(no))))
     if all(isinstance(value, Vector) and value.logical for value in (a, b)):
         return logical(result == 1, np.isnan(result))
     return Vector(result)
@@ -209,8 +212,8 @@ def as_logical(x: Argument) -> Value:
 @builtin("as.Date")
 def as_date(x: Argument) -> Value:
     value = x.value()
-    found = days(value, x.label) if isinstance(value, Factor) else x.column()
-    return Vector(np.floor(found), dates=True)
+    zone = value.zone if isinstance(value, Vector) else None
+    return Vector(np.floor(on_the_clock(days(value, x.label), zone).reshape(-1)), dates=True)
 
 
 def _of_text(change: Callable[[str], str]) -> Function:
@@ -234,7 +237,12 @@ def combine(*items: Argument) -> Value:
     check_sequence(len(joined))
     if all(isinstance(value, Vector) and value.logical for value in values):
         return logical(joined == 1, np.isnan(joined))
-    return Vector(joined, dates=isinstance(values[0], Vector) and values[0].dates)
+    if any(isinstance(value, Vector) and value.long for value in values):
+        return from_exact(np.concatenate([exactly(item.fixed) for item in items]))
+    if isinstance(first := values[0], Vector) and first.dates:
+        moments = [days(value, "c()", first.zone) for value in values]
+        return Vector(np.concatenate(moments), dates=True, zone=first.zone)
+    return Vector(joined)
 
 
 @builtin("seq")
@@ -286,9 +294,9 @@ def index(x: Argument, i: Argument, j: Argument | None = None) -> Value:
     """Columns of a matrix, `m[, 1]`, or elements of a constant, `knots[2]`."""
     if j is None:
         value = x.fixed.value()
-        if isinstance(value, Factor):
-            return replace(value, codes=value.codes[_picked(i, len(value))])
-        return Vector(x.fixed.column()[_picked(i, len(value))])
+        if isinstance(value, Matrix):
+            value = Vector(x.fixed.column())
+        return taken(value, np.array(_picked(i, len(value))))
     value = x.value()
     if isinstance(value, Vector):  # scale(x) is a one-column matrix in R
         value = Matrix(x.column()[None], ("",))

@@ -14,7 +14,7 @@ import numpy as np
 from glmkit.arrays import Floats
 from glmkit.errors import DataError
 from glmkit.formula.levels import Levels
-from glmkit.formula.values import Value, as_factor, numbers
+from glmkit.formula.values import Value, Vector, as_factor, numbers
 
 T = TypeVar("T")
 
@@ -72,6 +72,26 @@ class Sample:
 
     name: str
     reduce: Callable[[Callable[[Part], Any], Callable[[Any, Any], Any]], Any]
+
+    @classmethod
+    def of_counts(cls, name: str, values: Floats, counts: Floats) -> "Sample":
+        part = Part(name, Vector(values), counts)
+        return cls(name, lambda summarise, merge: summarise(part))
+
+    def tally(self) -> tuple[Floats, Floats]:
+        """The distinct values in order, and the number of rows at each."""
+
+        def tallied(x: Floats, counts: Floats | None) -> tuple[Floats, Floats]:
+            distinct, places = np.unique(x, return_inverse=True)
+            return distinct, np.bincount(places, counts).astype(np.float64)
+
+        found: tuple[Floats, Floats] = self.reduce(
+            lambda part: tallied(*part.observed),
+            lambda a, b: tallied(np.append(a[0], b[0]), np.append(a[1], b[1])),
+        )
+        if not len(found[0]):
+            raise self._empty()
+        return found
 
     def levels(self) -> Levels:
         def summarise(part: Part) -> Levels:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from glmkit.errors import DataError
-from glmkit.formula.labels import folded, listing
+from glmkit.formula.labels import folded, listing, tidied
 from glmkit.formula.nodes import quote_name
 
 _SAMPLE = 500  # distinct values that decide what a column holds
@@ -44,8 +44,8 @@ def _spelling(value: str) -> str:
 
 
 def check_spelling(column: str, values: Iterable[str], wanted: Iterable[str]) -> None:
-    """Refuse to compare a text column with text that it matches but for case or spaces."""
-    exact = set(wanted)
+    """Refuse to compare a text column with text that it matches but for case or inner spaces."""
+    exact = set(map(tidied, wanted))
     targets = {_spelling(target): target for target in exact}
     for value in values:
         if value not in exact and _spelling(value) in targets:
@@ -73,10 +73,10 @@ def _if_meant(column: str) -> str:
 
 
 def _variants(column: str, one: str, other: str) -> DataError:
-    if one.lower().split() == other.lower().split():
-        how, fix = "case or spaces", ".str.strip().str.lower()"
+    if one.lower() == other.lower():
+        how, fix = "case", ".str.lower()"
     else:
-        how = "a final stop or the form of a character"
+        how = "inner spaces, a final stop or a look-alike character"
         fix = f".replace({other!r}, {one!r})"
     return DataError(
         f"Column {column!r}: {one!r} and {other!r} differ only by {how}. "

@@ -1,6 +1,6 @@
 """The values that expressions take: vectors, factors and matrices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
@@ -12,9 +12,11 @@ from glmkit.arrays import Floats, Integers, Mask
 from glmkit.errors import DataError
 from glmkit.formula.contrasts import Contrast
 from glmkit.formula.labels import number_label
+from glmkit.formula.times import on_the_clock
 from glmkit.formula.untidy import not_numbers
 
 LOGICAL_LEVELS = ("FALSE", "TRUE")
+EXACT = 2**53  # doubles hold every whole number up to here
 
 # Where the order of a factor's levels comes from. Plain text is a factor still to be sorted.
 Sorting: TypeAlias = Literal["text", "number", "given"]
@@ -22,11 +24,13 @@ Sorting: TypeAlias = Literal["text", "number", "given"]
 
 @dataclass(frozen=True, eq=False)
 class Vector:
-    """Numbers or logicals, in the dtype they came in. Arithmetic is always in floats."""
+    """Numbers or logicals, in the dtype they came in. Arithmetic is in floats, but for long ids."""
 
     values: NDArray[Any]
     gaps: Mask | None = None  # where integers or logicals are missing; floats hold NaN
     dates: bool = False  # days since 1970
+    zone: str | None = None  # dates: where they are compared and labelled
+    durations: bool = False  # in days
 
     def __len__(self) -> int:
         return len(self.values)
@@ -36,13 +40,20 @@ class Vector:
         return self.values.dtype.kind == "b"
 
     @cached_property
+    def long(self) -> bool:
+        """Are these integers of which doubles would round some?"""
+        values = self.values
+        wide = values.dtype.kind in "iuO" and values.itemsize >= 8
+        return wide and bool(values.max(initial=0) > EXACT or values.min(initial=0) < -EXACT)
+
+    @cached_property
     def factor(self) -> "Factor":
         codes: Integers
         if self.logical:
             codes, labels = self.values.view(np.int8), list(LOGICAL_LEVELS)
         else:
             codes, distinct = _factorized(self.values)
-            labels = _labels(distinct, self.dates)
+            labels = _labels(on_the_clock(distinct, self.zone), self.dates)
         if self.gaps is not None:
             codes = np.where(self.gaps, -1, codes)
         return labelled(codes, labels, "given" if self.logical or self.dates else "number")
@@ -84,7 +95,7 @@ def numbers(value: Value, name: str) -> Floats:
             return np.full(len(value), np.nan)
         raise not_numbers(name, value.levels, declared=value.sorting != "text")
     if isinstance(value, Vector) and value.gaps is not None:
-        return np.where(value.gaps, np.nan, value.values)
+        return np.where(value.gaps, np.nan, value.values.astype(np.float64, copy=False))
     return value.values.astype(np.float64, copy=False)
 
 
@@ -124,6 +135,16 @@ def missing(value: Value) -> Mask:
     if value.values.dtype.kind == "f":
         return np.asarray(np.isnan(value.values))
     return np.zeros(len(value), bool) if value.gaps is None else value.gaps
+
+
+def taken(value: Value, rows: Integers) -> Value:
+    """The elements at these positions."""
+    if isinstance(value, Factor):
+        return replace(value, codes=value.codes[rows])
+    if isinstance(value, Matrix):
+        return Matrix(value.values[:, rows], value.names)
+    gaps = None if value.gaps is None else value.gaps[rows]
+    return replace(value, values=value.values[rows], gaps=gaps)
 
 
 def check_lengths(expression: str, *values: Value) -> None:

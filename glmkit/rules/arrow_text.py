@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from glmkit.arrays import Mask
+from glmkit.arrays import Integers, Mask
 
 _FEW_ROWS = 10_000
 _FEW_BYTES = 4
@@ -18,22 +19,34 @@ def arrow_text_equals(array: Any, text: str) -> Mask | None:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    values = array.__arrow_array__()
+    values = array.__arrow_array__().cast(pa.large_string())
+    chunks = [_bytes(chunk) for chunk in values.chunks if len(chunk)]
+    if not all(_is_plain(data) for _, _, data in chunks):
+        return None
     if len(values) < _FEW_ROWS:
         # On a few rows, pandas' wrapping of this call costs more than the rest of the model.
         matches = pc.equal(values, pa.scalar(text, values.type))
         return np.asarray(matches.fill_null(False) if matches.null_count else matches)
     if len(wanted := text.encode()) > _FEW_BYTES:
         return None
-    chunks = values.cast(pa.large_string()).chunks
-    return np.concatenate([_holds_bytes(chunk, wanted) for chunk in chunks if len(chunk)])
+    return np.concatenate([_holds_bytes(*chunk, wanted) for chunk in chunks])
 
 
-def _holds_bytes(chunk: Any, wanted: bytes) -> Mask:
-    """Compare a byte at a time down the column: for short codes, far quicker than row by row."""
+def _bytes(chunk: Any) -> tuple[Any, Integers, NDArray[np.uint8]]:
+    """The chunk, where each of its rows starts, and their bytes."""
     _, offset_buffer, data_buffer = chunk.buffers()
     offsets = np.frombuffer(offset_buffer, np.int64, count=len(chunk) + 1, offset=8 * chunk.offset)
-    data = np.frombuffer(data_buffer or b"", np.uint8)
+    data = np.frombuffer(data_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
+    return chunk, offsets - offsets[0] if offsets[0] else offsets, data
+
+
+def _is_plain(data: NDArray[np.uint8]) -> bool:
+    """With no spaces and only ASCII, text that is the same level has the same bytes."""
+    return bool(data.view(np.int8).min(initial=127) > ord(" "))
+
+
+def _holds_bytes(chunk: Any, offsets: Integers, data: NDArray[np.uint8], wanted: bytes) -> Mask:
+    """Compare a byte at a time down the column: for short codes, far quicker than row by row."""
     if len(data) < len(wanted):
         return np.zeros(len(chunk), dtype=bool)
     matches: Mask = np.diff(offsets) == len(wanted)

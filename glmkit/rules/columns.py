@@ -1,75 +1,31 @@
-"""Every pandas dtype, reduced to the few forms that conditions work on."""
+"""Columns as conditions and effects use them, from the forms that glmkit reads any dtype into."""
 
 import datetime
-import weakref
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from glmkit.arrays import Floats, Integers, Mask
+from glmkit.arrays import Floats, Mask
+from glmkit.data.columns import Categories, Objects, Times, Whole, read_column
+from glmkit.data.dtypes import to_series
 from glmkit.errors import DataError
-
-Times: TypeAlias = pd.DatetimeIndex | pd.TimedeltaIndex
-_NUMBER_KINDS = {"boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"}
-_LARGEST_EXACT_INTEGER = 2**53
-
-
-@dataclass(frozen=True, eq=False)
-class Categories:
-    """A Categorical: each row's position among the levels, or -1 where it is missing."""
-
-    codes: Integers
-    levels: list[Any]
-    ordered: bool
-
-
-@dataclass(frozen=True, eq=False)
-class Objects:
-    """Text or other Python objects. Their levels are only those that the rows happen to hold."""
-
-    array: Any
-
-    @cached_property
-    def _factorized(self) -> tuple[Any, Any]:
-        try:
-            return pd.factorize(self.array)
-        except (TypeError, NotImplementedError):  # Lists and the like: each is its own level.
-            present = ~pd.isna(self.array)
-            return np.where(present, np.cumsum(present) - 1, -1), self.array[present]
-
-    @property
-    def codes(self) -> Integers:
-        codes: Integers = self._factorized[0]
-        return codes
-
-    @cached_property
-    def levels(self) -> list[Any]:
-        return list(self._factorized[1].tolist())
-
+from glmkit.formula.values import Vector
 
 # An array holds booleans or numbers, with NaN for a missing one.
 Column: TypeAlias = "np.ndarray[Any, Any] | Times | Categories | Objects"
 COLUMN_TYPES = (np.ndarray, Categories, Objects, pd.DatetimeIndex, pd.TimedeltaIndex)
 
 
-def as_column(array: Any) -> Column:
-    """Reduce a NumPy or pandas array to one of the forms of `Column`."""
-    if isinstance(array, pd.Categorical):
-        return Categories(array.codes, _levels(array.categories), bool(array.ordered))
-    kind = array.dtype.kind
-    if kind in "biuf":
-        return array if isinstance(array, np.ndarray) else _unmask(array)
-    if kind in "Mm":
-        if isinstance(array.dtype, pd.ArrowDtype):
-            array = array.__arrow_array__().to_pandas()
-        return pd.DatetimeIndex(array) if kind == "M" else pd.TimedeltaIndex(array)
-    if isinstance(array.dtype, pd.ArrowDtype) and hasattr(array.dtype.pyarrow_dtype, "ordered"):
-        return as_column(array.__arrow_array__().to_pandas().array)
-    return Objects(array)
+def as_column(array: Any, name: str = "") -> Column:
+    """Read an array. Integers with gaps become floats, unless that would round them."""
+    column = read_column(array, name)
+    if not isinstance(column, Whole):
+        return column
+    gaps = False if column.gaps is None else column.gaps
+    if Vector(column.values).long:
+        return Objects(np.where(gaps, np.array(None), column.values.astype(object)))
+    return np.where(gaps, np.nan, column.values)
 
 
 def single(value: Any) -> Column:
@@ -83,9 +39,11 @@ def single(value: Any) -> Column:
 
 def missing(column: Column) -> Mask:
     """Which rows have no value."""
-    if isinstance(column, Categories):
+    if isinstance(column, Objects) and hasattr(column.array, "isna"):
+        return np.asarray(column.array.isna())
+    if isinstance(column, Categories | Objects):
         return column.codes < 0
-    return np.asarray(pd.isna(column.array if isinstance(column, Objects) else column))
+    return np.asarray(pd.isna(column))
 
 
 def by_level(column: Categories | Objects, matches: list[bool]) -> Mask:
@@ -100,21 +58,16 @@ def decode(column: Column) -> "np.ndarray[Any, Any] | Times":
     if not isinstance(column, Categories | Objects):
         return column
     levels = np.fromiter([*column.levels, None], dtype=object)
-    kind = pd.api.types.infer_dtype(column.levels)
-    if kind in _NUMBER_KINDS:
-        return levels.astype(float).take(column.codes)
-    if kind in ("date", "datetime", "datetime64"):
-        with suppress(ValueError):  # Dates in a mix of time zones stay objects.
-            return pd.DatetimeIndex(levels).take(column.codes)
-    if kind in ("timedelta", "timedelta64"):
-        return pd.TimedeltaIndex(levels).take(column.codes)
-    return levels.take(column.codes)
+    values = as_column(levels)
+    return (levels if isinstance(values, Categories | Objects) else values).take(column.codes)
 
 
 def numbers(column: Column, name: object) -> Floats:
     """The column as floats, in which arithmetic cannot wrap round as small integers do."""
     values = decode(column)
     if values.dtype.kind in "biuf":
+        return np.asarray(values, dtype=float)
+    if pd.api.types.infer_dtype(values) == "integer":  # too long for an array with gaps
         return np.asarray(values, dtype=float)
     if missing(values).all():
         return np.full(len(values), np.nan)
@@ -131,32 +84,7 @@ def scalars(array: Any) -> list[Any]:
     """The rows as Python values. NaN stands for `pd.NA`, which would make any `if` fail."""
     if isinstance(array, np.ndarray) and array.dtype.kind in "biuf":
         return list(array.tolist())
+    if not isinstance(array, np.ndarray | pd.api.extensions.ExtensionArray):
+        array = to_series(array, "").array
     absent = pd.NaT if array.dtype.kind in "Mm" else np.nan
     return [absent if value is pd.NA else value for value in pd.Series(array, dtype=array.dtype)]
-
-
-def _unmask(array: Any) -> Column:
-    """Nullable, Arrow or sparse numbers in NumPy's form."""
-    if isinstance(array.dtype, pd.SparseDtype):
-        return as_column(np.asarray(array))
-    dtype = array.dtype.numpy_dtype
-    if not array.isna().any():
-        return np.asarray(array.to_numpy(dtype=dtype))
-    values = np.asarray(
-        array.to_numpy(dtype=dtype if dtype.kind == "f" else float, na_value=np.nan)
-    )
-    if dtype.kind in "iu" and (np.abs(values) >= _LARGEST_EXACT_INTEGER).any():
-        return Objects(array)
-    return values
-
-
-_known_levels: dict[int, list[Any]] = {}
-
-
-def _levels(categories: "pd.Index[Any]") -> list[Any]:
-    """List the categories once for all the slices of a population, which share this index."""
-    key = id(categories)
-    if key not in _known_levels:
-        _known_levels[key] = categories.tolist()
-        weakref.finalize(categories, _known_levels.pop, key, None)
-    return _known_levels[key]

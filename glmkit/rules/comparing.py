@@ -3,7 +3,6 @@
 import datetime
 import operator
 from collections.abc import Callable
-from decimal import Decimal
 from numbers import Number
 from typing import Any
 
@@ -11,14 +10,13 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Mask
+from glmkit.data.columns import Categories, Objects, Times
 from glmkit.errors import DataError
+from glmkit.formula.labels import listing, tidied
 from glmkit.rules.arrow_text import arrow_text_equals
 from glmkit.rules.columns import (
     COLUMN_TYPES,
-    Categories,
     Column,
-    Objects,
-    Times,
     by_level,
     decode,
     example,
@@ -37,7 +35,6 @@ OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 OPPOSITE = {"==": "!=", "!=": "==", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 MIRRORED = {"==": "==", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _LEVELS_SHOWN = 20
-_COMPARED_DECODED = (datetime.date, datetime.timedelta, Decimal)
 
 
 def compare(left: Any, sign: str, right: Any, left_name: object, right_name: object) -> Mask:
@@ -72,6 +69,8 @@ def _with_value(column: Column, sign: str, value: Any, name: object) -> Mask:
         return np.zeros(1, dtype=bool)
     if isinstance(column, np.ndarray):
         return _numbers_with_value(column, sign, value)
+    if isinstance(value, str):
+        value = tidied(value)
     if isinstance(column, Categories):
         return _categories_with_value(column, sign, value, name)
     if isinstance(column, Objects):
@@ -119,8 +118,10 @@ def _categories_with_value(column: Categories, sign: str, value: Any, name: obje
         return matches & (column.codes >= 0) if sign in ("!=", "<", "<=") else matches
     if by_rank and all(isinstance(level, Number) for level in levels) and levels == sorted(levels):
         return _with_value(decode(column), sign, value, name)
-    shown = ", ".join(map(repr, levels[:_LEVELS_SHOWN])) + ", ..." * (len(levels) > _LEVELS_SHOWN)
-    raise DataError(f"{value!r} is not a category of {name}. Use one of: {shown}.")
+    unknown, shown = f"{value!r} is not a category of {name}", listing(levels, _LEVELS_SHOWN)
+    if by_rank:
+        raise DataError(f"{unknown}, so it has no place in their order. Use one of: {shown}.")
+    raise DataError(f"{unknown}. Use one of: {shown}.")
 
 
 def _objects_with_value(column: Objects, sign: str, value: Any) -> Mask:
@@ -128,8 +129,6 @@ def _objects_with_value(column: Objects, sign: str, value: Any) -> Mask:
     if sign == "==" and is_text and (quick := arrow_text_equals(column.array, value)) is not None:
         return quick
     levels = column.levels
-    if levels and all(isinstance(level, _COMPARED_DECODED) for level in levels):
-        return _with_value(decode(column), sign, value, None)
     if is_text and isinstance(column.array.dtype, pd.PeriodDtype):
         value = pd.Period(value, column.array.freq)
     if sign not in ("==", "!="):

@@ -13,7 +13,8 @@ from glmkit.arrays import Floats, Integers
 from glmkit.errors import DataError
 from glmkit.rules import columns
 from glmkit.rules.expressions import CategoryOrCondition, Condition, Value, Variable, column_of
-from glmkit.rules.population import ARRAYS, Population
+from glmkit.rules.parsing import parse_effect
+from glmkit.rules.population import Population, is_array
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Applied:
         # One call a row: a whole array, or one call for each distinct value, would silently
         # change what some functions mean, such as those that draw random numbers.
         found = population.raw(self.variable.name, self.variable.source)
-        values = columns.scalars(found) if isinstance(found, ARRAYS) else [found]
+        values = columns.scalars(found) if is_array(found) else [found]
         effects: list[Any] = []
         try:
             effects.extend(map(self.function, values))
@@ -71,7 +72,27 @@ class Applied:
         return f"{name}({self.variable.name})"
 
 
-Effect: TypeAlias = float | Computed | Applied
+@dataclass(frozen=True)
+class FitKeyword:
+    """The effect of a fit's `exposure=` or `offset=`, which a keyword of `predict` replaces."""
+
+    keyword: str
+    form: str  # the effect, with {} for the keyword's value
+    fitted: Computed
+
+    def evaluate(self, population: Population) -> Floats:
+        given = population.externals.get(self.keyword)
+        if given is None:
+            return self.fitted.evaluate(population)
+        text = self.form.format(f"`{given}`" if isinstance(given, str) else f"@{self.keyword}")
+        return Computed(text, parse_effect(text, None)).evaluate(population)
+
+    def __str__(self) -> str:
+        given = self.form.format(f"@{self.keyword}")
+        return given if given == str(self.fitted) else f"{self.fitted}, or {given} if given"
+
+
+Effect: TypeAlias = float | Computed | Applied | FitKeyword
 
 
 @dataclass(frozen=True)
@@ -90,10 +111,16 @@ class Rules:
     subject: Variable | None
     cases: tuple[Case, ...] = ()
     default: Effect | None = None
+    exhaustive: bool = False
+
+    @property
+    def unmatched(self) -> Effect | None:
+        """As in tlo.lm, a row that exhaustive conditions leave out has the effect 0."""
+        return 0.0 if self.default is None and self.exhaustive and self.cases else self.default
 
     def outcomes(self, no_effect: float) -> list[Effect]:
         """The default effect, then those of the cases from the last to the first."""
-        default = no_effect if self.default is None else self.default
+        default = no_effect if self.unmatched is None else self.unmatched
         return [default, *(case.effect for case in reversed(self.cases))]
 
     def choose(self, population: Population) -> Integers:
@@ -128,6 +155,6 @@ class Rules:
     def lines(self) -> list[tuple[str, Effect]]:
         """Each condition as it is printed, with its effect."""
         lines = [(case.text, case.effect) for case in self.cases]
-        if self.default is not None:
-            lines.append(("otherwise" if self.cases else "always", self.default))
+        if self.unmatched is not None:
+            lines.append(("otherwise" if self.cases else "always", self.unmatched))
         return lines

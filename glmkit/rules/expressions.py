@@ -16,9 +16,12 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats, Mask
+from glmkit.data.columns import Categories, Objects
+from glmkit.data.dtypes import to_value
 from glmkit.errors import DataError
+from glmkit.formula.values import numbers
 from glmkit.rules import columns
-from glmkit.rules.columns import COLUMN_TYPES, Categories, Column, Objects
+from glmkit.rules.columns import COLUMN_TYPES, Column
 from glmkit.rules.comparing import OPPOSITE, compare
 from glmkit.rules.population import Population, Source
 
@@ -105,6 +108,22 @@ class DatePart:
 
     def __str__(self) -> str:
         return f"{self.value}.dt.{self.part}"
+
+
+@dataclass(frozen=True)
+class Days:
+    """``days(x)``: a date as days since 1970, or a duration in days, as formulas count them."""
+
+    value: "Value"
+
+    def evaluate(self, population: Population) -> Floats:
+        times = columns.decode(column_of(self.value, population))
+        if isinstance(times, pd.DatetimeIndex | pd.TimedeltaIndex):
+            return numbers(to_value(times, str(self.value)), str(self.value))
+        return columns.numbers(times, self.value)
+
+    def __str__(self) -> str:
+        return f"days({self.value})"
 
 
 @dataclass(frozen=True)
@@ -229,7 +248,7 @@ class CategoryOrCondition:
         return self.condition.matches(population)
 
 
-Value: TypeAlias = Constant | Variable | Arithmetic | DatePart | Indicator
+Value: TypeAlias = Constant | Variable | Arithmetic | DatePart | Days | Indicator
 Condition: TypeAlias = Comparison | Flag | Missing | TextTest | Junction
 
 

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
+from glmkit.data.results import in_library_of
 from glmkit.errors import DataError, FormulaError, GlmkitError
 from glmkit.families import as_link
 from glmkit.fit import Fit
@@ -122,7 +123,8 @@ class LinearModel:
     def from_fit(fit: Fit) -> "LinearModel":
         """Turn a fit with the identity, log or logit link into rules that predict the same.
 
-        A row with a missing value or an unseen level predicts NaN.
+        A row with a missing value or an unseen level predicts NaN. As in the fit's own
+        ``predict``, `exposure` and `offset` replace those that it was fitted with.
 
         Raises
         ------
@@ -165,7 +167,7 @@ class LinearModel:
 
     def predict(
         self,
-        df: pd.DataFrame,
+        df: object,
         rng: np.random.RandomState | np.random.Generator | None = None,
         squeeze_single_row_output: bool = True,
         **externals: Any,
@@ -175,7 +177,7 @@ class LinearModel:
         Parameters
         ----------
         df : DataFrame
-            The population.
+            The population, in pandas, polars or Arrow.
         rng : RandomState or Generator, optional
             Draw one uniform number for each row, and give True where it is below the value.
         squeeze_single_row_output : bool, default True
@@ -186,7 +188,8 @@ class LinearModel:
         Returns
         -------
         Series or bool
-            Floats, or booleans if `rng` is given, on the index of `df`.
+            Floats, or booleans if `rng` is given, on the index of `df`; in polars or Arrow
+            if `df` is.
 
         Examples
         --------
@@ -203,13 +206,13 @@ class LinearModel:
         if len(values) != population.size:
             values = values.repeat(population.size)
         if rng is None:
-            return pd.Series(values, index=population.index, copy=False)
+            return in_library_of(df, pd.Series(values, index=population.index, copy=False))
         outcomes = _uniform(rng, values, population) < values
         if population.size == 1 and squeeze_single_row_output:
             return outcomes[0]
-        return pd.Series(outcomes, index=population.index, copy=False)
+        return in_library_of(df, pd.Series(outcomes, index=population.index, copy=False))
 
-    def explain(self, df: pd.DataFrame, **externals: Any) -> pd.DataFrame:
+    def explain(self, df: object, **externals: Any) -> Any:
         """Show the intercept and each predictor's effect on each row.
 
         A row's sum is the value of an additive model. Its product is the value of a
@@ -227,7 +230,8 @@ class LinearModel:
         with np.errstate(all="ignore"):
             effects = [self._effects(each.rules, population) for each in self._predictors]
         columns = np.broadcast_arrays(np.full(population.size, self._intercept), *effects)
-        return pd.DataFrame(np.column_stack(columns), population.index, self._labels())
+        table = pd.DataFrame(np.column_stack(columns), population.index, self._labels())
+        return in_library_of(df, table)
 
     def _tabulate(self, rules: list[Rules]) -> None:
         """Work out the result of every combination of the leading predictors' fixed effects.
@@ -317,10 +321,10 @@ class _CustomModel(LinearModel):
                 raise FormulaError(f"A LinearModel already has {name!r}. Choose another name.")
             setattr(self, name, value)
 
-    def predict(self, df: pd.DataFrame, *arguments: Any, **keywords: Any) -> Any:
+    def predict(self, df: object, *arguments: Any, **keywords: Any) -> Any:
         return self._function(self, df, *arguments, **keywords)
 
-    def explain(self, df: pd.DataFrame, **externals: Any) -> pd.DataFrame:
+    def explain(self, df: object, **externals: Any) -> Any:
         raise FormulaError("A custom model has no predictors to explain. Call predict.")
 
     def __repr__(self) -> str:

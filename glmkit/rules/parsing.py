@@ -19,6 +19,7 @@ from glmkit.rules.expressions import (
     Condition,
     Constant,
     DatePart,
+    Days,
     Flag,
     Indicator,
     Junction,
@@ -168,6 +169,8 @@ class _Reader:
                 raise _UnreadableError("write ** for a power, or != for an exclusive or")
             case ast.Call(ast.Name(name), [argument], []) if name in FUNCTIONS:
                 return self._arithmetic(FUNCTIONS[name], argument)
+            case ast.Call(ast.Name("days"), [argument], []):
+                return Days(self.value(argument))
             case ast.Call(
                 ast.Name("Timestamp") | ast.Attribute(ast.Name("pd"), "Timestamp"),
                 [ast.Constant(str() as date)],

@@ -7,36 +7,41 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
+from glmkit.data.columns import library
+from glmkit.data.table import as_table
 from glmkit.errors import DataError, FormulaError
 from glmkit.rules.columns import as_column
 
 Source: TypeAlias = Literal["column", "external", "either"]
 _CONSTANTS = {"inf": np.inf, "nan": None}
-ARRAYS = (np.ndarray, pd.api.extensions.ExtensionArray)
+_ARRAYS = (np.ndarray, pd.api.extensions.ExtensionArray)
+
+
+def is_array(values: object) -> bool:
+    return isinstance(values, _ARRAYS) or library(values) in ("polars", "pyarrow")
 
 
 class Population:
     """Looks up names, reading each column once however many conditions use it."""
 
-    def __init__(self, frame: pd.DataFrame, externals: Mapping[str, Any]) -> None:
-        if not isinstance(frame, pd.DataFrame):
+    def __init__(self, frame: object, externals: Mapping[str, Any]) -> None:
+        if frame is None or isinstance(frame, pd.Series):
             raise DataError(
-                f"The population must be a pandas DataFrame, not {type(frame).__name__}. "
+                f"The population must be a frame, not {type(frame).__name__}. "
                 "For one person, use df.loc[[person_id]]."
             )
-        self.index = frame.index
-        self.size = len(self.index)
-        self._frame = frame
-        self._externals = externals
+        self._table = as_table(frame)
+        self.index, self.size = self._table.index, self._table.size
+        self.externals = externals
         self._values: dict[tuple[str, str], Any] = {}
 
     def value(self, name: str, source: Source) -> Any:
         """A `Column`, or one value for everyone, which is None if it is missing."""
-        key = name, "column" if source == "either" and name in self._frame.columns else source
+        key = name, "column" if source == "either" and self._table.has(name) else source
         if key not in self._values:
             found = self.raw(name, source)
-            if isinstance(found, ARRAYS):
-                found = as_column(found)
+            if is_array(found):
+                found = as_column(found, name)
             elif pd.isna(found):
                 found = None
             self._values[key] = found
@@ -44,29 +49,24 @@ class Population:
 
     def raw(self, name: str, source: Source) -> Any:
         """An array in the user's own dtype, or one value for everyone."""
-        if source != "external":
-            try:
-                position = self._frame.columns.get_loc(name)
-            except KeyError:
-                pass
-            else:
-                return self._column(name, position)
-        if source != "column" and name in self._externals:
+        if source != "external" and self._table.has(name):
+            return self._column(name)
+        if source != "column" and name in self.externals:
             return self._external(name)
         if source == "either" and name in _CONSTANTS:
             return _CONSTANTS[name]
+        if source != "external" and name not in self.externals and name in self._table:
+            return self._column(name)
         raise FormulaError(self._not_found(name, source))
 
-    def _column(self, name: str, position: object) -> Any:
-        if not isinstance(position, int | np.integer):
-            raise DataError(f"The frame has several columns called {name!r}. Keep one of them.")
-        # Making a Series of each column would take longer than all the rest of a small call.
-        if hasattr(pd.DataFrame, "_get_column_array"):
-            return self._frame._get_column_array(position)  # type: ignore[operator]
-        return _array_of(self._frame[name])
+    def _column(self, name: str) -> Any:
+        column = self._table.raw(name)
+        if isinstance(column, list | tuple | range):
+            column = pd.Series(column)
+        return _array_of(column) if isinstance(column, pd.Series) else column
 
     def _external(self, name: str) -> Any:
-        value = self._externals[name]
+        value = self.externals[name]
         if isinstance(value, np.ndarray) and value.ndim == 0:
             value = value[()]
         if isinstance(value, np.datetime64 | np.timedelta64):
@@ -75,13 +75,13 @@ class Population:
             return value.item() if isinstance(value, np.generic) else value
         if isinstance(value, pd.Series):
             return _array_of(self._aligned(name, value))
-        is_sequence = isinstance(value, (list, tuple, range, pd.Index, *ARRAYS))
+        is_sequence = isinstance(value, list | tuple | range | pd.Index) or is_array(value)
         if not is_sequence or getattr(value, "ndim", 1) != 1 or len(value) != self.size:
             raise DataError(
                 f"The external {name!r} must be one value, a Series, or a list or array with "
                 f"one value for each of the {self.size} rows."
             )
-        return _array_of(pd.Series(value))
+        return value if is_array(value) else _array_of(pd.Series(value))
 
     def _aligned(self, name: str, values: "pd.Series[Any]") -> "pd.Series[Any]":
         if values.index.equals(self.index):
@@ -96,13 +96,13 @@ class Population:
     def _not_found(self, name: str, source: Source) -> str:
         if source == "external":
             return f"The external {name!r} was not given. Call predict(df, {name}=...)."
-        if name in self._externals:
+        if name in self.externals:
             return (
                 f"The frame has no column {name!r}. To use the keyword of that name, "
                 f"write Predictor({name!r}, external=True)."
             )
         message = f"The frame has no column {name!r}."
-        if close := difflib.get_close_matches(name, [str(c) for c in self._frame.columns], n=1):
+        if close := difflib.get_close_matches(name, self._table.names, n=1):
             message += f" Did you mean {close[0]!r}?"
         if source == "either":
             message += f" Quote it if it is text; pass {name}=... if it is an external."

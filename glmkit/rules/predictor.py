@@ -27,8 +27,11 @@ class Predictor:
         The column that the conditions are about. Without it, each condition names its own.
     external : bool, default False
         Take the value from the keyword of this name in ``predict``, not from the frame.
-    conditions_are_mutually_exclusive, conditions_are_exhaustive : bool, optional
-        Hints that are accepted and never change a result.
+    conditions_are_mutually_exclusive : bool, optional
+        A hint that is accepted and never changes a result.
+    conditions_are_exhaustive : bool, default False
+        A row that matches no condition gets the effect 0, where otherwise the predictor would
+        leave it alone. In a multiplicative or logistic model, that row's value is then 0.
 
     Examples
     --------
@@ -56,7 +59,7 @@ class Predictor:
         subject = None
         if property_name is not None:
             subject = Variable(str(property_name), "external" if external else "column")
-        self.rules = Rules(subject)
+        self.rules = Rules(subject, exhaustive=bool(conditions_are_exhaustive))
         self._calls = ""
 
     def when(self, condition: Any, value: float | str) -> Self:
@@ -172,8 +175,12 @@ class Predictor:
         return hash(self.rules.subject)
 
     def __repr__(self) -> str:
-        name = "" if self.property_name is None else repr(self.property_name)
-        return f"Predictor({name}{', external=True' if self.external else ''}){self._calls}"
+        arguments = [] if self.property_name is None else [repr(self.property_name)]
+        if self.external:
+            arguments.append("external=True")
+        if self.rules.exhaustive:
+            arguments.append("conditions_are_exhaustive=True")
+        return f"Predictor({', '.join(arguments)}){self._calls}"
 
 
 def as_number(value: object, what: str) -> float:

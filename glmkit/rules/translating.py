@@ -4,22 +4,28 @@ import itertools
 import keyword
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from glmkit.core.model import Model
 from glmkit.design import Design, Term, Variable, as_table
+from glmkit.design.design import OFFSET_KEYWORDS
 from glmkit.design.rows import array_name
 from glmkit.errors import FormulaError, GlmkitError
 from glmkit.formula import bases, factors
-from glmkit.formula.arguments import flag, matched
+from glmkit.formula.arguments import BUILTINS, flag, matched
 from glmkit.formula.evaluate import Evaluator
 from glmkit.formula.nodes import Call, Chain, Node, Unary, variable_name
+from glmkit.formula.operators import days
+from glmkit.formula.sample import Sample
+from glmkit.formula.transforms import standardizing
 from glmkit.formula.values import LOGICAL_LEVELS, Factor, Vector, numbers
 from glmkit.inference.typical_values import row_columns
+from glmkit.rules.effects import Computed, FitKeyword, Rules
 from glmkit.rules.expressions import FUNCTIONS
+from glmkit.rules.parsing import parse_effect
 from glmkit.rules.predictor import Predictor
 
 MAX_CASES = 10_000  # for one term
@@ -59,13 +65,11 @@ def translate(model: Model, multiplies: bool) -> Translation:
                 intercept = float(own[0])
         for node in design.parsed.parts[0].offsets:
             label = node.label
-            predictors.append(writer.offset(node, "{}"))
-        for name, form in (("offset", "{}"), ("exposure", "log({})")):
+            predictors.append(writer.offset(node))
+        for name in OFFSET_KEYWORDS:
             if (given := design.keywords.get(name)) is not None:
-                label = f"{name}=, unless it names columns,"
-                if given == array_name(name):
-                    raise _Inexpressible
-                predictors.append(writer.offset(given, form))
+                label = f"{name}={given.label}"
+                predictors.append(writer.keyword(name, given))
     except (_Inexpressible, FormulaError):
         raise GlmkitError(
             f"The term {label} cannot be expressed as rules. They can hold columns, factors, "
@@ -89,9 +93,20 @@ class _Writer:
         columns = row_columns(self.design, nodes)
         return Predictor(columns[0] if len(columns) == 1 else None)
 
-    def offset(self, node: Node, form: str) -> Predictor:
-        text = form.format(self._number(node))
+    def offset(self, node: Node) -> Predictor:
+        text = self._number(node)
         return self._named([node]).apply(f"exp({text})" if self.multiplies else text)
+
+    def keyword(self, name: str, node: Node) -> Predictor:
+        """The effect of `offset=` or `exposure=`. Only a log link takes an exposure."""
+        form = "exp({})" if self.multiplies and name == "offset" else "{}"
+        if node == array_name(name):
+            predictor, text = Predictor(name, external=True), form.format(f"@{name}")
+        else:
+            predictor, text = self._named([node]), form.format(self._number(node))
+        fitted = Computed(text, parse_effect(text, None))
+        predictor.apply(text).rules = Rules(None, default=FitKeyword(name, form, fitted))
+        return predictor
 
     def predictor(self, term: Term, coef: np.ndarray) -> Predictor:
         """Give a case for each cell of the term's factors. Any other row predicts NaN."""
@@ -137,7 +152,8 @@ class _Writer:
             node = node.arguments[0]
         if isinstance(node, Call) and self._is(node, "cut"):
             return self._intervals(node, levels)
-        text = self._number(node)
+        name = variable_name(node)
+        text = self._number(node) if name is None else _name(name)
         if set(levels) <= set(LOGICAL_LEVELS):
             return [
                 f"{text} == {level.title()}"
@@ -173,39 +189,61 @@ class _Writer:
     def _is(self, call: Call, *functions: str) -> bool:
         return call.function in functions and call.function not in self.design.memory.functions
 
-    def _number(self, node: Node) -> str:
-        """Write one value for each row in the rules' syntax, bracketed if it needs to be."""
+    def _learnt(self, node: Node) -> dict[str, Any]:
+        return self.design.memory.statistics.get(node.text, {})
+
+    def _zone(self, node: Node) -> str | None:
+        """The time zone of the dates that `node` reads: "" if they have none, None if no dates."""
+        zones = (self._learnt(part).get("zone") for part in node.walk())
+        return next((zone for zone in zones if zone is not None), None)
+
+    def _number(self, node: Node, zone: str | None = None) -> str:
+        """Write one value for each row in the rules' syntax, bracketed if it needs to be.
+
+        `zone` is that of the dates which the value meets, as `_zone` gives it.
+        """
         if not row_columns(self.design, [node]):
-            return self._fixed(node)
+            return self._fixed(node, zone)
         if (name := variable_name(node)) is not None:
-            return _name(name)
+            is_time = self._learnt(node).keys() & {"zone", "durations"}
+            return f"days({_name(name)})" if is_time else _name(name)
+        zone = self._zone(node)
         match node:
             case Unary("(", operand):
                 return self._number(operand)
             case Unary("-" | "+" | "!" as sign, operand):
                 return f"({sign.replace('!', '~')}{self._number(operand)})"
             case Chain((left, Call("c", choices)), ("%in%",)):
-                return f"({self._number(left)} in [{', '.join(map(self._fixed, choices))}])"
+                listed = ", ".join(self._fixed(choice, zone) for choice in choices)
+                return f"({self._number(left)} in [{listed}])"
             case Chain((first, *_), operators) if set(operators) <= _OPERATORS.keys():
-                text = self._number(first)
+                text = self._number(first, zone)
                 for operator, operand in node.steps:
-                    text = f"({text} {_OPERATORS[operator]} {self._number(operand)})"
+                    text = f"({text} {_OPERATORS[operator]} {self._number(operand, zone)})"
                 return text
             case Call(_, (only,)) if self._is(node, "I", "offset"):
+                return self._number(only)
+            case Call(_, (only,)) if (
+                self._is(node, "as.numeric", "as.double") and self._zone(only) is not None
+            ):
                 return self._number(only)
             case Call(function, (only,)) if function.removeprefix("np.") in FUNCTIONS and self._is(
                 node, function
             ):
                 return f"{function.removeprefix('np.')}({self._number(only)})"
-            case Call() if self._is(node, "scale"):
+            case Call() if self._is(node, "scale", "center", "standardize"):
                 return self._scaled(node)
         raise _Inexpressible
 
-    def _fixed(self, node: Node) -> str:
+    def _fixed(self, node: Node, zone: str | None) -> str:
         with np.errstate(all="ignore"):
             value = self._evaluator.value(node)
         if len(value) != 1:
             raise _Inexpressible
+        if zone is not None:
+            return _constant(days(value, node.label, zone or None)[0])
+        if isinstance(value, Vector) and value.long:
+            return f"({value.values[0]})"
         return (
             repr(value.levels[value.codes[0]])
             if isinstance(value, Factor)
@@ -213,8 +251,13 @@ class _Writer:
         )
 
     def _scaled(self, call: Call) -> str:
-        _, given = matched(bases.scale, call, self._evaluator.arguments(call))
-        centre, divisor = bases.scaling(**given)
+        _, given = matched(BUILTINS[call.function], call, self._evaluator.arguments(call))
+        if call.function == "center":
+            centre, divisor = given["x"].learnt("centre", Sample.mean), 1.0
+        else:
+            centre, divisor = (bases.scaling if call.function == "scale" else standardizing)(
+                **given
+            )
         return f"(({self._number(given['x'].node)} - {_constant(centre)}) / {_constant(divisor)})"
 
 

@@ -134,7 +134,7 @@ class DaskSource(Source):
 
     def _lazily(self, function: Callable[[MemorySource], Any]) -> Any:
         stream, encoder = self.held.stream, self.held.encoder
-        names = encoder.design.columns
+        names = stream.found(encoder.design.columns)
 
         def of(read: Read[MemorySource], digest: Digest) -> Any:
             if read.digest != digest:
@@ -167,5 +167,6 @@ def _call(function: Callable[..., T], *arguments: Any) -> T:
 def map_rows(frame: Any, columns: Collection[str], function: Callable[[pd.DataFrame], Any]) -> Any:
     """Apply a function that gives one row for each row, lazily, reading only some columns."""
     meta = function(frame._meta)
-    chosen = frame[[label for label in frame.columns if str(label) in columns]]
+    found = set(map(as_table(frame._meta).find, columns))
+    chosen = frame[[label for label in frame.columns if str(label) in found]]
     return chosen.map_partitions(function, meta=meta)

@@ -64,13 +64,13 @@ class Noting(Table):
     def labels(self) -> "pd.Index[Any] | None":
         return self.base.labels
 
-    def __contains__(self, name: str) -> bool:
-        return name in self.base
+    def has(self, name: str) -> bool:
+        return self.base.has(name)
 
-    def raw(self, name: str) -> Any:
-        return self.base.raw(name)
+    def held(self, name: str) -> Any:
+        return self.base.held(name)
 
-    def snapshot(self, columns: Collection[str]) -> Table:
+    def snapshot(self, used: Collection[str]) -> Table:
         return self
 
     def column(self, name: str) -> Value:
@@ -125,7 +125,11 @@ class Stream:
     def selected(self, columns: Collection[str]) -> Any:
         """Give the frame of some columns, in that order."""
         labels = {str(label): label for label in self.frame.columns}
-        return self.frame[[labels[name] for name in dict.fromkeys(columns)]]
+        return self.frame[[labels[name] for name in self.found(columns)]]
+
+    def found(self, names: Collection[str]) -> tuple[str, ...]:
+        """The columns that a formula's names mean."""
+        return tuple(dict.fromkeys(self.empty.find(name) or name for name in names))
 
     def read(self, columns: Collection[str], make: Callable[[Table], Any]) -> list[Task]:
         """Give the tasks that read each partition and make something of it."""

@@ -1,5 +1,4 @@
 import datetime
-import pickle
 from decimal import Decimal
 
 import numpy as np
@@ -24,7 +23,7 @@ def series(values, *dtypes):
 def tables(column):
     if isinstance(column, pl.Series):
         return [pl.DataFrame({"x": column}), {"x": column}]
-    if isinstance(column, pa.Array):
+    if isinstance(column, pa.Array | pa.ChunkedArray):
         return [
             pa.table({"x": column}),
             pa.table({"x": column}).to_pandas(types_mapper=pd.ArrowDtype),
@@ -51,7 +50,10 @@ def check(column, formula, names, values):
         *series(NUMBERS, "float32", "float16", "Int8", "UInt64", "Float32", object),
         *series([100, np.nan, 3], "Sparse[float]"),
         *(pa.array(NUMBERS, t) for t in (pa.int8(), pa.float32(), pa.decimal128(5, 1))),
-        *(pl.Series(NUMBERS, dtype=t) for t in (pl.Int8, pl.Float64, pl.Decimal(5, 1))),
+        *(
+            pl.Series(NUMBERS, dtype=t)
+            for t in (pl.Int8, pl.Int128, pl.UInt128, pl.Float64, pl.Decimal(5, 1))
+        ),
         *(make(values) for make in (list, pa.array, pl.Series) for values in (DAYS, SPANS)),
         *series(DAYS, "datetime64[s]", "datetime64[ns]", "datetime64[ns, UTC]", "period[D]"),
         pd.Series(DAYS, dtype="datetime64[ns, UTC]").dt.tz_convert("Asia/Tokyo"),
@@ -69,6 +71,7 @@ def test_numbers_and_days_of_every_dtype(column):
         *series(TEXT, object, "string[python]", "string[pyarrow]", "category"),
         pa.array(TEXT),
         pa.array(TEXT, pa.large_string()),
+        pa.array(TEXT, pa.string_view()),
         pl.Series(TEXT),
         pl.Series(TEXT, dtype=pl.Categorical),
     ],
@@ -116,7 +119,14 @@ def test_unusable_columns_are_refused_only_if_used(column):
         model_matrix("~ x", data)
 
 
-@pytest.mark.parametrize("make", [dict, pd.DataFrame, pl.DataFrame, pa.table])
-def test_a_snapshot_pickles(make):
-    table = pickle.loads(pickle.dumps(as_table(make({"x": [1, 2], "z": [3, 4]})).snapshot(["x"])))
-    assert table.series("z", np.array([1])).to_dict() == {1: 4}
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.DictionaryArray.from_arrays([0, 1, 2], ["b", None, "a"]),
+        pa.DictionaryArray.from_arrays(pa.array([3, None, 1], pa.uint8()), ["b", "a", None, "b"]),
+        pa.chunked_array([pa.array(part).dictionary_encode() for part in (TEXT[:2], TEXT[2:])]),
+        pa.array(TEXT).dictionary_encode(null_encoding="encode"),
+    ],
+)
+def test_arrow_dictionaries_with_nulls_and_repeats(column):
+    check(column, "~ 0 + x", ["xb", "xa"], [[1, 0], [0, 1]])

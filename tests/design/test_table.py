@@ -1,6 +1,5 @@
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -49,18 +48,10 @@ def test_columns_named_by_numbers():
     assert list(model_matrix("`0` ~ .", pd.DataFrame(np.eye(2)))) == ["(Intercept)", "`1`"]
 
 
-@pytest.mark.parametrize("data", ["d.csv", np.eye(2), DATA.x, pl.LazyFrame({"x": [1]})])
+@pytest.mark.parametrize("data", ["d.csv", np.eye(2), DATA.x])
 def test_other_things_are_not_data(data):
     with pytest.raises(DataError, match="The data must be"):
         as_table(data)
-
-
-def test_a_snapshot_is_safe_from_edits():
-    frame, columns = DATA.copy(), {"x": np.array([3.0, 1, 2])}
-    snapshots = [as_table(data).snapshot(["x"]) for data in (frame, columns)]
-    frame.loc[30, "x"] = columns["x"][0] = 99
-    frame.index = [1, 2, 3]
-    assert [table.series("x").tolist() for table in snapshots] == [[3, 1, 2]] * 2
 
 
 def test_labels_for_each_row():

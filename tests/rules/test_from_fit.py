@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from made import DATA
 from numpy.testing import assert_allclose
@@ -54,6 +55,47 @@ def test_other_fits_and_exposures():
         assert_allclose(LinearModel.from_fit(fit).predict(DATA), fit.predict(DATA))
 
 
+@pytest.mark.parametrize("fitted", ["t", "t / 12", DATA.t])
+@pytest.mark.parametrize("new", [1, 1000, "m", DATA.z.to_numpy()])
+def test_an_exposure_or_offset_for_new_rows_replaces_the_fitted_one(fitted, new):
+    for keyword in ("exposure", "offset") if not isinstance(new, int) else ("exposure",):
+        fit = glm("count ~ x", DATA, family="poisson", **{keyword: fitted})
+        rules, given = LinearModel.from_fit(fit), {keyword: new}
+        assert_allclose(rules.predict(DATA, **given), fit.predict(DATA, **given))
+
+
+def test_an_exposure_given_as_an_array_is_asked_for():
+    rules = LinearModel.from_fit(glm("count ~ x", DATA, family="poisson", exposure=DATA.t))
+    with pytest.raises(GlmkitError, match=r"predict\(df, exposure="):
+        rules.predict(DATA)
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "day",
+        "wait + I(wait > 9)",
+        "factor(day)",
+        "I(day >= '2021-03-03') * x",
+        "I(day %in% c('2021-03-02', '2021-03-04'))",
+        "as.numeric(day - as.Date('2021-01-01'))",
+        "scale(day) + cut(day, 2)",
+    ],
+)
+def test_dates_and_durations(terms, zone):
+    day = pd.date_range("2021-03-01", periods=5, tz=zone).repeat(16)
+    data = DATA.assign(day=day, wait=pd.to_timedelta(DATA.m, unit="D"))
+    fit = lm(f"y ~ {terms}", data)
+    assert_allclose(LinearModel.from_fit(fit).predict(data), fit.predict(data))
+
+
+def test_untidy_names_and_levels_are_read_as_the_fit_read_them():
+    data = DATA.assign(g=DATA.g.where(DATA.index % 2 == 0, DATA.g + " ")).rename(columns=str.upper)
+    fit = lm("y ~ g + I(g == 'a'):x + center(z) + standardize(t)", data)
+    assert_allclose(LinearModel.from_fit(fit).predict(data), fit.fitted)
+
+
 def test_an_unseen_level_predicts_nan():
     assert LinearModel.from_fit(lm("y ~ g", DATA)).predict(DATA.assign(g="q")).isna().all()
 
@@ -65,7 +107,6 @@ def test_an_unseen_level_predicts_nan():
         (lm("y ~ factor(w, labels = c('a', 'b', 'c', 'd'))", DATA), "cannot be expressed"),
         (lm("y ~ log(z)", DATA, functions={"log": np.sqrt}), r"log\(z\) cannot"),
         (lm("y ~ x + twice", DATA), "twice cannot"),
-        (lm("y ~ x", DATA, offset=DATA.z), "offset="),
         (glm("rare ~ g", DATA, family=binomial), "term g cannot"),
         (glm("rare ~ x", DATA, family=binomial("probit")), "probit link"),
         (hurdle("inflated ~ x", DATA), "one-part"),

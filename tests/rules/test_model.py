@@ -1,8 +1,11 @@
 import copy
+import datetime
 import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 from glmkit import LinearModel, LinearModelType, Predictor
@@ -120,6 +123,42 @@ def test_attributes_are_read_only(name):
 def test_false_hints_change_nothing(people):
     age = Predictor("age", conditions_are_mutually_exclusive=True, conditions_are_exhaustive=True)
     assert added(people, age.when("<5", 1).when("<15", 2)) == [1, 2, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        (ADDITIVE, [4, 2, 1, 1]),
+        (LinearModelType.MULTIPLICATIVE, [3, 1, 0, 0]),
+        (LOGISTIC, [0.75, 0.5, 0, 0]),
+    ],
+)
+def test_a_row_that_exhaustive_conditions_leave_out_has_the_effect_0(people, kind, expected):
+    age = Predictor("age", conditions_are_exhaustive=True).when("<5", 3).when("<15", 1)
+    model = LinearModel(kind, 1, age)
+    assert model.predict(people).tolist() == expected
+    assert model.explain(people)["age"].tolist() == [3, 1, 0, 0]
+    assert repr(model).splitlines()[-1].split() == ["otherwise", "0"]
+    assert LinearModel(kind, 1, age.otherwise(7)).explain(people)["age"].tolist() == [3, 1, 7, 7]
+
+
+@pytest.mark.parametrize("make", [pl.DataFrame, pl.LazyFrame, pa.table])
+def test_polars_and_arrow_frames_get_their_own_types(make):
+    columns = {
+        "age": [3, None, 40],
+        "sex": ["F", "M", None],
+        "born": [datetime.date(2000, 1, 1)] * 3,
+    }
+    model = LinearModel.multiplicative(
+        Predictor("age").when("<5", 0.5).when(".isna()", "nan"),
+        Predictor().when('sex == "F" & born.dt.year == 2000', 0.5),
+        Predictor("sex").apply(lambda sex: 1 if isinstance(sex, str) else 0.75),
+    )
+    values, effects = model.predict(make(columns)), model.explain(make(columns))
+    arrow = make is pa.table
+    assert isinstance(values, pa.ChunkedArray if arrow else pl.Series)
+    assert isinstance(effects, pa.Table if arrow else pl.DataFrame)
+    assert pl.Series(values).to_list() == [0.25, None, 0.75]
 
 
 def test_neither_frame_nor_model_is_changed(people):
@@ -303,5 +342,5 @@ def test_mistakes_in_predicting(people, predictor, message):
 def test_frame_must_be_a_frame_with_distinct_columns(people):
     with pytest.raises(DataError, match=r"df.loc\[\[person_id\]\]"):
         added(people.loc[7])
-    with pytest.raises(DataError, match="several columns called 'age'"):
+    with pytest.raises(DataError, match="more than one column named 'age'"):
         added(people[["age", "age"]], Predictor("age").when(1, 1))

@@ -1,0 +1,37 @@
+"""Results for each row, in the library that the user's rows came in."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from glmkit.data.columns import library
+
+
+def in_library_of(data: object, result: "pd.Series[Any] | pd.DataFrame") -> Any:
+    """The result as polars' or Arrow's if `data` is theirs. NaN becomes their null."""
+    if library(data) == "polars":
+        import polars as pl
+
+        if isinstance(result, pd.Series):
+            return _polars_series(result)
+        return pl.DataFrame([_polars_series(column) for _, column in result.items()])
+    if library(data) == "pyarrow":
+        import pyarrow as pa
+
+        if isinstance(result, pd.Series):
+            return pa.chunked_array([pa.Array.from_pandas(result)])
+        return pa.table({str(name): in_library_of(data, each) for name, each in result.items()})
+    return result
+
+
+def _polars_series(column: "pd.Series[Any]") -> Any:
+    """polars' own conversion needs Arrow for categories."""
+    import polars as pl
+
+    name = "" if column.name is None else str(column.name)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
+        return pl.Series(name, column.to_numpy(), nan_to_null=True)
+    categorical = pd.Categorical(column)
+    labels = [str(label) for label in categorical.categories]
+    return pl.Series(name, [*labels, None], pl.Enum(labels)).gather(categorical.codes.astype(int))

@@ -1,0 +1,54 @@
+"""Levels in new rows that the model has not seen."""
+
+from collections.abc import Sequence
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from glmkit.arrays import Integers, Mask
+from glmkit.design.coding import Variable
+from glmkit.errors import DataError, GlmkitError
+from glmkit.formula.evaluate import Evaluator
+from glmkit.formula.formulas import Formula
+from glmkit.formula.labels import listing
+from glmkit.formula.levels import conformed
+from glmkit.formula.values import Factor, Value, as_factor, missing
+
+Unseen: TypeAlias = Literal["error", "nan", "reference"]
+
+
+def known_codes(value: Value, name: str, levels: tuple[str, ...], keep: Mask | None) -> Integers:
+    """The value's codes among the model's levels. Any other level in a kept row is refused."""
+    factor = conformed(as_factor(value), levels)
+    if len(factor.levels) > len(levels):
+        unseen = factor.codes >= len(levels)
+        unseen &= ~missing(factor) if keep is None else keep
+        if unseen.any():
+            labels = [factor.levels[code] for code in np.unique(factor.codes[unseen])]
+            raise DataError(
+                f"{name} has the level {listing(labels, 3)}, which the model has not seen. "
+                f"It knows {listing(levels, 10)}. To predict such rows, give predict "
+                'unseen="nan" or unseen="reference".'
+            )
+    return factor.codes
+
+
+def replace_unseen(
+    evaluator: Evaluator, formula: Formula, variables: Sequence[Variable], unseen: Unseen
+) -> None:
+    """Make each factor's new levels missing, or its reference level, in what is evaluated."""
+    for node, variable in zip(formula.predictors.values(), variables, strict=True):
+        if variable.levels is not None:
+            codes = conformed(as_factor(evaluator.value(node)), variable.levels).codes
+            if (new := codes >= len(variable.levels)).any():
+                codes = np.where(new, -1 if unseen == "nan" else _reference(variable), codes)
+                evaluator.values[node.text] = Factor(codes, variable.levels)
+
+
+def _reference(variable: Variable) -> int:
+    if variable.contrast.kind != "treatment":
+        raise GlmkitError(
+            f"{variable.name} has {variable.contrast.kind} contrasts, so it has no reference level "
+            'to stand for a new one. Use unseen="nan", or treatment contrasts.'
+        )
+    return int(variable.contrast.base)
