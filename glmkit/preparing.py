@@ -14,7 +14,8 @@ from glmkit.core.model import Model
 from glmkit.core.problem import Problem
 from glmkit.core.reader import ResponseReader
 from glmkit.core.solution import Solution
-from glmkit.data.table import copied, is_partitioned
+from glmkit.data.copies import copied
+from glmkit.data.table import is_partitioned
 from glmkit.design import Design, Syntax, kept_scope, learn, learn_partitions
 from glmkit.design.layout import Layout, plan_layout
 from glmkit.design.syntax import PLAIN

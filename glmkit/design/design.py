@@ -1,6 +1,6 @@
 """A design is what a formula has learnt from data. It turns any rows into a frame of values."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, cycle, islice
@@ -240,25 +240,6 @@ class Design:
             return known_codes(value, name, self.response_levels, keep).astype(np.float64)
         found = numbers(value, name)
         return found[0] if found.ndim == 2 and len(found) == 1 else found
-
-    def to_json(self, groupings: bool = False) -> dict[str, Any]:
-        """What is needed to encode new rows, as plain JSON. It holds no rows and no code.
-
-        Groups' labels may name people, so those of random terms and absorbed factors are saved
-        only with `groupings`, and those of strata and keywords never.
-        """
-        from glmkit.design.saving import to_json
-
-        return to_json(self, groupings)
-
-    @classmethod
-    def from_json(
-        cls, saved: Mapping[str, Any], functions: Mapping[str, Callable[..., Any]] | None = None
-    ) -> "Design":
-        """Rebuild a design. The user's own functions are not saved, so they are given again."""
-        from glmkit.design.saving import from_json
-
-        return from_json(saved, functions)
 
 
 def select_rows(

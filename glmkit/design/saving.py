@@ -30,7 +30,12 @@ _PREDICTIVE = ("random", "absorbed")  # the groupings that predictions can depen
 _FIRST_PREFIXES = {1: ("",), 2: ("count_", "zero_")}  # format version 1 counted the parts
 
 
-def to_json(design: Design, groupings: bool) -> dict[str, Any]:
+def saved_design(design: Design, groupings: bool = False) -> dict[str, Any]:
+    """What is needed to encode new rows, as plain JSON. It holds no rows and no code.
+
+    Groups' labels may name people, so those of random terms and absorbed factors are saved only
+    with `groupings`, and those of strata and keywords never.
+    """
     keywords = {k: node for k, node in design.keywords.items() if k in OFFSET_KEYWORDS}
     # What the subset, the weights or the response learnt is left out: it may name patients.
     roots: list[Node] = [*design.parsed.predictors.values(), *keywords.values()]
@@ -59,9 +64,10 @@ def to_json(design: Design, groupings: bool) -> dict[str, Any]:
     return plain
 
 
-def from_json(
-    saved: Mapping[str, Any], functions: Mapping[str, Callable[..., Any]] | None
+def restored_design(
+    saved: Mapping[str, Any], functions: Mapping[str, Callable[..., Any]] | None = None
 ) -> Design:
+    """Rebuild a design. The user's own functions are not saved, so they are given again."""
     try:
         return _design(saved, functions)
     except GlmkitError:

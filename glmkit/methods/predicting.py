@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 import pandas as pd
 
+from glmkit.data.results import in_library_of
 from glmkit.data.table import is_partitioned
 from glmkit.design import caller_scope
 from glmkit.design.design import OFFSET_KEYWORDS
 from glmkit.design.layout import Layout
 from glmkit.design.rows import array_name
+from glmkit.design.unseen import Unseen
 from glmkit.errors import DataError, GlmkitError, LimitError, one_of
 from glmkit.formula.limits import MAX_CELLS
 from glmkit.inference.grid import offset_nodes
@@ -45,6 +47,7 @@ def predict(
     exposure: PerRow = None,
     weights: PerRow = None,
     counts: Any = None,
+    unseen: Unseen = "error",
     vcov: str | None = None,
     cluster: object = None,
     lags: int | None = None,
@@ -70,6 +73,9 @@ def predict(
         the fit's own expression, or 1 if it had no weights.
     counts : list of int, optional
         For ``type="prob"``, the counts wanted. The default is 0 to the largest in the data.
+    unseen : {"error", "nan", "reference"}, default "error"
+        What a level that the fit has not seen gives: an error, NaN, or the reference level's
+        prediction.
     vcov, cluster, lags : optional
         Another covariance, as in `vcov`.
 
@@ -78,7 +84,8 @@ def predict(
     Series or DataFrame
         One row for each row of `newdata`: NaN where an input is missing or the fit cannot
         estimate it. With `se` or `interval`, a frame of ``fit``, ``se``, ``lower`` and
-        ``upper``, where ``se`` is that of the mean.
+        ``upper``, where ``se`` is that of the mean. A polars or Arrow table gets that
+        library's types, with nulls for NaN.
 
     Examples
     --------
@@ -115,11 +122,12 @@ def predict(
     if newdata is None:
         return _evaluated(fit._model.problem.source, maker, single)
     _check_new_rows(fit, given, interval == "prediction")
+    options = given | {"unseen": one_of("unseen", unseen, get_args(Unseen))}
     if is_partitioned(newdata):
         return _predict_lazily(
-            fit, newdata, given, lambda rows: _predict(fit, rows, maker, single, given)
+            fit, newdata, given, lambda rows: _predict(fit, rows, maker, single, options)
         )
-    return _predict(fit, newdata, maker, single, given)
+    return in_library_of(newdata, _predict(fit, newdata, maker, single, options))
 
 
 def _counts(counts: Any) -> list[int] | None:
@@ -160,7 +168,7 @@ def _predict(
 ) -> Any:
     design = fit._model.design
     threads = thread_count(fit._call.keywords.get("threads"))
-    frame = design.encode(data, scope=caller_scope() if given else {}, **given)
+    frame = design.encode(data, scope=caller_scope(), **given)
     result = _evaluated(MemorySource.of(design, frame, threads), maker, single)
     if frame.rows is None:
         return result

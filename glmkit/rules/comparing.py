@@ -11,7 +11,7 @@ import pandas as pd
 
 from glmkit.arrays import Mask
 from glmkit.data.columns import Categories, Objects, Times
-from glmkit.errors import DataError
+from glmkit.errors import DataError, warn
 from glmkit.formula.labels import listing, tidied
 from glmkit.rules.arrow_text import arrow_text_equals
 from glmkit.rules.columns import (
@@ -121,7 +121,8 @@ def _categories_with_value(column: Categories, sign: str, value: Any, name: obje
     unknown, shown = f"{value!r} is not a category of {name}", listing(levels, _LEVELS_SHOWN)
     if by_rank:
         raise DataError(f"{unknown}, so it has no place in their order. Use one of: {shown}.")
-    raise DataError(f"{unknown}. Use one of: {shown}.")
+    warn(f"{unknown}, so no row equals it. The categories are: {shown}.")
+    return column.codes >= 0 if sign == "!=" else np.zeros(1, dtype=bool)
 
 
 def _objects_with_value(column: Objects, sign: str, value: Any) -> Mask:

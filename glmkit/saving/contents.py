@@ -13,7 +13,7 @@ from glmkit.core.model import KINDS, Model
 from glmkit.core.parameters import Parameters
 from glmkit.core.solution import Limit, Solution
 from glmkit.core.statistics import statistic
-from glmkit.design import Design
+from glmkit.design.saving import restored_design, saved_design
 from glmkit.errors import GlmkitError
 from glmkit.families import Family, Link, as_link
 from glmkit.linalg.inverse import Inverse
@@ -28,7 +28,7 @@ def contents(model: Model, call: str) -> Json:
     return {
         "kind": model.kind,
         "call": call,
-        "design": model.design.to_json(groupings=model.saves_groups),
+        "design": saved_design(model.design, groupings=model.saves_groups),
         "solution": _saved_solution(model.solution) | {"family": model.saved_family()},
         "missing": model.missing,
         "statistics": _statistics(model),
@@ -46,7 +46,7 @@ def rebuilt(
             f"The file holds a model of the kind {saved['kind']!r}, which is not one of this "
             "glmkit's. Import the module that defines it, or upgrade glmkit."
         )
-    design = Design.from_json(saved["design"], functions)
+    design = restored_design(saved["design"], functions)
     family = kind.restored_family(saved["solution"]["family"], link)
     solution = _solution(saved["solution"], len(design.names), family)
     statistics = {

@@ -12,7 +12,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from glmkit import lm, load, model_matrix
-from glmkit.design import Design, dense_matrix, learn
+from glmkit.design import dense_matrix, learn
+from glmkit.design.saving import restored_design, saved_design
 
 ZONES = ["Asia/Tokyo", "America/New_York", datetime.timezone(datetime.timedelta(hours=-11))]
 CLOCK = pd.to_datetime(
@@ -23,7 +24,7 @@ BIG = 2**61
 
 def chosen(test, column, **scope):
     design, frame = learn(f"~ 0 + I(1 * ({test}))", {"x": column}, scope=scope, need_response=False)
-    saved = Design.from_json(json.loads(json.dumps(design.to_json())))
+    saved = restored_design(json.loads(json.dumps(saved_design(design))))
     assert (dense_matrix(saved, saved.encode({"x": column})) == dense_matrix(design, frame)).all()
     return np.flatnonzero(frame.values[0] == 1).tolist()
 

@@ -6,8 +6,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from glmkit.design import Design, Syntax, as_table, learn, learn_partitions, update_formula
+from glmkit.design import Syntax, as_table, learn, learn_partitions, update_formula
 from glmkit.design.layout import plan_layout
+from glmkit.design.saving import restored_design, saved_design
 from glmkit.design.tiles import cut
 from glmkit.errors import DataError, FormulaError
 
@@ -102,7 +103,7 @@ def test_ids_of_any_dtype(kind, factor):
     assert listed(design.groupings[0].levels) == [x + ":TRUE" * (factor != "g") for x in labels]
     (rows,) = row_labels(design, frame)
     assert rows[0] == rows[3]
-    saved = Design.from_json(json.loads(json.dumps(design.to_json(groupings=True))))
+    saved = restored_design(json.loads(json.dumps(saved_design(design, groupings=True))))
     partitioned = learn_partitions(formula, Pieces(data), syntax=ANY)[0]
     for other in (design, saved, partitioned):
         assert listed(other.groupings[0].levels) == listed(design.groupings[0].levels)
@@ -138,10 +139,10 @@ def test_keywords_group_the_rows(cluster):
 def test_labels_are_saved_only_on_request():
     data = DATA.assign(a=DATA.a + "Secret")
     design, _ = learn("y ~ x + (1 | factor(a))", data, syntax=ANY)
-    assert "Secret" not in json.dumps(design.to_json())
-    assert Design.from_json(design.to_json()).formula == design.formula
+    assert "Secret" not in json.dumps(saved_design(design))
+    assert restored_design(saved_design(design)).formula == design.formula
     design, _ = learn("y ~ x + strata(a)", data, syntax=ANY)
-    assert "Secret" not in json.dumps(design.to_json(groupings=True))
+    assert "Secret" not in json.dumps(saved_design(design, groupings=True))
 
 
 def test_the_dot_leaves_out_grouping_factors():
@@ -204,7 +205,7 @@ def test_one_side_is_repeated_for_the_levels_of_the_response():
     assert design.part_columns[1].tolist() == [False, False, True, True]
     assert frame.response.tolist() == [1, 0, 1, 0, 2, 2]
     assert all(map(np.array_equal, frame.offsets, [DATA.x + DATA.y, 2 * DATA.y]))
-    assert Design.from_json(design.to_json()).names == design.names
+    assert restored_design(saved_design(design)).names == design.names
 
 
 @pytest.mark.parametrize("formula", ["y ~ f + x", "y ~ 0 + f + x"])
@@ -212,4 +213,4 @@ def test_an_implied_intercept_keeps_the_contrasts(formula):
     design = learn(formula, DATA)[0].without_intercept()
     assert (design.names, design.intercept) == (("fv", "fw", "x"), False)
     assert learn(formula, DATA, syntax=Syntax(intercept=False))[0].names == design.names
-    assert Design.from_json(design.to_json()).names == design.names
+    assert restored_design(saved_design(design)).names == design.names

@@ -10,7 +10,6 @@ import scipy.sparse
 from formula_answers import ANSWERS, formula_of, rows
 
 from glmkit.design import (
-    Design,
     as_table,
     dense_matrix,
     kept_scope,
@@ -18,6 +17,7 @@ from glmkit.design import (
     learn_partitions,
     model_matrix,
 )
+from glmkit.design.saving import restored_design, saved_design
 from glmkit.errors import DataError, FormulaError, GlmkitError, LimitError
 
 DATA = rows()
@@ -171,8 +171,8 @@ def test_own_functions_cannot_change_the_data():
     design, frame = learn("y ~ f(x, by = 3)", data, functions={"f": shifted, "g": lambda: 0})
     assert (frame.values[0].tolist(), data["x"].tolist()) == ([4, 5], [1, 2])
     with pytest.raises(GlmkitError, match=r"f\(\)"):
-        Design.from_json(design.to_json())
-    loaded = Design.from_json(design.to_json(), {"f": shifted})
+        restored_design(saved_design(design))
+    loaded = restored_design(saved_design(design), {"f": shifted})
     assert loaded.encode({"x": 7}).values[0].tolist() == [10]
 
 
@@ -191,7 +191,7 @@ def test_new_rows_may_be_incomplete_or_of_another_dtype():
 
 def test_an_exposure_given_as_an_array_is_needed_again():
     design, _ = learn("k ~ x", DATA, exposure=DATA.w)
-    for each in (design, Design.from_json(design.to_json())):
+    for each in (design, restored_design(saved_design(design))):
         assert each.encode({"x": [1, 2]}, exposure=np.e).offsets[0].tolist() == [1, 1]
         with pytest.raises(DataError, match="Pass exposure="):
             each.encode({"x": [1]})
@@ -202,13 +202,13 @@ def test_a_design_holds_no_rows():
     scope = {"v": secret, "u": secret[:9], "names": ["Treated", "Mrs Secret"]}
     formula = "y ~ v + I(x - mean(u))"
     design, _ = learn(formula, DATA, scope=scope, weights=secret, subset="!a %in% names")
-    assert json.dumps(design.to_json()).count("123.456") == 1  # the mean
-    assert "Secret" not in json.dumps(design.to_json())
+    assert json.dumps(saved_design(design)).count("123.456") == 1  # the mean
+    assert "Secret" not in json.dumps(saved_design(design))
     assert secret.tobytes() not in pickle.dumps(design)
 
 
 @pytest.mark.parametrize("key", ["formula", "parts", "variables", "statistics", "constants"])
 def test_damaged_json(key):
-    saved = learn("y ~ scale(x) + a", DATA)[0].to_json()
+    saved = saved_design(learn("y ~ scale(x) + a", DATA)[0])
     with pytest.raises(GlmkitError):
-        Design.from_json(saved | {key: 7})
+        restored_design(saved | {key: 7})

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 from formula_answers import ANSWERS, assert_digest, formula_of, rows
 
-from glmkit.design import Design, dense_matrix, learn, model_matrix
+from glmkit.design import dense_matrix, learn, model_matrix
+from glmkit.design.saving import restored_design, saved_design
 from glmkit.errors import LimitError
 
 DATA = rows()
@@ -29,7 +30,7 @@ def test_new_rows_are_encoded_as_in_r(case):
 @pytest.mark.parametrize("case", ANSWERS["chosen"], ids=formula_of)
 def test_a_row_alone_is_encoded_as_in_the_fit_even_after_saving(case):
     design, frame = learn(case["formula"], DATA)
-    saved = Design.from_json(json.loads(json.dumps(design.to_json(), allow_nan=False)))
+    saved = restored_design(json.loads(json.dumps(saved_design(design), allow_nan=False)))
     last = frame.size - 1 if frame.rows is None else frame.rows[-1]
     # As a user would type it: no Categoricals, and nothing to learn from.
     row = {name: [value] for name, value in DATA.iloc[last].items()}

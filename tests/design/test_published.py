@@ -1,6 +1,7 @@
 import pytest
 
-from glmkit.design import Design, dense_matrix, design_from_names
+from glmkit.design import dense_matrix, design_from_names
+from glmkit.design.saving import restored_design, saved_design
 from glmkit.errors import DataError, FormulaError
 
 NAMES = ["(Intercept)", "log(age)", "sexM", "smokesTRUE", "factor(stage)3", "log(age):sexM"]
@@ -11,7 +12,7 @@ LEVELS = {"sex": ["F", "M"], "stage": [1, 3]}
 def test_new_rows_are_encoded_by_the_names():
     design = design_from_names(FORMULA, reversed(NAMES), levels=LEVELS)
     rows = {"age": 1, "sex": ["M", "F"], "smokes": [False, True], "stage": [3, 1]}
-    for each in (design, Design.from_json(design.to_json())):
+    for each in (design, restored_design(saved_design(design))):
         assert list(each.names) == NAMES
         matrix = dense_matrix(each, each.encode(rows))
         assert matrix.tolist() == [[1, 0, 1, 0, 1, 0], [1, 0, 0, 1, 0, 0]]

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from glmkit import LinearModel, LinearModelType, Predictor
-from glmkit.errors import DataError, FormulaError
+from glmkit.errors import DataError, FormulaError, GlmkitWarning
 
 TEXT_DTYPES = [
     object,
@@ -227,10 +227,7 @@ def test_a_column_with_no_values_matches_nothing_whatever_its_dtype(values, cond
 @pytest.mark.parametrize(
     ("values", "dtype", "condition", "message"),
     [
-        (["F", "M"], "category", "m", "'m' is not a category of 'x'. Use one of: 'F', 'M'"),
-        (["F", "M"], "category", "!= 'X'", "'X' is not a category"),
-        (["F", "M"], "category", ".isin(['F', 'X'])", "'X' is not a category"),
-        ([1, 2], "category", 3, "3 is not a category"),
+        (["F", "M"], pd.CategoricalDtype(ordered=True), "< 'X'", "'X' is not a category"),
         (["F", "M"], "category", "< 'M'", "no order"),
         (["1", "2"], None, 1, "'x' holds values such as '1'"),
         (["1", "2"], None, "<2", "'x' holds values such as '1'"),
@@ -272,3 +269,12 @@ def test_columns_of_two_kinds_are_not_compared():
 def test_malformed_conditions_are_refused_at_once(name, condition):
     with pytest.raises(FormulaError, match="Cannot read the condition"):
         Predictor(name).when(condition, 1)
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [("m", []), (3, []), ("!= 'X'", [0, 1]), (".isin(['F', 'X'])", [0])],
+)
+def test_a_label_that_is_no_category_warns_and_equals_no_row(condition, expected):
+    with pytest.warns(GlmkitWarning, match="is not a category of 'x'.*'F', 'M'"):
+        assert rows(["F", "M", None], condition, "category") == expected
