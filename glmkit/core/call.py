@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from glmkit.core.new_data import check_pairing
 from glmkit.core.statistics import needs_rows
-from glmkit.design import caller_scope
+from glmkit.design import Table, caller_scope
 from glmkit.families import Family, describe_family
 
 PER_ROW = ("weights", "frequency", "offset", "exposure", "subset")
@@ -41,10 +42,16 @@ class FitCall:
 
     def again(self, formula: str, data: object = None, **changes: object) -> Any:
         """Fit another formula, to the same data unless other data is given."""
-        kept = Kept(self.data, self.data_name, self.scope)
-        if data is not None:
-            return self.fitter(formula, data, **{**self.keywords, **self.for_new_data, **changes})
-        return self.fitter(formula, kept, **{**self.keywords, **changes})
+        if data is None:
+            kept = Kept(self.data, self.data_name, self.scope)
+            return self.fitter(formula, kept, **{**self.keywords, **changes})
+        old = {k: v for k, v in {**self.keywords, **self.for_new_data}.items() if k not in changes}
+        _, name, scope = origin(data)
+        constants = self.scope
+        if isinstance(self.data, Table):
+            check_pairing(self.data, data, formula, old, self.scope, scope)
+            constants = {k: v for k, v in self.scope.items() if not self.data.has(k)}
+        return self.fitter(formula, Kept(data, name, constants), **old, **changes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +71,7 @@ class Echo:
 
 @dataclass(frozen=True)
 class Kept:
-    """A fit's own data, passed to a fitter in place of the user's."""
+    """Data and the variables that an earlier fit kept, passed to a fitter as its data."""
 
     table: Any
     name: str | None

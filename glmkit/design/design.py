@@ -16,7 +16,7 @@ from glmkit.design.coding import Term, Variable, lay_out
 from glmkit.design.groupings import Grouping, find_members, given_arrays
 from glmkit.design.groups import Members
 from glmkit.design.learner import check_keyword, keyword_numbers, names_in, per_row
-from glmkit.design.rows import Selection, array_name, positions_as_subset, select
+from glmkit.design.rows import Selection, array_name, as_test, select
 from glmkit.design.scope import NO_SCOPE
 from glmkit.design.unseen import Unseen, known_codes, replace_unseen
 from glmkit.errors import DataError
@@ -261,12 +261,8 @@ def select_rows(
         return select(evaluator, size, used, (), keywords, ungrouped)
     if formula.response is not None:
         used.insert(0, formula.response)
-    subset = keywords.get("subset")
-    if subset is not None and subset != array_name("subset"):
-        value = evaluator.value(subset)
-        if isinstance(value, Vector) and not value.logical and not evaluator.reads_rows(subset):
-            evaluator.values[array_name("subset").text] = positions_as_subset(value, size)
-            keywords = {**keywords, "subset": array_name("subset")}
+    if "subset" in keywords:
+        keywords = {**keywords, "subset": as_test(evaluator, keywords["subset"], size)}
     return select(evaluator, size, used, formula.removed, keywords, ungrouped)
 
 

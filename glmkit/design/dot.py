@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from glmkit.data.names import trimmed
 from glmkit.design.learner import Learner
 from glmkit.errors import FormulaError
 from glmkit.formula.formulas import Formula, with_dot
 from glmkit.formula.nodes import Call, Name, Node, String, variable_name, variable_names
-from glmkit.formula.values import Factor, Value, numbers
+from glmkit.formula.values import identical
 
 
 def without_dot(formula: Formula, learner: Learner) -> Formula:
@@ -37,12 +35,4 @@ def _columns_behind(response: Node, learner: Learner) -> Iterator[str | None]:
         case _ if name is not None and learner.in_data(name):
             yield table.find(name)
         case _ if table.size > 1 and len(value := learner.value(response)) == table.size:
-            yield from (other for other in table.names if _same(value, table.column(other)))
-
-
-def _same(a: Value, b: Value) -> bool:
-    if isinstance(a, Factor) and isinstance(b, Factor):
-        return a.levels == b.levels and np.array_equal(a.codes, b.codes)
-    if isinstance(a, Factor) or isinstance(b, Factor):
-        return False
-    return np.array_equal(numbers(a, ""), numbers(b, ""), equal_nan=True)
+            yield from (other for other in table.names if identical(value, table.column(other)))

@@ -7,15 +7,22 @@ from functools import reduce
 
 import numpy as np
 
-from glmkit.arrays import Mask
-from glmkit.design.learner import check_keyword, full_length, keyword_numbers
+from glmkit.arrays import Floats, Mask
+from glmkit.data.table import Table
+from glmkit.design.learner import (
+    check_keyword,
+    expression,
+    full_length,
+    given_value,
+    keyword_numbers,
+)
 from glmkit.errors import DataError
 from glmkit.formula.arguments import matched
-from glmkit.formula.evaluate import Evaluator
+from glmkit.formula.evaluate import Evaluator, Memory
 from glmkit.formula.nodes import Call, Name, Node
 from glmkit.formula.rowwise import ifelse, picked
 from glmkit.formula.terms import is_offset
-from glmkit.formula.values import Factor, Value, Vector, missing
+from glmkit.formula.values import Factor, Value, Vector, missing, numbers
 
 
 @dataclass(frozen=True)
@@ -99,9 +106,29 @@ def _subset(value: Value, size: int) -> Mask:
     return np.broadcast_to((value.values != 0) | missing(value), size)
 
 
-def positions_as_subset(value: Vector, size: int) -> Vector:
+def as_test(evaluator: Evaluator, subset: Node, size: int) -> Node:
+    """The subset as a test for each row, which is evaluated here if it was given as positions."""
+    value, given = evaluator.value(subset), array_name("subset")
+    is_numbers = isinstance(value, Vector) and not value.logical
+    if subset == given or not is_numbers or evaluator.reads_rows(subset):
+        return subset
+    evaluator.values[given.text] = _positions_as_test(numbers(value, subset.label), size)
+    return given
+
+
+def in_subset(table: Table, memory: Memory, subset: object) -> Mask:
+    """The rows that a fit's subset= chose, incomplete ones included."""
+    if not isinstance(subset, str):
+        return _subset(given_value(True if subset is None else subset, table, "subset"), table.size)
+    evaluator = Evaluator(table, memory)
+    with np.errstate(all="ignore"):
+        test = as_test(evaluator, expression(subset, table), table.size)
+        return _subset(evaluator.value(test), table.size)
+
+
+def _positions_as_test(value: Floats, size: int) -> Vector:
     """R's `subset = 1:20` or `subset = -c(3, 7)`, as a test for each row."""
-    positions = picked(value.values.astype(np.float64), size, "subset=")
+    positions = picked(value, size, "subset=")
     chosen = np.zeros(size, bool)
     chosen[positions] = True
     if chosen.sum() < len(positions):

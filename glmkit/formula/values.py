@@ -147,6 +147,16 @@ def taken(value: Value, rows: Integers) -> Value:
     return replace(value, values=value.values[rows], gaps=gaps)
 
 
+def identical(a: Value, b: Value) -> bool:
+    """Do they hold the same elements, whatever their dtypes or the order of their levels?"""
+    if isinstance(a, Factor) and isinstance(b, Factor):
+        codes = {level: code for code, level in enumerate(b.levels)}
+        return np.array_equal(recoded(a.codes, [codes.get(x, -2) for x in a.levels]), b.codes)
+    if isinstance(a, Factor) or isinstance(b, Factor):
+        return False
+    return np.array_equal(numbers(a, ""), numbers(b, ""), equal_nan=True)
+
+
 def check_lengths(expression: str, *values: Value) -> None:
     """Only single values are recycled: R's recycling of longer ones is nearly always a slip."""
     lengths = {len(value) for value in values} - {1}
@@ -208,4 +218,4 @@ def recoded(codes: Integers, new: list[int]) -> Integers:
     """Replace each code `i` by `new[i]`. Missing stays missing."""
     if new == list(range(len(new))):
         return codes
-    return np.array([*new, -1], np.min_scalar_type(-2 - max(new))).take(codes)
+    return np.array([*new, -1], np.min_scalar_type(-2 - max(*new, 0))).take(codes)

@@ -9,11 +9,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from glmkit.arrays import Mask
 from glmkit.core.call import FitCall
 from glmkit.core.model import Comparison
 from glmkit.design import formula_terms, update_formula
+from glmkit.design.rows import in_subset
 from glmkit.errors import GlmkitError, one_of
 from glmkit.inference.nested import Step, Submodels, droppable
 from glmkit.methods.anova_tables import Tables, error_variance
@@ -45,7 +47,8 @@ def update(fit: F, formula: str | None = None, data: object = None, **changes: A
     formula : str, optional
         In it, ``.`` stands for what was there, as in ``". ~ . - age"``.
     data : optional
-        The default is the data as it was when this model was fitted.
+        The default is the data as it was when this model was fitted. If other data has other
+        rows, whatever was given as an array for the old ones must be given again.
     **changes
         The fitter's keywords. None removes one.
 
@@ -111,7 +114,11 @@ def _on_rows_of(fit: F, other: Fit) -> F:
     """Fit again to just the rows that another fit uses too."""
     if other.nobs == fit.nobs:
         return fit
-    return fit.update(subset=_rows_used(fit) & _rows_used(other))
+    used, call = _rows_used(fit) & _rows_used(other), fit._call
+    assert isinstance(call, FitCall)
+    chosen = in_subset(call.data, fit._model.design.memory, call.keywords.get("subset"))
+    # A row whose test is missing is counted among those deleted for missing values.
+    return fit.update(subset=pd.arrays.BooleanArray(used, chosen & ~used))
 
 
 def _rows_used(fit: Fit) -> Mask:
