@@ -42,4 +42,5 @@ def critical(level: float, df: float = math.inf) -> float:
 def criticals(level: float, df: Floats) -> Floats:
     """Give the multiplier for each of several degrees of freedom."""
     distinct, places = np.unique(df, return_inverse=True)
-    return np.array([critical(level, each) for each in distinct], float)[places]
+    normal, tail = critical(level), (1 - float(level)) / 2
+    return np.where(np.isinf(distinct), normal, -special.stdtrit(distinct, tail))[places]

@@ -11,7 +11,7 @@ from glmkit.core.covariance import Covariance
 from glmkit.core.model import Model
 from glmkit.core.problem import lacks
 from glmkit.core.quantity import Quantities, Quantity
-from glmkit.core.tails import critical
+from glmkit.core.tails import critical, criticals
 from glmkit.design.block import Block
 from glmkit.design.layout import Layout
 from glmkit.errors import DataError
@@ -77,7 +77,7 @@ class Predictions:
         if self.covariance is None:
             return lambda block: {"fit": quantity.value(etas(block), auxiliary)}
         variance = self.model.variance(self.layout, self.covariance)
-        multiplier, scale = critical(self.level, self.covariance.df), quantity.scale
+        multipliers, scale = self.multipliers(), quantity.scale
 
         def with_limits(block: Block) -> dict[str, Floats]:
             own = etas(block)
@@ -90,10 +90,25 @@ class Predictions:
                 linear = own[quantity.predictor]
                 slopes = list(np.eye(quantity.predictor + 1)[-1, :, None])
             se = np.where(np.isfinite(linear), np.sqrt(variance(block, slopes)), np.nan)
-            found = on_response_scale(scale, quantity.bounds, linear, se, multiplier)
+            found = on_response_scale(scale, quantity.bounds, linear, se, multipliers(block))
             return found | {"fit": value}
 
         return with_limits
+
+    def multipliers(self) -> Callable[[Block], Floats | float]:
+        """Make the function that gives t quantiles: each row's own, if contrasts have their df."""
+        covariance, level = self.covariance, self.level
+        assert covariance is not None
+        shared = critical(level, covariance.df)
+        if covariance.contrast_df is None or covariance.label is not None:
+            return lambda block: shared
+        covariance.df_each(np.ones((1, self.layout.width)))  # settled here, and not on each worker
+
+        def by_row(block: Block) -> Floats:
+            df = covariance.df_each(block.sparse())
+            return criticals(level, np.where(np.isnan(df), covariance.df, df))
+
+        return by_row
 
     def new_response(self) -> Columns:
         """Give the mean, with the interval in which one new response should fall."""
@@ -112,12 +127,12 @@ class Predictions:
         linear = self.single(Quantity.through(as_link("identity")))
         multiplier, tail = critical(self.level, covariance.df), (1 - self.level) / 2
         # Widening the estimate and the noise alike allows for an estimated dispersion.
-        wider = multiplier / critical(self.level)
+        wider, multipliers = multiplier / critical(self.level), self.multipliers()
 
         def with_spread(block: Block) -> dict[str, Floats]:
             found, sizes = means(block), np.where(block.sizes > 0, block.sizes, np.nan)
             if isinstance(distribution, Normal):
-                reach = multiplier * np.sqrt(found["se"] ** 2 + dispersion / sizes)
+                reach = multipliers(block) * np.sqrt(found["se"] ** 2 + dispersion / sizes)
                 return found | {"lower": found["fit"] - reach, "upper": found["fit"] + reach}
             eta = linear(block)
             se = np.where(np.isinf(eta["fit"]), 0.0, eta["se"] * wider)
