@@ -131,19 +131,21 @@ class _Secants:
 
 
 def neighbours(
-    evaluate: Callable[[Variances], C], at: Variances, point: C
+    evaluate: Callable[[Variances], C], at: Variances, point: C, noise: float = 0.0
 ) -> tuple[Floats, Sequence[tuple[C, C]], Floats]:
     """Differentiate the exact gradient at a minimum, along the face of the boundary that it is on.
 
     Returns the Hessian, the points on either side in each coordinate, and the coordinates'
     directions in `Variances.vector`. A coordinate's unit is the distance between its two points,
-    so the difference of any other quantity between them is its derivative.
+    so the difference of any other quantity between them is its derivative. `noise` is the
+    gradient's relative rounding error.
     """
     gradient, information = point.derivatives()
     chart = Chart.at(at, gradient)
     inner = np.flatnonzero(chart.on_face)
     spread = chart.curvature(information).diagonal().clip(1e-300) ** -0.5
-    steps = 1e-4 * np.minimum(spread, 100 * chart.room)
+    share = min(max(noise ** (1 / 3), 1e-4), 0.1)
+    steps = np.minimum(share * spread, max(share, 0.01) * chart.room)
     pairs, columns = [], []
     for i in inner:
         shift = np.zeros(len(steps))

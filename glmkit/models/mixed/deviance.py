@@ -6,6 +6,8 @@ information of Gilmour, Thompson and Cullis (1995), which needs no more than sol
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +19,9 @@ from glmkit.linalg.penalised import Factorisation, factorise
 from glmkit.models.mixed.cross_products import CrossProducts
 from glmkit.models.mixed.structure import RandomStructure
 from glmkit.solvers.semidefinite import Variances, gradient_vector, unit_matrices
+from glmkit.sources.threads import single_threaded_blas
+
+_THREADED = 2_000  # crossed effects
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +41,13 @@ class Deviance:
     def df(self) -> float:
         """What the residual sum of squares is divided by."""
         return self.observations - (self.products.basis.shape[1] if self.reml else 0)
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Enclose a run of evaluations. BLAS's threads would only slow all but the largest."""
+        is_large = len(self.products.random.crossed) > _THREADED
+        with nullcontext() if is_large else single_threaded_blas(), np.errstate(all="ignore"):
+            yield
 
     def __call__(self, at: Variances) -> "DevianceAt":
         products = self.products
@@ -61,6 +73,11 @@ class DevianceAt:
     def squares(self) -> float:
         """The penalised residual sum of squares, y'Py."""
         return float(self.whole.upper[-1, -1]) ** 2
+
+    @property
+    def noise(self) -> float:
+        """The relative rounding error: the more that the groups explain, the more digits cancel."""
+        return 1e-16 * float(self.deviance.products.square[-1, -1]) / self.squares
 
     @property
     def variance(self) -> float:

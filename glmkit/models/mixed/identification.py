@@ -10,16 +10,19 @@ from glmkit.design import Grouping
 from glmkit.errors import DataError
 from glmkit.models.mixed.deviance import Deviance, DevianceAt
 from glmkit.solvers.semidefinite import triangle
+from glmkit.sources.source import Source
 
 _FLAT = 1e-9  # of a correlation matrix's eigenvalue, or of a share of information
 _PROBES = 8
 
 
-def check_counts(deviance: Deviance, groupings: Sequence[Grouping]) -> None:
+def check_counts(deviance: Deviance, groupings: Sequence[Grouping], source: Source) -> None:
     """Refuse a term with an effect for every observation, and a response with no residual."""
     count, products = deviance.observations, deviance.products
-    for grouping in groupings:
+    for index, grouping in enumerate(groupings):
         levels, width = len(grouping.levels), len(grouping.names) if grouping.correlated else 1
+        if levels * width >= count:
+            levels = _weighted_levels(source, index, levels)
         if levels >= count:
             raise DataError(
                 f"The grouping factor {grouping.label} has as many levels ({levels:,}) as there "
@@ -38,6 +41,11 @@ def check_counts(deviance: Deviance, groupings: Sequence[Grouping]) -> None:
             "The fixed effects fit the response exactly, which leaves no variance for the random "
             "effects or the residual. Check that the response varies, or drop fixed terms."
         )
+
+
+def _weighted_levels(source: Source, index: int, levels: int) -> int:
+    sizes = source.sum(lambda b: np.bincount(b.groupings[index].codes, b.copies, levels))
+    return int(np.count_nonzero(sizes))
 
 
 def check_overlap(point: DevianceAt, groupings: Sequence[Grouping]) -> None:
@@ -77,9 +85,9 @@ def check_information(point: DevianceAt, groupings: Sequence[Grouping]) -> None:
 def no_residual() -> DataError:
     """Make the error for a likelihood that grows without limit as sigma goes to 0."""
     return DataError(
-        "The fixed and random effects together fit the response exactly, so the residual variance "
-        "is zero and the likelihood has no maximum. If the response never varies within a group, "
-        "keep one row for each group and use lm()."
+        "The fixed and random effects together fit the response exactly (to six digits), so there "
+        "is no residual variance and the likelihood has no maximum. If the response never varies "
+        "within a group, keep one row for each group and use lm()."
     )
 
 
@@ -97,7 +105,7 @@ def _owners(point: DevianceAt, groupings: Sequence[Grouping]) -> list[Grouping]:
 
 
 def _with_other_response(point: DevianceAt, rng: np.random.Generator) -> DevianceAt:
-    """Add Z b to the response, for some b that has no pattern."""
+    """Add to the response Z b, for some b that has no pattern, and a residual."""
     products = point.deviance.products
     effects = rng.normal(size=products.border.shape[1])
     crossed = products.random.times(effects)
@@ -110,6 +118,7 @@ def _with_other_response(point: DevianceAt, rng: np.random.Generator) -> Devianc
     border[-1] += scale * crossed
     square[-1] += scale * shift
     square[:, -1] += scale * shift
-    square[-1, -1] += products.square[-1, -1]
+    has_room = point.deviance.observations > sum(border.shape)  # for a residual beyond [Z X]
+    square[-1, -1] += products.square[-1, -1] * (2 if has_room else 1)
     other = replace(products, border=border, square=square)
     return replace(point.deviance, products=other)(point.at)

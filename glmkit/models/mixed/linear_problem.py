@@ -68,7 +68,7 @@ class LinearProblem(MixedProblem):
             structure = RandomStructure.learn(groupings, source)
             products = CrossProducts.take(source, structure)
         deviance = Deviance(structure, products, observations, log_weights, reml)
-        check_counts(deviance, groupings)
+        check_counts(deviance, groupings, source)
         return cls(source, structure, groupings, deviance)
 
     @cached_property
@@ -81,7 +81,7 @@ class LinearProblem(MixedProblem):
     def solve(
         self, restriction: Restriction | None = None, start: Floats | None = None
     ) -> LinearSolution:
-        with np.errstate(all="ignore"):
+        with self.deviance.working():
             first = independent_effects(self._restricted(restriction))
             if restriction is None:
                 check_overlap(first, self.groupings)
@@ -93,7 +93,7 @@ class LinearProblem(MixedProblem):
     def refit(self, parent: Solution, restriction: Restriction) -> LinearSolution:
         if not restriction.values.any():  # dropping a term can move the variances far
             return self.solve(restriction)
-        with np.errstate(all="ignore"):
+        with self.deviance.working():
             found = descend(self._restricted(restriction)(_variances(parent)))
         return self._solution(found) if found.converged else self.solve(restriction)
 
@@ -142,7 +142,7 @@ class LinearProblem(MixedProblem):
 
     def component_limits(self, solution: Solution, level: float) -> ComponentLimits:
         """Profile the likelihood, as lme4 does for a REML fit too."""
-        with np.errstate(all="ignore"):
+        with self.deviance.working():
             problem = self.by_likelihood
             best = problem.deviance(_variances(solution if problem is self else problem.solve()))
             start = Variances(np.log([best.variance]), best.at.roots)

@@ -10,7 +10,7 @@ from glmkit.models.mixed.identification import no_residual
 from glmkit.solvers.semidefinite import Variances
 from glmkit.solvers.variances import Minimum, minimise
 
-_NO_RESIDUAL = 1e-12  # of the least-squares residual's squares: what rounding leaves of nothing
+_NO_RESIDUAL = 1e-4  # a residual that is this much rounding error may well be nothing else
 _ENOUGH = 1e-10  # for each random effect, which leaves a variance about five digits
 _FEW_LEVELS = 12
 _FEW_EFFECTS = 500
@@ -47,16 +47,14 @@ def search(start: DevianceAt) -> Minimum[DevianceAt]:
 
 def descend(start: DevianceAt) -> Minimum[DevianceAt]:
     """Go to the nearest minimum."""
-    deviance, total = start.deviance, start.deviance.products.square[-1, -1]
+    deviance = start.deviance
 
     def evaluate(at: Variances) -> DevianceAt:
         return start if at is start.at else deviance(at)
 
-    # The more of the sum of squares that the groups explain, the more of its digits cancel.
-    noise = 1e-16 * deviance.observations * total / start.squares
     enough = min(_ENOUGH * deviance.structure.pattern.size, 1e-5)
-    found = minimise(evaluate, start.at, max(enough, noise))
-    if found.point.squares < _NO_RESIDUAL * total:
+    found = minimise(evaluate, start.at, max(enough, start.noise * deviance.observations))
+    if found.point.noise > _NO_RESIDUAL:
         raise no_residual()
     return found
 

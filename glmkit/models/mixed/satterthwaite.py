@@ -20,8 +20,9 @@ def covariance_errors(deviance: Deviance, at: Variances) -> Floats:
     Each is the change for one standard error of the variance parameters, relative to the root of
     the covariance. It comes from the exact gradient beside the minimum, and needs no refit.
     """
-    best = deviance(at)
-    hessian, pairs, _ = neighbours(deviance, at, best)
+    with deviance.working():
+        best = deviance(at)
+        hessian, pairs, _ = neighbours(deviance, at, best, 10 * best.noise)
     upper = best.whole.upper[:-1, :-1]
 
     def relative(point: DevianceAt) -> Floats:
@@ -47,8 +48,7 @@ class Satterthwaite:
     @cached_property
     def errors(self) -> Floats:
         """The `covariance_errors`. They wait until asked for, as standard errors need none."""
-        with np.errstate(all="ignore"):
-            return self.find_errors()
+        return self.find_errors()
 
     def each(self, rows: Coding) -> Floats:
         """Give those of the t statistic of each row: 2 v^2 / var(v), for its variance v."""
