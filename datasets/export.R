@@ -15,3 +15,4 @@ export("infert", "datasets", function(d) d[names(d) != "pooled.stratum"])
 export("Insurance", "MASS")
 # geepack numbers the patients from 1 in each centre.
 export("respiratory", "geepack", function(d) transform(d, id = 100 * center + id))
+export("sleepstudy", "lme4")

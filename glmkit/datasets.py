@@ -19,6 +19,7 @@ NAMES = (
     "insurance",
     "polyps",
     "respiratory",
+    "sleepstudy",
 )
 
 DBP_URL = (
@@ -60,6 +61,7 @@ def load(name: str) -> pd.DataFrame:
         - ``insurance``: car insurance claims in 64 groups of policyholders.
         - ``polyps``: colonic polyps in 20 patients after a year on a drug or placebo.
         - ``respiratory``: the respiratory status of 111 patients at four visits of a trial.
+        - ``sleepstudy``: reaction times of 18 people on ten days of a study of short sleep.
 
     Returns
     -------

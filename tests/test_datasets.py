@@ -20,6 +20,7 @@ MADE_UP_DBP = b"Subject TRT DBP1 DBP2 DBP3 DBP4 DBP5 Age Sex\n1 A 90 89 88 87 86
         ("apistrat", (200, 8), "api00", 130564),
         ("infert", (248, 7), "case", 83),
         ("respiratory", (444, 8), "outcome", 248),
+        ("sleepstudy", (180, 3), "Days", 810),
         ("betablocker", (44, 4), "Deaths", 1811),
         ("bioChemists", (915, 6), "art", 1549),
         ("birthwt", (189, 10), "low", 59),
