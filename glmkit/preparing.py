@@ -34,6 +34,7 @@ Functions: TypeAlias = Mapping[str, Callable[..., Any]] | None
 
 MAX_DENSE_COLUMNS = 10_000
 MAX_ABSORBED_CELLS = 200_000_000
+_SLOW_COLUMNS = 1_000  # of a factor in the dense part of X'WX
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,8 @@ def set_up(
 
     def plan(design: Design, rows: int) -> tuple[Layout, Change]:
         layout = checked(design, plan_layout(design, rows, absorb))
+        if "absorbed" in syntax.roles and layout.width > _SLOW_COLUMNS:
+            _point_to_the_bar(design, layout)
         return layout, reader(design) if reader else ResponseReader.of(design, family)
 
     source: Source
@@ -127,10 +130,27 @@ def checked(design: Design, layout: Layout) -> Layout:
         raise LimitError(
             f"The model has {layout.width:,} columns: {sizes}. Beside one large factor with "
             f"treatment contrasts, the limit is {MAX_DENSE_COLUMNS:,} columns, and "
-            f"{MAX_ABSORBED_CELLS:,} for their number times its levels. Pool rare levels, or "
-            "leave out a column that only identifies rows."
+            f"{MAX_ABSORBED_CELLS:,} for their number times its levels. Pool rare levels, "
+            "leave out a column that only identifies rows or, in lm, glm and glm_nb, absorb the "
+            "factors after a bar, as in y ~ x | firm + year."
         )
     return layout
+
+
+def _point_to_the_bar(design: Design, layout: Layout) -> None:
+    """Say, before a slow fit begins, that its large factors could be absorbed."""
+    large = [
+        term.label
+        for term in design.terms
+        if len(term.columns) >= _SLOW_COLUMNS
+        and all(design.variables[v].levels for v in term.variables)
+    ]
+    if len(large) > layout.absorbs:
+        warn(
+            f"With {layout.width:,} columns this fit is slow. If the coefficients of "
+            f"{' and '.join(large)} are not needed, absorb them: {design.response_name} ~ ... | "
+            f"{' + '.join(large)} gives the same slopes much sooner."
+        )
 
 
 def _start(start: object, design: Design) -> Floats | None:

@@ -78,7 +78,10 @@ def take_census(
             return Levels.of(value, keep)
         if isinstance(value, Vector) and value.logical:
             return _LOGICAL
-        return value.names if isinstance(value, Matrix) and len(value.names) > 1 else ("",)
+        if not isinstance(value, Matrix):
+            return ("",)
+        # As in R, a single column goes by the variable's name, unless i() has named it.
+        return value.names if len(value.names) > 1 or "::" in value.names[0] else ("",)
 
     formulas = [formula, *map(effects_formula, terms)]
     shapes = {text: shape(evaluator.value(n)) for f in formulas for text, n in f.predictors.items()}

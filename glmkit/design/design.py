@@ -18,7 +18,7 @@ from glmkit.design.groups import Members
 from glmkit.design.learner import check_keyword, keyword_numbers, names_in, per_row
 from glmkit.design.rows import Selection, array_name, as_test, select
 from glmkit.design.scope import NO_SCOPE
-from glmkit.design.unseen import Unseen, known_codes, replace_unseen
+from glmkit.design.unseen import Unseen, known_codes, known_groups, replace_unseen
 from glmkit.errors import DataError
 from glmkit.formula.evaluate import Evaluator, Memory
 from glmkit.formula.formulas import Formula, effects_formula
@@ -28,7 +28,6 @@ from glmkit.formula.values import Matrix, Value, Vector, numbers
 
 __all__ = ["Design", "Frame", "Term", "Variable", "lay_out"]
 
-PART_PREFIXES = ("count_", "zero_")
 OFFSET_KEYWORDS = ("offset", "exposure")
 
 
@@ -115,6 +114,12 @@ class Design:
         nodes = [*self.keywords.values(), *(key for g in self.groupings for key in g.term.keys)]
         return tuple(dict.fromkeys(names_in([self.formula, *(node.text for node in nodes)])))
 
+    @property
+    def grouping_nodes(self) -> list[Node]:
+        """What new rows must give for the formula's groupings: their factors and effects."""
+        terms = [grouping.term for grouping in self.groupings if grouping.sampled is None]
+        return [n for t in terms for n in (*t.keys, *effects_formula(t).predictors.values())]
+
     def without_intercept(self) -> "Design":
         """The design for a model whose thresholds, strata or factors take the intercept's place."""
         terms, names = lay_out(self.parsed, self.variables, self.prefixes, implied_intercept=True)
@@ -167,7 +172,15 @@ class Design:
             found = find_members(evaluator, table, terms, arrays)
             members = list(zip(terms, found, strict=True))
             selection = select_rows(evaluator, table.size, self.parsed, keywords, response, members)
-            return self.frame(evaluator, table, keywords, selection, response, found)
+            frame = self.frame(evaluator, table, keywords, selection, response, found)
+        if response or not terms:
+            return frame
+        pairs = zip(self.groupings, frame.groupings, strict=False)
+        known = (
+            r._replace(codes=known_groups(g, r.codes, r.found, selection.keep, unseen))
+            for g, r in pairs
+        )
+        return replace(frame, groupings=tuple(known))
 
     def frame(
         self,

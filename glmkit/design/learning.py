@@ -11,7 +11,7 @@ from glmkit.data.table import as_table
 from glmkit.design.census import Census, Shape, no_rows, take_census
 from glmkit.design.choices import chosen_contrasts
 from glmkit.design.coding import Variable, lay_out
-from glmkit.design.design import OFFSET_KEYWORDS, PART_PREFIXES, Design, Frame, select_rows
+from glmkit.design.design import OFFSET_KEYWORDS, Design, Frame, select_rows
 from glmkit.design.dot import without_dot
 from glmkit.design.groupings import (
     Grouping,
@@ -48,7 +48,6 @@ def learn(
     functions: Functions | None = None,
     scope: Mapping[str, object] = NO_SCOPE,
     syntax: Syntax = PLAIN,
-    parts: int = 1,
     need_response: bool = True,
     **given: object,
 ) -> tuple[Design, Frame]:
@@ -60,7 +59,6 @@ def learn(
     >>> design.names
     ('(Intercept)', 'log(x)', 'gb')
     """
-    syntax = Syntax(prefixes=PART_PREFIXES) if parts == 2 else syntax
     texts = (text for text in (formula, *given.values()) if isinstance(text, str))
     learner = Learner(as_table(data, names_in(texts)), Memory(), scope)
     with np.errstate(all="ignore"):
@@ -79,7 +77,6 @@ def learn_partitions(
     functions: Functions | None = None,
     scope: Mapping[str, object] = NO_SCOPE,
     syntax: Syntax = PLAIN,
-    parts: int = 1,
     **given: object,
 ) -> tuple[Design, int, int]:
     """Learn the design that `learn` would from all the partitions together.
@@ -94,7 +91,6 @@ def learn_partitions(
             raise DataError(
                 f"On partitioned data, {keyword}= must name a column or be an expression."
             )
-    syntax = Syntax(prefixes=PART_PREFIXES) if parts == 2 else syntax
     learner = Learner(partitions.empty, Memory(), scope, partitions)
     with np.errstate(all="ignore"):
         request = _evaluate(learner, formula, given, functions, syntax, True)

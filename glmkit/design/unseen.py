@@ -7,6 +7,8 @@ import numpy as np
 
 from glmkit.arrays import Integers, Mask
 from glmkit.design.coding import Variable
+from glmkit.design.groupings import Grouping
+from glmkit.design.groups import Members
 from glmkit.errors import DataError, GlmkitError
 from glmkit.formula.evaluate import Evaluator
 from glmkit.formula.formulas import Formula
@@ -25,12 +27,30 @@ def known_codes(value: Value, name: str, levels: tuple[str, ...], keep: Mask | N
         unseen &= ~missing(factor) if keep is None else keep
         if unseen.any():
             labels = [factor.levels[code] for code in np.unique(factor.codes[unseen])]
-            raise DataError(
-                f"{name} has the level {listing(labels, 3)}, which the model has not seen. "
-                f"It knows {listing(levels, 10)}. To predict such rows, give predict "
-                'unseen="nan" or unseen="reference".'
-            )
+            raise _refusal(name, labels, f"It knows {listing(levels, 10)}")
     return factor.codes
+
+
+def known_groups(
+    grouping: Grouping, codes: Integers, found: Members, keep: Mask | None, unseen: Unseen
+) -> Integers:
+    """Deal with an absorbed factor's new levels. Other groupings have a meaning for those."""
+    if grouping.role != "absorbed" or unseen == "nan":
+        return codes
+    new = codes < 0 if keep is None else (codes < 0) & keep
+    if not new.any():
+        return codes
+    if unseen == "reference":
+        return np.where(new, grouping.levels.order[0], codes).astype(np.int32)
+    labels = found.groups.take(np.unique(found.codes[new])).labels
+    raise _refusal(grouping.label, labels, "An absorbed level's effect comes from its own rows")
+
+
+def _refusal(name: str, labels: Sequence[str], hint: str) -> DataError:
+    return DataError(
+        f"{name} has the level {listing(labels, 3)}, which the model has not seen. {hint}. "
+        'To predict such rows, give predict unseen="nan" or unseen="reference".'
+    )
 
 
 def replace_unseen(

@@ -14,8 +14,7 @@ from glmkit.design import Frame, as_table
 from glmkit.design.layout import Combination
 from glmkit.design.tiles import cut, spans
 from glmkit.errors import DataError
-from glmkit.inference.grid import keyword_values, offset_nodes
-from glmkit.inference.typical_values import row_columns
+from glmkit.inference.grid import keyword_values, prediction_columns
 from glmkit.sources.source import MemorySource, add
 from glmkit.sources.threads import in_order, single_threaded_blas
 
@@ -88,7 +87,7 @@ class Population:
         """Add up some totals over all the rows, and divide by the population's size."""
         design, light = self.model.design, self.model.without_rows()
         quantity, arrays = self.quantity, self.arrays
-        needed = row_columns(design, [*design.parsed.predictors.values(), *offset_nodes(design)])
+        needed = prediction_columns(design)
 
         def in_portion(source: MemorySource) -> Any:
             given = keyword_values(design, source, arrays) if arrays else {}

@@ -117,6 +117,12 @@ def predictor_columns(design: Design) -> list[str]:
     return row_columns(design, list(design.parsed.predictors.values()))
 
 
+def prediction_columns(design: Design) -> list[str]:
+    """Give all the columns that new rows need."""
+    nodes = [*design.parsed.predictors.values(), *offset_nodes(design), *design.grouping_nodes]
+    return row_columns(design, nodes)
+
+
 def check_columns(design: Design, names: Sequence[object], known: Sequence[str]) -> None:
     for name in names:
         if name not in known:

@@ -79,8 +79,7 @@ def summarise_columns(
     """Summarise some columns over the observations. Levels come in the model's order."""
     design = model.design
     calls = (n for node in design.parsed.predictors.values() for n in node.walk())
-    making = [n for n in calls if isinstance(n, Call) and n.function in _MAKE_FACTORS]
-    declared = {variable_name(argument) for call in making for argument in call.arguments}
+    declared = {variable_name(argument) for call in calls for argument in _made_factors(call)}
 
     def in_portion(rows: MemorySource) -> dict[str, ColumnSummary]:
         copies = rows.values(counted or (lambda block: block.copies))
@@ -91,6 +90,13 @@ def summarise_columns(
 
     found = model.problem.source.portions(in_portion, merge)
     return {name: _in_order(design, name, each) for name, each in found.items()}
+
+
+def _made_factors(node: Node) -> tuple[Node, ...]:
+    """Give the arguments that a call reads as factors."""
+    if isinstance(node, Call) and node.function in (*_MAKE_FACTORS, "i"):
+        return node.arguments[:1] if node.function == "i" else node.arguments
+    return ()
 
 
 def _summarise(column: "pd.Series[Any]", copies: Any, declared: bool) -> ColumnSummary:

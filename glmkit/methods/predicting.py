@@ -17,9 +17,8 @@ from glmkit.design.rows import array_name
 from glmkit.design.unseen import Unseen
 from glmkit.errors import DataError, GlmkitError, LimitError, one_of
 from glmkit.formula.limits import MAX_CELLS
-from glmkit.inference.grid import offset_nodes
+from glmkit.inference.grid import prediction_columns
 from glmkit.inference.prediction import Columns, Predictions, draws
-from glmkit.inference.typical_values import row_columns
 from glmkit.methods.covariances import chosen_covariance
 from glmkit.preparing import PerRow
 from glmkit.sources.source import MemorySource, Source
@@ -184,7 +183,7 @@ def _predict_lazily(
         if not (np.isscalar(value) and (not isinstance(value, str) or value in data.columns)):
             raise DataError(f"On partitioned data, {name}= must name a column or be one number.")
     design = fit._model.design
-    needed = row_columns(design, [*design.parsed.predictors.values(), *offset_nodes(design)])
+    needed = prediction_columns(design)
     return map_rows(data, [*needed, *given.values()], predict)
 
 

@@ -113,7 +113,10 @@ def test_ids_of_any_dtype(kind, factor):
 def test_new_rows_match_by_label_and_unseen_levels_are_marked():
     design, _ = learn("y ~ x | b + a:b", DATA, syntax=ANY)
     new = pl.DataFrame({"x": [1, 1, 1], "a": ["c", "c", "z"], "b": ["10", "1", "3"]})
-    assert row_labels(design, design.encode(new)) == [["10", "1", None], ["c:10", None, None]]
+    assert row_labels(design, design.encode(new, unseen="nan")) == [
+        ["10", "1", None],
+        ["c:10", None, None],
+    ]
     assert design.without_groupings().encode({"x": [1]}).groupings == ()
 
 

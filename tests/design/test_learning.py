@@ -21,6 +21,7 @@ from glmkit.design.saving import restored_design, saved_design
 from glmkit.errors import DataError, FormulaError, GlmkitError, LimitError
 
 DATA = rows()
+TWO_PARTS = Syntax(prefixes=("count_", "zero_"))
 
 
 class Pieces:
@@ -91,12 +92,12 @@ def test_columns_are_not_copied():
 
 
 def test_two_parts():
-    design, frame = learn("k ~ x + offset(z) | 0 + b", DATA, parts=2, exposure="w")
+    design, frame = learn("k ~ x + offset(z) | 0 + b", DATA, syntax=TWO_PARTS, exposure="w")
     assert design.names == ("count_(Intercept)", "count_x", "zero_bu", "zero_bv")
     assert [term.part for term in design.terms] == [0, 0, 1]
     np.testing.assert_allclose(frame.offsets[0], DATA.z + np.log(DATA.w))
     assert frame.offsets[1] is None
-    assert learn("k ~ x", DATA, parts=2)[0].names[2:] == ("zero_(Intercept)", "zero_x")
+    assert learn("k ~ x", DATA, syntax=TWO_PARTS)[0].names[2:] == ("zero_(Intercept)", "zero_x")
 
 
 @pytest.mark.parametrize(
@@ -207,7 +208,7 @@ def test_a_design_holds_no_rows():
     assert secret.tobytes() not in pickle.dumps(design)
 
 
-@pytest.mark.parametrize("key", ["formula", "parts", "variables", "statistics", "constants"])
+@pytest.mark.parametrize("key", ["formula", "prefixes", "variables", "statistics", "constants"])
 def test_damaged_json(key):
     saved = saved_design(learn("y ~ scale(x) + a", DATA)[0])
     with pytest.raises(GlmkitError):
