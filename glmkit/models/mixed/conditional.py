@@ -125,6 +125,10 @@ class Conditional:
         """Give what the shape adds to the saturated log-likelihood, and its slope in log shape."""
         return np.zeros(len(y)), np.zeros(len(y))
 
+    def saturated_scores(self, block: Block) -> Floats:
+        """Give each row's weighted slope of `saturated`."""
+        return self.saturated(block.y)[1] * block.prior * block.occurrences
+
     def parameter(self, se: float) -> Parameters:
         """Report the shape, given the standard error of its reciprocal."""
         return Parameters("dispersion", np.array([1 / self.shape]), np.array([se]), 1)

@@ -1,16 +1,19 @@
 """A generalized linear mixed model as a problem."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Mask
 from glmkit.core.parameters import Parameters
 from glmkit.core.problem import nearby
 from glmkit.core.solution import Restriction, Solution
 from glmkit.design import Grouping
+from glmkit.design.block import Block
+from glmkit.errors import GlmkitError
 from glmkit.linalg.inverse import Inverse
 from glmkit.models.mixed.comparing import variance_blocks
 from glmkit.models.mixed.conditional import Conditional
@@ -29,7 +32,7 @@ from glmkit.solvers.newton import uphill_inverse
 from glmkit.solvers.semidefinite import Variances
 from glmkit.solvers.separation import without_separated
 from glmkit.sources.grouped import GroupedSource, whole_groups
-from glmkit.sources.source import Source
+from glmkit.sources.source import MemorySource, Source
 
 # Where the searches of a small problem start, as multiples of a row's noise. It can have one
 # maximum on the boundary and another inside.
@@ -43,7 +46,6 @@ class GeneralizedSolution(MixedSolution):
     points: int  # on each axis; 1 for Laplace's
     unsettled: float = 0.0  # what more points would change in the log-likelihood, if anything
     whitening: Whitening | None = None
-    search_root: Floats | None = None  # `inverse.root`, for `variances.vector`
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +69,32 @@ class GeneralizedProblem(MixedProblem):
 
     def loglik(self, solution: Solution) -> float:
         return -solution.objective / 2 if math.isfinite(self._constant) else self._constant
+
+    def scores(self, solution: Solution) -> Callable[[Block], Sequence[Floats]]:
+        """A group's rows add up to its exact score, in the variances as well."""
+        assert isinstance(solution, GeneralizedSolution)
+        assert solution.variances is not None
+        if not isinstance(self.source, MemorySource):
+            raise GlmkitError(
+                "Clustered errors for glmer() need its rows in memory, and these are on Dask. "
+                "Use the model's own errors, or geeglm()."
+            )
+        scores = self.likelihood_at(solution).scores(solution.variances)
+        return lambda block: list(scores[:, block.start : block.start + len(block)])
+
+    def score_statistic(self, restricted: Solution, free: Mask) -> float:
+        """With the information of the working linear model, which is never negative."""
+        assert isinstance(restricted, GeneralizedSolution)
+        assert restricted.variances is not None
+        with self.source.working(), np.errstate(all="ignore"):
+            whitening = self._whitening(Restriction.to(free))
+            if whitening.glm.limit is not None:
+                raise GlmkitError("These data are separated. Use the likelihood-ratio test.")
+            at = Variances(whitening.free(restricted.coef), restricted.variances.roots)
+            likelihood = self._likelihood(whitening, restricted.points)
+            gradient, information = likelihood(at).derivatives()
+            own = slice(len(at.free))
+            return float(gradient[own] @ np.linalg.solve(information[own, own], gradient[own])) / 2
 
     def component_limits(self, solution: MixedSolution, level: float) -> ComponentLimits:
         assert isinstance(solution, GeneralizedSolution)
@@ -102,9 +130,7 @@ class GeneralizedProblem(MixedProblem):
         self, restriction: Restriction | None, start: Floats | None, near: Variances | None
     ) -> GeneralizedSolution:
         with self.source.working(), np.errstate(all="ignore"):
-            whitening = Whitening.find(
-                GlmProblem(self.source, self.conditional.family), restriction
-            )
+            whitening = self._whitening(restriction)
             likelihood = self._likelihood(whitening, self.points or 1)
             starts = self._starts(whitening)
             searches = len(starts) if self.source.is_small and near is None else 1
@@ -114,6 +140,9 @@ class GeneralizedProblem(MixedProblem):
                 check_information(likelihood(starts[0]), likelihood, self.groupings)
             best = maximise(likelihood, starts, searches, settle=self.points is None)
             return self._solution(whitening, likelihood, best)
+
+    def _whitening(self, restriction: Restriction | None) -> Whitening:
+        return Whitening.find(GlmProblem(self.source, self.conditional.family), restriction)
 
     def _likelihood(self, whitening: Whitening, points: int) -> MarginalLikelihood:
         structure, conditional, limit = self.structure, self.conditional, whitening.glm.limit
@@ -183,7 +212,6 @@ class GeneralizedProblem(MixedProblem):
             points=likelihood.points,
             unsettled=best.unsettled,
             whitening=whitening,
-            search_root=root,
         )
         residuals = self.residuals(solution, "deviance")
         deviance = self.source.sum(lambda block: float(block.copies @ residuals(block) ** 2))

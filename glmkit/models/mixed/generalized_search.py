@@ -14,7 +14,7 @@ from glmkit.models.mixed.marginal import Deviance, MarginalLikelihood
 from glmkit.solvers.semidefinite import Chart, Variances
 from glmkit.solvers.variances import Minimum, minimise
 
-_ENOUGH = 1e-8  # of the deviance, which leaves estimates within 1e-4 of their errors
+_FEW_ROWS = 5000
 _UNSETTLED = 0.05  # of the log-likelihood: with more left at the top of the ladder, there is no fit
 
 
@@ -57,11 +57,13 @@ def maximise(
 def _best_of(
     likelihood: MarginalLikelihood, starts: Sequence[Variances], searches: int
 ) -> Minimum[Deviance]:
-    best = minimise(likelihood, starts[0], _ENOUGH)
+    # Of the deviance. Estimates end within 1e-4 of their errors, or 1e-6 where that is cheap.
+    enough = 1e-8 if likelihood.rows > _FEW_ROWS else 1e-12
+    best = minimise(likelihood, starts[0], enough)
     for done, start in enumerate(starts[1:], 1):
         if best.converged and done >= searches:
             break
-        found = minimise(likelihood, start, _ENOUGH)
+        found = minimise(likelihood, start, enough)
         margin = 1e-3 if found.converged and not best.converged else -1e-6
         if found.point.value < best.point.value + margin:
             best = found

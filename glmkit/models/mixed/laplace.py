@@ -13,9 +13,10 @@ import numpy as np
 from glmkit.arrays import Floats
 from glmkit.design.block import Block
 from glmkit.linalg.elimination import GroupedCholesky, factorise_groups
-from glmkit.linalg.grouped import GroupedGram
+from glmkit.linalg.grouped import GroupedGram, SelectedInverse
+from glmkit.linalg.stacks import transpose
 from glmkit.models.mixed.conditional import Conditional, RowDerivatives
-from glmkit.models.mixed.marginal import Integral, MarginalLikelihood, precision_squares
+from glmkit.models.mixed.marginal import Integral, MarginalLikelihood, RowScores, precision_squares
 from glmkit.models.mixed.one_factor import MAX_MODE_STEPS
 from glmkit.models.mixed.structure import RandomStructure
 from glmkit.models.negative_binomial.problem import Tally
@@ -37,6 +38,13 @@ class _Curvature(NamedTuple):
     cholesky: GroupedCholesky
 
 
+class _Slopes(NamedTuple):
+    predictor: Floats  # for each row
+    levels: list[Floats]  # in each factor's Sigma by level, less the log-determinant's direct part
+    shape: Floats  # for each row
+    inverse: SelectedInverse
+
+
 class Laplace(MarginalLikelihood):
     """All the rows are in one block, whose numbers are the whitened fixed effects' columns."""
 
@@ -52,39 +60,59 @@ class Laplace(MarginalLikelihood):
         return self._effects
 
     def integrate(self, at: Variances, conditional: Conditional, rough: bool) -> Integral | None:
-        block, placed, z, pattern = self.block, self.placed, self.z, self.structure.pattern
+        block, pattern = self.block, self.structure.pattern
         found = self._mode(at, conditional, nearby=not rough)
         if found is None:
             return None
         mode, curvature = found
         if rough:  # the other evaluations are small steps from this one
             self._dual, self._effects, self._curvature = mode.dual, mode.effects, curvature
-        rows, cholesky = mode.rows, curvature.cholesky
-        inverse = cholesky.selected_inverse()
+        cholesky = curvature.cholesky
+        slopes = self._slopes(mode, cholesky, conditional)
+        determinants = slopes.inverse.slopes
+        # Each level is taken to have its factor's mean precision.
+        precisions = zip(determinants, pattern.levels, strict=True)
+        return Integral(
+            mode.height - cholesky.log_determinant / 2,
+            np.dot(block.numbers, slopes.predictor),
+            [own.sum(axis=-1) - d / 2 for own, d in zip(slopes.levels, determinants, strict=True)],
+            float(slopes.shape.sum()),
+            self._working_information(mode.rows.weight, cholesky) if rough else None,
+            [precision_squares(total[..., None]) / levels for total, levels in precisions],
+            conditional.shape_information(mode.rows, block.weights) if conditional.has_shape else 0,
+        )
+
+    def row_scores(self, at: Variances) -> RowScores:
+        conditional = self.conditional_at(at)
+        found = self._mode(at, conditional, nearby=False)
+        assert found is not None
+        slopes, covariances = self._slopes(found[0], found[1].cholesky, conditional), []
+        for factor, root in enumerate(self.structure.factor_roots(self.random_part(at))):
+            codes, blocks = self.placed.codes[factor], slopes.inverse.blocks[factor]
+            precision = np.linalg.pinv(root @ root.T, hermitian=True)
+            explained = np.einsum("ij,jkl,km->iml", precision, blocks, precision)
+            levels = slopes.levels[factor] - (precision[..., None] - explained) / 2
+            covariances.append(levels[..., codes] / np.bincount(codes)[codes])
+        shape = slopes.shape + conditional.saturated_scores(self.block)
+        return RowScores(slopes.predictor, covariances, shape)
+
+    def _slopes(self, mode: _Trial, cholesky: GroupedCholesky, conditional: Conditional) -> _Slopes:
+        """Run the chain rule backwards, from the log-determinant through the weights and modes."""
+        block, placed, z, rows = self.block, self.placed, self.z, mode.rows
+        pattern, inverse = self.structure.pattern, cholesky.selected_inverse()
         by_weight = placed.quadratic(z, inverse) / -2
         by_eta = conditional.weight_slope(mode.eta, rows) * by_weight
         by_score = placed.times(z, cholesky.solve(placed.totals(z, by_eta)))
         by_eta -= rows.weight * by_score
-        by_effects, slopes = placed.totals(z, by_eta) + mode.dual / 2, []
-        for factor, determinant in enumerate(inverse.slopes):
-            slope = np.dot(pattern.view(by_effects, factor), pattern.view(mode.dual, factor).T)
-            slopes.append((slope + slope.T - determinant) / 2)
-        by_shape = shape_information = 0.0
+        by_effects, levels = placed.totals(z, by_eta) + mode.dual / 2, []
+        for factor in range(len(z)):
+            outer = pattern.view(by_effects, factor)[:, None] * pattern.view(mode.dual, factor)
+            levels.append((outer + transpose(outer)) / 2)
+        by_shape = np.zeros(1)
         if conditional.has_shape:
             change = conditional.shape_derivatives(rows, block.y, block.weights)
-            by_shape = change.loglik.sum() + change.score @ by_score + change.weight @ by_weight
-            shape_information = conditional.shape_information(rows, block.weights)
-        # Each level is taken to have its factor's mean precision.
-        precisions = zip(inverse.slopes, pattern.levels, strict=True)
-        return Integral(
-            mode.height - cholesky.log_determinant / 2,
-            np.dot(block.numbers, rows.score + by_eta),
-            slopes,
-            by_shape,
-            self._working_information(rows.weight, cholesky) if rough else None,
-            [precision_squares(total[..., None]) / levels for total, levels in precisions],
-            shape_information,
-        )
+            by_shape = change.loglik + change.score * by_score + change.weight * by_weight
+        return _Slopes(rows.score + by_eta, levels, by_shape, inverse)
 
     def _working_information(self, weight: Floats, cholesky: GroupedCholesky) -> Floats:
         x = self.block.numbers

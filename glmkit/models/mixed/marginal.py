@@ -33,6 +33,14 @@ class Integral(NamedTuple):
     shape_information: float
 
 
+class RowScores(NamedTuple):
+    """Parts of the derivatives of the log-likelihood. Only their sums over groups mean anything."""
+
+    predictor: Floats
+    covariances: Sequence[Floats]  # for each factor, effects x effects x rows
+    shape: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Deviance:
     """-2 log-likelihood, less its constant, at some parameters."""
@@ -79,6 +87,21 @@ class MarginalLikelihood(ABC):
     @abstractmethod
     def modes(self) -> Floats:
         """Give the vector of all the conditional modes, at the latest valid parameters."""
+
+    @abstractmethod
+    def row_scores(self, at: Variances) -> RowScores:
+        """Share out the exact gradient among the rows, which must be in memory."""
+
+    def scores(self, at: Variances) -> Floats:
+        """Give each row's part of the score in its predictor, and then in each variance."""
+        found, conditional = self.row_scores(at), self.conditional_at(at)
+        parts = [found.predictor[None]]
+        for factor, span in self.structure.components:
+            units, slopes = unit_matrices(span.stop - span.start), found.covariances[factor]
+            parts.append(np.einsum("kij,ijn->kn", units, slopes[span, span]))
+        if conditional.has_shape:
+            parts.append(-conditional.shape * found.shape[None])
+        return np.vstack(parts)
 
     def coefficient_information(self, at: Variances) -> Floats | None:
         """Give the exact information about the coefficients, if it needs no differences."""

@@ -26,6 +26,7 @@ from glmkit.errors import one_of
 from glmkit.models.generalized.model import Generalized
 from glmkit.models.mixed import records
 from glmkit.models.mixed.averaging import averaged_mean
+from glmkit.models.mixed.clusters import check_clusters
 from glmkit.models.mixed.comparing import has_random_terms_of, likelihood_table
 from glmkit.models.mixed.components import VarianceComponents, singular_notes
 from glmkit.models.mixed.explained import variance_parts
@@ -175,6 +176,11 @@ class MixedModel(Generalized):
 
     def scaled_objective(self, solution: Solution) -> float:
         return solution.objective
+
+    def own_sandwich(self, kind: str, cluster: object) -> Covariance | None:
+        """Rows are not independent, so the usual sandwich holds only for clusters of groups."""
+        check_clusters(self.problem.source, self.random.groupings, kind, cluster)
+        return None
 
     def may_contain(self, other: Model) -> bool:
         return super().may_contain(other) and has_random_terms_of(self.design, other.design)

@@ -16,7 +16,7 @@ from glmkit.models.mixed.information import (
     louis_information,
     working_information,
 )
-from glmkit.models.mixed.marginal import Integral, MarginalLikelihood, precision_squares
+from glmkit.models.mixed.marginal import Integral, MarginalLikelihood, RowScores, precision_squares
 from glmkit.models.mixed.one_factor import Integrands, Mode
 from glmkit.models.mixed.structure import RandomStructure
 from glmkit.models.negative_binomial.problem import Tally
@@ -123,6 +123,22 @@ class Quadrature(MarginalLikelihood):
 
     def modes(self) -> Floats:
         return self._effects.ravel()
+
+    def row_scores(self, at: Variances) -> RowScores:
+        rule, size = self.rule(self.points), len(self._effects)
+
+        def scores(integrands: Integrands, mode: Mode) -> Floats:
+            block, gradient = integrands.block, integrands.integrate(mode, rule)[1]
+            slopes = by_covariance(integrands.factor, np.moveaxis(gradient.factor, -1, 0))
+            own = np.vstack([slopes.reshape(-1, size**2).T, gradient.shape * np.ones(len(slopes))])
+            shared = block.runs.spread(own / block.runs.sizes)
+            shared[-1] += integrands.conditional.saturated_scores(block)
+            return np.vstack([gradient.rows, shared])
+
+        on_tile = self.on_tiles(at, scores)
+        origins, parts = zip(*self.tiles.each(lambda b: (b.origin, on_tile(b))), strict=True)
+        found = np.hstack(parts)[:, np.argsort(np.concatenate(origins))]
+        return RowScores(found[0], [found[1:-1].reshape(size, size, -1)], found[-1])
 
     def coefficient_information(self, at: Variances) -> Floats | None:
         if self.points == 1:
