@@ -175,6 +175,9 @@ def judge(problem, peers):
         fit = by_glmkit(problem, nAGQ=1)
         by_glmkit(problem)
     except glmkit.GlmkitError as error:
+        variances = [max(t["covariance"]) for each in peers.values() if each for t in each["terms"]]
+        if variances and max(variances) > 100:  # the peers have run off as well, without a word
+            return ["refused, with no finite maximum"]
         print(error)
         return ["glmkit failed"]
     ours, events = -2 * fit.loglik, ["singular"] if fit.is_singular else []

@@ -1,9 +1,12 @@
 """Groupings in a design: what is learnt of each, and how it is found in rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
 
 from glmkit.arrays import Floats, Integers
 from glmkit.data.table import Table
@@ -17,6 +20,8 @@ from glmkit.formula.evaluate import Evaluator
 from glmkit.formula.formulas import effects_formula
 from glmkit.formula.nodes import Call, Chain, Name, Node, Unary
 from glmkit.formula.roles import GroupTerm, crossed
+
+_EVERYONE = Groups((pd.Index([0]),))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +55,15 @@ class Grouping:
     def names(self) -> tuple[str, ...]:
         """The names of the effects' columns. Only a random term has any."""
         return self._effects[1]
+
+    @property
+    def inputs(self) -> list[Node]:
+        """The expressions that new rows need values for."""
+        return [*self.term.keys, *effects_formula(self.term).predictors.values()]
+
+    def without_levels(self) -> "Grouping":
+        """The same effects, for new rows that need not say which group they are in."""
+        return replace(self, term=replace(self.term, keys=()), levels=_EVERYONE)
 
     @cached_property
     def _effects(self) -> tuple[tuple[Term, ...], tuple[str, ...]]:
@@ -116,8 +130,15 @@ def find_members(
                 f"but the data has {table.size:,} rows."
             )
     distinct = dict.fromkeys(term.keys for term in terms)
-    found = {keys: crossing([single[key] for key in keys]) for keys in distinct}
+    found = {
+        keys: crossing([single[key] for key in keys] or [_all_in_one(table.size)])
+        for keys in distinct
+    }
     return tuple(found[term.keys] for term in terms)
+
+
+def _all_in_one(size: int) -> Members:
+    return Members(np.zeros(size, np.int32), _EVERYONE)
 
 
 def plain_key(key: Node) -> Node:

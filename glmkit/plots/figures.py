@@ -146,6 +146,27 @@ def with_bars(ax: Axes, x: Floats, y: Floats, reach: Floats) -> None:
     ax.errorbar(x, y, reach, fmt="o", markersize=4, linewidth=1)
 
 
+def series(ax: Axes, x: Floats, y: Floats, label: str) -> None:
+    """Draw one of several sets of points, and add it to the legend."""
+    (line,) = ax.plot(x, y, "o", markersize=4 if len(x) < 300 else 2, alpha=0.75)
+    line.set_gid(visible(label))
+    lines = [each for each in ax.lines if each.get_gid()]
+    legend = ax.legend(lines, ["."] * len(lines), fontsize=8, frameon=False)
+    for text, each in zip(legend.get_texts(), lines, strict=True):
+        text.set(text=each.get_gid(), **_AS_TEXT)
+
+
+def caterpillar(
+    ax: Axes, y: Floats, x: Floats, reach: Floats, labels: Sequence[str] | None
+) -> None:
+    """Draw estimates with their intervals, one above another."""
+    ax.hlines(y, x - reach, x + reach, linewidth=1 if labels else 0.5, alpha=1 if labels else 0.4)
+    ax.plot(x, y, "o", color="C0" if labels else "#08306b", markersize=4 if labels else 1.5)
+    ax.axvline(0, **_GUIDE)
+    if labels:
+        ax.set_yticks(y, [visible(label)[:24] for label in labels], fontsize=8, **_AS_TEXT)
+
+
 def with_envelope(ax: Axes, x: Floats, y: Floats, reach: Floats) -> None:
     ax.fill_between(x, -reach, reach, color="0.5", alpha=0.2, linewidth=0)
     ax.scatter(x, y, s=18, color=np.where(np.abs(y) > reach, "C3", "C0").tolist())

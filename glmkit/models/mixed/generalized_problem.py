@@ -136,7 +136,7 @@ class GeneralizedProblem(MixedProblem):
             searches = len(starts) if self.source.is_small and near is None else 1
             if start is not None:
                 starts.insert(0, Variances(whitening.free(start), (near or starts[0]).roots))
-            if restriction is None and whitening.noise:
+            if restriction is None and whitening.glm.limit is None:
                 check_information(likelihood(starts[0]), likelihood, self.groupings)
             best = maximise(likelihood, starts, searches, settle=self.points is None)
             return self._solution(whitening, likelihood, best)

@@ -97,7 +97,8 @@ class MixedModel(Generalized):
         """Give the same fit, to predict in another way."""
         if view == self.view:
             return self
-        design = self.design.without_groupings() if view == "zero" else self.design.ungrouped()
+        groupings = () if view == "zero" else [g.without_levels() for g in self.random.groupings]
+        design = replace(self.design, groupings=tuple(groupings))
         return replace(self, design=design, view=view, kept_random=self.random)
 
     def for_prediction(self, random: str | None, draws: bool = False) -> Model:
