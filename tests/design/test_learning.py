@@ -10,6 +10,7 @@ import scipy.sparse
 from formula_answers import ANSWERS, formula_of, rows
 
 from glmkit.design import (
+    Syntax,
     as_table,
     dense_matrix,
     kept_scope,
