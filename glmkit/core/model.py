@@ -277,6 +277,11 @@ class Model(Statistics):
     # Its record
 
     @property
+    def description(self) -> str:
+        """What the heading of a test calls it."""
+        return self.design.formula
+
+    @property
     def title(self) -> str:
         """What a table of several fits calls it."""
         return self.family.name.partition("(")[0]

@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from glmkit.core.call import Echo
 from glmkit.errors import ConvergenceError, GlmkitError
+from glmkit.fit import Fit
 from glmkit.likelihood.calling import Function, UserFunction, read_start
 from glmkit.likelihood.fit import MleFit
+from glmkit.likelihood.model import UserLikelihood, solution_at
 from glmkit.likelihood.surface import Surface
 from glmkit.linalg.inverse import Inverse
 from glmkit.solvers.newton import Ascent, exact_inverse
@@ -59,7 +62,7 @@ def mle(
         raise GlmkitError(
             f"The log-likelihood is {value} at the start. Give start= values that are in range."
         )
-    ascent = surface.climb(first, np.ones(len(names), bool))
+    ascent = surface.climb(first, np.eye(len(names)))
     with np.errstate(all="ignore"):
         matrix = surface.derivatives(ascent.parameters, ascent.point.value)[1]()
         inverse = exact_inverse(matrix) if np.isfinite(matrix).all() else None
@@ -77,7 +80,9 @@ def mle(
             "The log-likelihood has a corner at its maximum, so its curvature gives no standard "
             "errors. Give the expected information as information=."
         )
-    return MleFit(surface, ascent, matrix, inverse)
+    call = f"mle({surface.loglik.name}, {dict(zip(names, first.tolist(), strict=True))})"
+    model = UserLikelihood.at(surface, solution_at(ascent, inverse))
+    return MleFit(Fit(model, Echo(call)), ascent, matrix)
 
 
 def _is_smooth(surface: Surface, ascent: Ascent, inverse: Inverse) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from glmkit.arrays import Floats, Mask
+from glmkit.arrays import Floats
 from glmkit.likelihood.calling import UserFunction
 from glmkit.linalg.inverse import Inverse
 from glmkit.solvers.newton import Ascent, Point, maximise, uphill_inverse
@@ -35,12 +35,12 @@ class Surface:
             ceiling = math.inf
             for _ in range(60):
                 up, down = (self.value(at + sign * 2 * steps[i] * axis) for sign in (1, -1))
-                bend = abs(up + down - 2 * value)
-                if not math.isfinite(bend):
+                curvature = abs(up + down - 2 * value)
+                if not math.isfinite(curvature):
                     steps[i] = ceiling = steps[i] / 16
                     continue
                 wanted = min(
-                    steps[i] * min(math.sqrt(target / (bend or 1e-300)), 100),
+                    steps[i] * min(math.sqrt(target / (curvature or 1e-300)), 100),
                     ceiling,
                     1e12 * (1 + abs(at[i])),
                 )
@@ -85,21 +85,25 @@ class Surface:
             )
         return np.asarray(sums / (12 * np.outer(moves.diagonal(), moves.diagonal())))
 
-    def climb(self, start: Floats, free: Mask) -> Ascent:
-        """Maximise over the free parameters."""
+    def climb(self, start: Floats, basis: Floats) -> Ascent:
+        """Maximise along some directions, the columns of `basis`."""
 
         def evaluate(at: Floats) -> Point:
             value = self.value(at)
-            if not math.isfinite(value) or not free.any():
+            if not math.isfinite(value) or not basis.size:
                 return Point(value, np.zeros(len(at)), lambda: Inverse(np.zeros((len(at), 0))))
             score, information = self.derivatives(at, value)
 
             def invert() -> Inverse:
-                return Inverse(
-                    np.eye(len(at))[:, free] @ uphill_inverse(information()[free][:, free]).root
-                )
+                return Inverse(basis @ uphill_inverse(_within(information(), basis)).root)
 
-            return Point(value, np.where(free, score, 0.0), invert)
+            return Point(value, np.where(basis.any(axis=1), score, 0.0), invert)
 
         with np.errstate(all="ignore"):
             return maximise(evaluate, start, 1e-12)
+
+
+def _within(information: Floats, basis: Floats) -> Floats:
+    """Give B'IB. A held parameter may be at the edge of its range, where I is not finite."""
+    moving = basis.any(axis=1)
+    return np.asarray(basis[moving].T @ information[moving][:, moving] @ basis[moving])

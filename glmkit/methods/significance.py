@@ -247,7 +247,7 @@ def test(
     size, df = hypotheses.statistic(model, claim, kind, covariance), len(claim.matrix)
     df_error = covariance.df_joint(claim.matrix) if kind == "wald" else model.df_test
     left = model.df_residual if math.isinf(df_error) else df_error
-    columns: dict[str, list[float]] = {"Res.Df": [left + df, left]}
+    columns: dict[str, list[float]] = {} if math.isnan(left) else {"Res.Df": [left + df, left]}
     if model.comparison is Comparison.SQUARES and covariance.label is None:
         change = size * fit.dispersion
         columns |= {"RSS": [fit.deviance + change, fit.deviance], "Df": [math.nan, df]}
@@ -264,7 +264,7 @@ def test(
             'singular (too few clusters?). Try kind="lrt".'
         )
     heading = ["\nLinear hypothesis test:", *claim.describe(model.names)]
-    heading += ["\nModel 1: restricted model", f"Model 2: {wrapped(fit.formula)}\n"]
+    heading += ["\nModel 1: restricted model", f"Model 2: {wrapped(model.description)}\n"]
     return HypothesisTest(
         heading=heading,
         rows=["1", "2"],

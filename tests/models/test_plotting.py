@@ -5,7 +5,7 @@ import sys
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from kinds import KINDS, fit_of
+from kinds import fit_of
 from made import DATA
 from matplotlib.text import Text
 from numpy.testing import assert_allclose
