@@ -51,6 +51,7 @@ class Covariance:
     corner: Corner = ()
     label: str | None = None  # says how it was estimated; None for the model's own
     contrast_df: ContrastDf | None = None  # in place of `df`, wherever there is a contrast
+    hotelling: bool = False  # whether a joint statistic is Hotelling's T^2, and not yet q F
     unmeasured: Inverse | None = None  # the part of `inverse` in which every score is zero
     notes: tuple[str, ...] = ()  # for any table that uses it
 
@@ -63,6 +64,13 @@ class Covariance:
     def df_joint(self, rows: Coding) -> float:
         """Give the denominator's degrees of freedom of the F statistic for L."""
         return self.df if self.contrast_df is None else self.contrast_df.joint(rows)
+
+    def joint_scale(self, rows: Coding) -> float:
+        """Give the factor that turns the Wald statistic of q rows into q times an F."""
+        if not self.hotelling or rows.shape[0] < 2:
+            return 1.0
+        df = self.df_joint(rows)
+        return df / (df + rows.shape[0] - 1)
 
     def _is_unmeasured(self, variance: Callable[["Covariance"], Floats]) -> Mask:
         assert self.unmeasured is not None
@@ -119,6 +127,10 @@ class Covariance:
         return self.between(selection(columns, len(self.inverse.root)))
 
     def wald(self, rows: Coding, gap: Floats) -> float:
+        """Give the statistic for a joint test: q times an F on `df_joint`."""
+        return self.distance(rows, gap) * self.joint_scale(rows)
+
+    def distance(self, rows: Coding, gap: Floats) -> float:
         """Give gap' (L V L')^-1 gap, or NaN if L V L' is singular."""
         if not len(gap):
             return 0.0

@@ -89,7 +89,7 @@ class Submodels:
     def _wald(self, covariance: Covariance, free: Mask) -> float:
         solution = self.model.solution
         held = np.flatnonzero(solution.regular & ~free)  # an infinite estimate has no information
-        return covariance.wald(selection(held, len(free)), solution.estimates[held])
+        return covariance.distance(selection(held, len(free)), solution.estimates[held])
 
     def step(self, smaller: Mask, larger: Mask) -> Step:
         """Compare two sets of columns."""
@@ -104,7 +104,9 @@ class Submodels:
                 statistic = math.nan
             tested = np.flatnonzero(solution.regular & larger & ~smaller)
             if tested.size:
-                step = step._replace(df_error=covariance.df_joint(selection(tested, len(larger))))
+                rows = selection(tested, len(larger))
+                statistic *= covariance.joint_scale(rows)
+                step = step._replace(df_error=covariance.df_joint(rows))
         elif self.test == "Rao" and self.model.is_quadratic:
             statistic = step.change
         elif self.test == "Rao":

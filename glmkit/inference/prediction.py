@@ -100,7 +100,8 @@ class Predictions:
         covariance, level = self.covariance, self.level
         assert covariance is not None
         shared = critical(level, covariance.df)
-        if covariance.contrast_df is None or covariance.label is not None:
+        # A sandwich's df take a sum over the clusters for each row, and with many matter little.
+        if covariance.contrast_df is None or (covariance.label and covariance.df > 100):
             return lambda block: shared
         covariance.df_each(np.ones((1, self.layout.width)))  # settled here, and not on each worker
 

@@ -31,6 +31,8 @@ from glmkit.sources.source import MemorySource, add
 
 MAX_SERIAL_COLUMNS = 2_000
 MAX_CLUSTER_CELLS = 200_000_000
+ONE_CLUSTER = "a single cluster, as when the clusters are also a term"
+ONE_ROW = "a level with one row or one outcome"
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +51,7 @@ class _Scores:
         inverse, levels = problem.information(model.solution), None
         own, parts = inverse.level_root, model.design.part_columns
         if own is not None and dense:
-            inverse = Inverse(np.hstack([inverse.root, own[abs(own).sum(axis=1) > 0].toarray().T]))
+            inverse = inverse.dense()
         elif own is not None:
             columns = level_columns(layout, parts).T.ravel()
             levels = sparse.csr_array(((own.T @ own).tocsr()[columns]) * (columns >= 0)[:, None])
@@ -70,7 +72,7 @@ def _level_variances(corner: Corner) -> Floats | None:
     return np.asarray(corner[0][1].power(2).sum(axis=0)) if corner else None
 
 
-def _flagged(covariance: Covariance, unmeasured: Inverse, cause: str) -> Covariance:
+def flagged(covariance: Covariance, unmeasured: Inverse, cause: str = ONE_CLUSTER) -> Covariance:
     """Withhold the errors that rest on scores which are zero by construction."""
     if not unmeasured.diagonal().any():
         return covariance
@@ -86,8 +88,7 @@ def _by_rows(
 ) -> Covariance:
     """Make a covariance for which each row is a unit."""
     unmeasured = without_scores(model, scores.inverse, core, _level_variances(corner))
-    cause = "a level with one row or one outcome"
-    return _flagged(scores.covariance(core, cross, corner), unmeasured, cause)
+    return flagged(scores.covariance(core, cross, corner), unmeasured, ONE_ROW)
 
 
 def heteroskedastic(model: Model, kind: str) -> Covariance:
@@ -236,8 +237,19 @@ def clustered(
         squares = [np.asarray(part.power(2).sum(axis=0)) for _, part in found.corner[:2]]
         extra = np.where(np.min(squares, axis=0) <= 1e-9 * model.dispersion * extra, extra, 0.0)
     unmeasured = Inverse(inverse.root @ linalg.orth(np.hstack(axes), 1e-6), extra)
-    found = _flagged(found, unmeasured, "a single cluster, as when the clusters are also a term")
-    return replace(found, df=min(counts) - 1), counts
+    return replace(flagged(found, unmeasured), df=min(counts) - 1), counts
+
+
+def within_groups(model: Model, covariance: Covariance, meat: Floats, grouping: int) -> Covariance:
+    """Withhold the errors that rest on one group, for a model with clusters of its own."""
+    keys = np.arange(len(model.design.groupings[grouping].levels), dtype=np.uint64)
+
+    def marks(rows: MemorySource) -> Floats:
+        codes = np.concatenate(rows.each(lambda block: block.groupings[grouping].codes))
+        return Clusters(codes, pd.util.hash_array(keys)).marks()
+
+    axes = within_one_cluster(model, covariance.inverse, meat, marks, [])
+    return flagged(covariance, Inverse(covariance.inverse.root @ axes))
 
 
 def _occupied(totals: _Totals, way: Clusters, counted: Mask | None) -> _Totals:

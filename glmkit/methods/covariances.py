@@ -12,7 +12,7 @@ import pandas as pd
 from glmkit.core.covariance import Covariance
 from glmkit.core.model import Comparison, Model
 from glmkit.errors import GlmkitError, one_of
-from glmkit.inference import sandwich
+from glmkit.inference import few_clusters, sandwich
 from glmkit.inference.clusters import Clustering
 
 if TYPE_CHECKING:
@@ -39,6 +39,8 @@ def vcov(
         The groups within which rows may be correlated, as in R's ``vcovCL``. Text is read as
         terms: ``"a:b"`` is the joint cells, and ``"a + b"`` two ways. It goes with "HC1", the
         default for `lm`, or "HC0", the default for other fits. Tests use t on clusters - 1 df.
+        For few clusters, "HC2" is Bell and McCaffrey's CR2, with Satterthwaite's df, and "HC3" is
+        CR3, which is close to the jackknife. Those two take one way of clustering.
     lags : int, optional
         The lags that Newey-West allows for. The default is ``floor(4 * (n/100)**(2/9))``.
 
@@ -73,8 +75,8 @@ def chosen_covariance(
     default = "NW" if cluster is None else "HC1" if least_squares else "HC0"
     kind = default if vcov is None else one_of("vcov", vcov, KINDS)
     serial = kind in KINDS[5:]
-    if cluster is not None and kind not in ("HC0", "HC1"):
-        raise GlmkitError(f'cluster= goes with vcov="HC0" or "HC1", not {kind!r}.')
+    if cluster is not None and kind not in KINDS[1:5]:
+        raise GlmkitError(f'cluster= goes with vcov="HC0", "HC1", "HC2" or "HC3", not {kind!r}.')
     if lags is not None and not serial:
         raise GlmkitError('lags= is for vcov="NW". It does not go with cluster= or the HC types.')
     if kind == "model":
@@ -109,7 +111,11 @@ def _lags(fit: Fit, lags: object) -> int:
 
 def _clustered(model: Model, cluster: object, kind: str) -> Covariance:
     clustering = Clustering.read(cluster, model.problem.source)
+    if kind in few_clusters.POWERS:
+        return few_clusters.by_clustering(model, clustering, kind)
     found, counts = sandwich.clustered(model, clustering.of_rows, clustering.columns, kind)
+    if len(counts) == 1 and model.problem.has_leverage:
+        found = replace(found, notes=(*found.notes, *few_clusters.pointer(counts[0])))
     each = zip(clustering.labels, counts, strict=True)
     ways = " and ".join(f"{label} ({count:,} clusters)" for label, count in each)
     return replace(found, label=f"clustered ({kind}) by {ways}")

@@ -102,7 +102,9 @@ class _ShuffledSource(GroupedSource):
         sending, receiving = ship(send_back), ship(receive)
         sent = [sending(task) for task in tiles.held.tasks()]
         frames = [receiving(read, *(each[i] for each in sent)) for i, read in enumerate(reads)]
-        like = self.original.frame(lambda block: dict.fromkeys(empty, np.zeros(len(block))))
+        like = replace(self.original, changes=()).frame(
+            lambda block: dict.fromkeys(empty, np.zeros(len(block)))
+        )
         meta = like._meta.astype({name: values.dtype for name, values in empty.items()})
         divisions = like.divisions if like.known_divisions else None
         return dd.from_delayed(frames, meta, divisions, verify_meta=False)
