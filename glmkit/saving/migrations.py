@@ -24,7 +24,7 @@ def _from_version_1(saved: Json) -> Json:
         solution["parameters"].append(block)
     if "nobs" in statistics:  # the dispersion and its note were judged from all the rows
         statistics["df_dispersion"] = statistics["nobs"] - solution["rank"]
-        statistics["excess_variance"] = math.inf
+        statistics["excess_variance"] = statistics["trials"] = math.inf
     return saved | {"solution": solution, "statistics": statistics, "own": {}}
 
 

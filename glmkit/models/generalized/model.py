@@ -20,6 +20,9 @@ from glmkit.inference.checks import informative_df
 from glmkit.report import GlmSummary, GlmText, Report, Residuals
 from glmkit.sources.source import MemorySource
 
+_MANY_LEVELS = 10
+_HANDFUL = 11  # trials for each level; the bias in a log odds ratio is then about a tenth
+
 
 class Generalized(Model):
     """One linear predictor, whose inverse link is the mean."""
@@ -139,6 +142,33 @@ class Generalized(Model):
                 f"{self.family.link.name} link allows, so Wald tests are unreliable. Use confint() "
                 "and likelihood-ratio tests."
             )
+        if self.comparison is Comparison.DEVIANCE and self.family.takes_proportions:
+            yield from self.sparse_level_notes()
+
+    def factor_sizes(self) -> dict[str, int]:
+        """Give the number of levels of each term that has a free parameter for every level."""
+        variables = self.design.variables
+        return {
+            term.label: len(term.columns) + 1
+            for term in self.terms
+            if term.variables and all(variables[v].levels for v in term.variables)
+        }
+
+    def sparse_level_notes(self) -> Iterator[str]:
+        """With a parameter for every few trials, the others are biased however many there are."""
+        label, levels = max(self.factor_sizes().items(), key=lambda item: item[1], default=("", 0))
+        has_others = len([term for term in self.terms if term.variables]) > 1
+        if levels >= _MANY_LEVELS and has_others and self.trials <= _HANDFUL * levels:
+            yield (
+                f"Note: {label} has only {self.trials / levels:.2g} observations for each of its "
+                f"{levels:,} levels, which biases the other estimates away from zero. For matched "
+                "sets, use clogit() with strata()."
+            )
+
+    @statistic
+    def trials(self) -> float:
+        """The total weight of the rows."""
+        return float(self.problem.counts.weight)
 
     def separation_notes(self) -> Iterator[str]:
         limit = self.solution.limit
