@@ -30,7 +30,9 @@ from glmkit.likelihood import BetaBinomial, GammaPoisson, mle
 from glmkit.loading import load
 from glmkit.methods.functions import anova, summary
 from glmkit.methods.side_by_side import compare
+from glmkit.models.beta.fitter import betareg
 from glmkit.models.beta_binomial.model import glm_betabin
+from glmkit.models.categorical.fitters import multinom, polr
 from glmkit.models.gam.fitter import gam
 from glmkit.models.glm import glm
 from glmkit.models.glmnet.fitter import glmnet
@@ -60,6 +62,7 @@ __all__ = [
     "Link",
     "Predictor",
     "anova",
+    "betareg",
     "binomial",
     "compare",
     "datasets",
@@ -81,9 +84,11 @@ __all__ = [
     "logit",
     "mle",
     "model_matrix",
+    "multinom",
     "negative_binomial",
     "odds",
     "poisson",
+    "polr",
     "power",
     "probability",
     "quasi",

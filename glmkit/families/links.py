@@ -267,3 +267,15 @@ def as_link(link: object) -> Link:
             "power(p) or a Link of your own."
         )
     return LINKS[name]
+
+
+def probability_link(link: object) -> Link:
+    """Read a link that takes probabilities onto the whole line, as quantiles do."""
+    found = as_link(link)
+    with np.errstate(all="ignore"):
+        low, high = found.link(np.array([0.0, 1.0]))
+    if not (low == -math.inf and high == math.inf):
+        raise GlmkitError(
+            f'link= must be "logit", "probit", "cloglog" or "cauchit"; got {found.name!r}.'
+        )
+    return found

@@ -147,9 +147,15 @@ def _root(
     A profile that has levelled off after `patience` steps is taken never to reach the limit.
     """
     inside, outside = 0.0, math.inf  # as multiples of the step
-    last, trial = (0.0, height), 1.0
+    last, trial, failures = (0.0, height), 1.0, 0
     for attempt in range(200):
-        now = excess(start + trial * step)
+        try:
+            now = excess(start + trial * step)
+        except ConvergenceError:  # so far out that no fit is found, so look nearer
+            failures, trial = failures + 1, inside + (trial - inside) / 4
+            if failures > 3:
+                raise
+            continue
         inside, outside = (trial, outside) if now < 0 else (inside, trial)
         slope = (now - last[1]) / (trial - last[0])
         guess = trial - now / slope if 0 < slope < math.inf else math.nan

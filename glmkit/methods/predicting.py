@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 import pandas as pd
 
+from glmkit.arrays import Floats
+from glmkit.core.model import Model
 from glmkit.data.results import in_library_of
 from glmkit.data.table import is_partitioned
 from glmkit.design import caller_scope
+from glmkit.design.block import Block
 from glmkit.design.design import OFFSET_KEYWORDS
 from glmkit.design.layout import Layout
 from glmkit.design.rows import array_name
@@ -59,7 +63,8 @@ def predict(
         It needs the predictors, and the columns of any offset or exposure.
     type : {"response", "link", "terms"}, default "response"
         The mean; the linear predictor; or each term's centred part of it. Two-part models
-        also have pscl's "count", "zero" and "prob".
+        also have pscl's "count", "zero" and "prob". For a response with levels, "response"
+        gives a column of probabilities for each level, and "class" the likeliest level.
     se : bool, default False
         Whether to give standard errors and confidence limits too.
     interval : {"confidence", "prediction"}, optional
@@ -96,7 +101,8 @@ def predict(
     1  0.405  0.057  0.300  0.520
     """
     model = fit._model
-    kind = one_of("type", type, model.prediction_types)
+    kind = one_of("type", type, (*model.prediction_types, "class"))
+    classes = _classes(model, se or interval is not None) if kind == "class" else None
     interval = (
         None if interval is None else one_of("interval", interval, ("confidence", "prediction"))
     )
@@ -105,28 +111,64 @@ def predict(
             'A prediction interval is for a new response, so it needs type="response".'
         )
     covariance = chosen_covariance(fit, vcov, cluster, lags) if se or interval else None
-    quantities = {} if kind == "terms" else model.quantities(kind, _counts(counts))
+    quantities = (
+        {}
+        if kind == "terms"
+        else model.quantities("response" if classes else kind, _counts(counts))
+    )
 
     def maker(layout: Layout) -> Columns:
         predictions = Predictions(model, layout, covariance, level)
         if interval == "prediction":
             return predictions.new_response()
+        if classes:
+            return partial(_likeliest, predictions.each(quantities))
         return predictions.terms() if kind == "terms" else predictions.each(quantities)
 
     given = {"offset": offset, "exposure": exposure, "weights": weights}
     given = {name: value for name, value in given.items() if value is not None}
     if newdata is None and given:
         raise GlmkitError(f"{next(iter(given))}= describes new rows, so give newdata too.")
-    single = covariance is None and None in quantities
+    single = covariance is None and (None in quantities or bool(classes))
     if newdata is None:
-        return _evaluated(fit._model.problem.source, maker, single)
+        return _as_levels(_evaluated(fit._model.problem.source, maker, single), classes)
     _check_new_rows(fit, given, interval == "prediction")
     options = given | {"unseen": one_of("unseen", unseen, get_args(Unseen))}
+
+    def predicted(rows: object) -> Any:
+        return _as_levels(_predict(fit, rows, maker, single, options), classes)
+
     if is_partitioned(newdata):
-        return _predict_lazily(
-            fit, newdata, given, lambda rows: _predict(fit, rows, maker, single, options)
+        return _predict_lazily(fit, newdata, given, predicted)
+    return in_library_of(newdata, predicted(newdata))
+
+
+def _classes(model: Model, with_errors: bool) -> list[Any]:
+    """Give the levels among which a prediction chooses."""
+    if with_errors:
+        raise GlmkitError('A class has no standard error. Use type="response" for probabilities.')
+    if None not in (response := model.response()):
+        return list(response)
+    if not (model.family.takes_proportions and model.is_binary):
+        raise GlmkitError(
+            'type="class" is for a response that is yes or no, or one of some levels.'
         )
-    return in_library_of(newdata, _predict(fit, newdata, maker, single, options))
+    return list(model.design.response_levels or (0, 1))
+
+
+def _likeliest(probabilities: Columns, block: Block) -> dict[str, Floats]:
+    chances = np.array(list(probabilities(block).values()))
+    place = chances[0] > 0.5 if len(chances) == 1 else chances.argmax(axis=0)
+    return {"fit": np.where(np.isnan(chances).any(axis=0), np.nan, place)}
+
+
+def _as_levels(places: Any, levels: list[Any] | None) -> Any:
+    """Turn a Series of positions into the levels there, if the response has levels."""
+    if levels is None:
+        return places
+    if is_partitioned(places):
+        return places.map_partitions(_as_levels, levels)
+    return pd.Series(levels).reindex(places.to_numpy()).set_axis(places.index).rename(places.name)
 
 
 def _counts(counts: Any) -> list[int] | None:
@@ -201,7 +243,8 @@ def simulate(fit: Fit, n: int = 1, rng: np.random.Generator | int | None = None)
     -------
     DataFrame
         The columns ``sim_1``, ``sim_2`` and so on. A ``cbind()`` response gives numbers of
-        successes. A row with a frequency comes that many times.
+        successes, and a response with levels gives levels. A row with a frequency comes that
+        many times.
 
     Examples
     --------
@@ -222,6 +265,7 @@ def simulate(fit: Fit, n: int = 1, rng: np.random.Generator | int | None = None)
         raise GlmkitError(f"rng must be a NumPy Generator or a seed; got {rng!r}.") from None
     with np.errstate(all="ignore"):
         places, values = draws(model, source, generator, int(n))
-    return pd.DataFrame(
-        values.T, source.index[places], [f"sim_{i + 1}" for i in range(n)], copy=False
-    )
+    names = [f"sim_{i + 1}" for i in range(n)]
+    drawn = pd.DataFrame(values.T, source.index[places], names, copy=False)
+    response = model.response()
+    return drawn if None in response else drawn.apply(_as_levels, levels=list(response))

@@ -63,9 +63,10 @@ def _extreme_rays(points: Floats) -> Floats:
     from scipy.spatial import ConvexHull
 
     dimensions = points.shape[1]
-    if not 1 < dimensions < len(points):
+    if dimensions < 2:
         return np.zeros((dimensions, 0))
     # Qhull's joggle lets the points lie in a plane, as they do when there is an intercept.
-    faces = ConvexHull(np.vstack([points, np.zeros(dimensions)]), qhull_options="QJ").equations
+    enough = np.resize(points, (max(len(points), dimensions + 1), dimensions))
+    faces = ConvexHull(np.vstack([enough, np.zeros(dimensions)]), qhull_options="QJ").equations
     normals = faces[np.abs(faces[:, -1]) < _ON_THE_PLANE / 10, :-1]
     return np.asarray(normals[np.unique(normals.round(5), axis=0, return_index=True)[1][:_FACES]].T)

@@ -1,0 +1,1 @@
+"""Outcomes that fall in categories: ordered ones (`polr`), and unordered ones (`multinom`)."""
