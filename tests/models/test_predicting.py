@@ -50,7 +50,7 @@ def test_offsets_are_carried_or_missed():
         (lambda: arrays.predict(new), "given as an array"),
         (lambda: in_formula.predict(new | {"t": 1}, exposure=2), "second offset"),
         (lambda: RATES.predict(new | {"t": 1, "g": "q"}), "has not seen"),
-        (lambda: RATES.predict(type="class"), "type= must be one of"),
+        (lambda: RATES.predict(type="odds"), "type= must be one of"),
         (lambda: RATES.emmeans("count"), "not one of the data's columns"),
     ]:
         with pytest.raises(GlmkitError, match=message):
