@@ -24,6 +24,7 @@ from glmkit.errors import GlmkitError
 from glmkit.families import Family, Link, as_link
 from glmkit.families.records import restored_family, saved_family
 from glmkit.report import LikelihoodSummary, LikelihoodText, Parameter, Report
+from glmkit.sources.source import MemorySource
 
 KINDS: dict[str, type["Model"]] = {}  # by the name in a saved file
 
@@ -57,6 +58,7 @@ class Model(Statistics):
     default_interval: ClassVar[str] = "profile"
     default_residuals: ClassVar[str] = "pearson"
     default_plots: ClassVar[tuple[str, ...]] = ("residuals", "quantile", "rootogram", "calibration")
+    more_plots: ClassVar[tuple[str, ...]] = ()  # that its `panels` add to the usual ones
     has_implicit_intercept: ClassVar[bool] = False  # thresholds or strata in place of a column
     has_errors: ClassVar[bool] = True  # without, `summary` and `tidy` give the estimates alone
     saves_groups: ClassVar[bool] = False  # whether prediction needs the groups' labels
@@ -177,6 +179,25 @@ class Model(Statistics):
                 f"{purpose} needs counts, and `{self.design.response_name}` holds weighted rates. "
                 "Fit the counts with exposure=, which gives the same estimates."
             )
+
+    def for_prediction(self, random: str | None, draws: bool = False) -> "Model":
+        """Give the model that treats any random effects as asked. `draws` are of new responses."""
+        if random is not None:
+            raise lacks("random effects", "Leave out random=, which is for lmer() and glmer().")
+        return self
+
+    def for_simulation(self, random: str | None) -> "Model":
+        """Give the model that new responses for the rows used are drawn from."""
+        return self.for_prediction(random, draws=True)
+
+    def redrawn(self, source: MemorySource, rng: np.random.Generator, count: int) -> Floats | None:
+        """Give count x rows: what each simulated data set adds to the predictor, if anything."""
+        return None
+
+    @property
+    def response_dispersion(self) -> float:
+        """What multiplies the family's variance function."""
+        return self.dispersion
 
     def for_means(self) -> "Model":
         """Give the model that predicts on a reference grid, whose rows are in no group."""
@@ -385,6 +406,10 @@ class Model(Statistics):
     def own_plots(self) -> Mapping[str, Callable[[Any], None]]:
         """Give, by name, what draws each of its own plots on some axes. They are the default."""
         return {}
+
+    def panels(self, source: MemorySource, rng: np.random.Generator) -> Any:
+        """Give what draws the diagnostic plots, if the usual `Panels` would not be valid."""
+        return None
 
     def saved(self) -> dict[str, Any]:
         """Give the numbers that a file holds beside the design, solution and statistics."""

@@ -114,7 +114,7 @@ class Predictions:
     def new_response(self) -> Columns:
         """Give the mean, with the interval in which one new response should fall."""
         family = self.model.family
-        dispersion = self.model.dispersion
+        dispersion = self.model.response_dispersion
         covariance = self.covariance
         assert covariance is not None
         mean = self.model.mean
@@ -234,7 +234,14 @@ def draws(
     result, batch = np.full((count, len(places)), np.nan), max(2**17 // len(places), 1)
     for first in range(0, count if known.size else 0, batch):
         rows = np.tile(known, min(batch, count - first))
-        drawn = family.draw(rng, [eta[rows] for eta in etas], sizes[rows], model.dispersion)
+        own, shifts = (
+            [eta[rows] for eta in etas],
+            model.redrawn(source, rng, len(rows) // len(known)),
+        )
+        if shifts is not None:
+            inside = np.nextafter(family.bounds, family.safe_predictor)
+            own[0] = (own[0] + shifts[:, places[known]].ravel()).clip(*inside)
+        drawn = family.draw(rng, own, sizes[rows], model.response_dispersion)
         result[first : first + batch, known] = drawn.reshape(-1, len(known))
     if source.blocks[0].trials is not None:
         result = np.where(sizes > 0, np.rint(result * sizes), 0.0)

@@ -1,6 +1,7 @@
 """The sparse part of Z'WZ: where a factor's levels meet the effects of factors crossed with it."""
 
 from collections.abc import Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -57,7 +58,7 @@ class Links:
 
     def transposed(self, values: Floats, vectors: Floats) -> Floats:
         """Multiply k x effects x levels by the transposed tables, to give k x columns."""
-        parts = (self._thin(own).T @ vectors[:, i].T for i, own in enumerate(values))
+        parts = (self._thin(own, transposed=True) @ vectors[:, i].T for i, own in enumerate(values))
         return np.asarray(sum(parts)).T
 
     def subtract_square(self, values: Floats, matrix: Floats) -> None:
@@ -98,11 +99,20 @@ class Links:
     def _is_dense(self) -> bool:
         return self.shape[0] * self.shape[1] ** 2 < _DENSE_SPEED * (self._pair_count + _CACHED)
 
-    def _thin(self, values: Floats) -> Floats | sparse.csr_array:
+    def _thin(
+        self, values: Floats, transposed: bool = False
+    ) -> Floats | sparse.csr_array | sparse.csc_array:
         """Give a table for products with a few vectors, which do not repay filling a large one."""
         if self.shape[0] * self.shape[1] < _CACHED:
-            return self._table(values)
-        return sparse.csr_array((values, self.columns, self._starts), self.shape)
+            return self._table(values).T if transposed else self._table(values)
+        table = copy(self._outlines[transposed])  # a new array's checks cost more than its product
+        table.data = values
+        return table
+
+    @cached_property
+    def _outlines(self) -> tuple[sparse.csr_array, sparse.csc_array]:
+        table = sparse.csr_array((np.empty(len(self)), self.columns, self._starts), self.shape)
+        return table, table.T
 
     def _table(self, values: Floats) -> Floats:
         table = np.zeros(self.shape)

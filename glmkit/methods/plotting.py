@@ -52,7 +52,7 @@ def plot(
         others are "deviance", "cooks", "quantile", "rootogram", "binned" and "calibration".
         Beta-binomial and two-part fits, which have no leverage, start from four of those.
         A `gam` starts from its smooths, named as "s(age)", and a `glmnet` from "path" and
-        "validation".
+        "validation". Mixed models add "ranef" and "quantile_fitted".
     ax : matplotlib Axes, optional
         One for each plot.
     rng : Generator or int, default 0
@@ -77,14 +77,17 @@ def plot(
     draw = dict(fit._model.own_plots())
     if which is None:
         asked = list(draw or fit._model.default_plots)
-    names = [one_of("which", name, (*draw, *PLOTS)) for name in asked or [asked]]
+    names = [
+        one_of("which", name, (*draw, *PLOTS, *fit._model.more_plots)) for name in asked or [asked]
+    ]
     if shared := set(names) - draw.keys():
         source = fit._model.problem.source
         if not isinstance(source, MemorySource):
             raise GlmkitError(
                 "plot() needs its rows in memory. Plot a fit to a sample of the data."
             )
-        panels = Panels(fit._model, source, np.random.default_rng(rng))
+        generator = np.random.default_rng(rng)
+        panels = fit._model.panels(source, generator) or Panels(fit._model, source, generator)
         draw |= {name: getattr(panels, name) for name in shared}
     with figures.panels(ax, len(names)) as axes, np.errstate(all="ignore"):
         for name, each in zip(names, axes, strict=True):

@@ -102,7 +102,7 @@ class VarianceComponents(Report):
         written = format_fixed(np.concatenate(lower), digits - 2)
         cells = iter(cell.strip().rjust(max(map(len, written))) for cell in written)
         rows = [[next(cells) for _ in row] for row in lower]
-        for j in range(max(map(len, rows))):
+        for j in range(max(map(len, rows)) + 1 if written else 0):
             columns.append(("" if j else "Corr", [row[j] if j < len(row) else "" for row in rows]))
         return TextTable([Column(heading, cells, left=True) for heading, cells in columns])
 

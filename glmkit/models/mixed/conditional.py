@@ -177,6 +177,11 @@ class BinaryLogit(Conditional):
         means = Means(mu, mu * rest, rest)
         return _weighted(RowDerivatives(loglik, y - mu, means.slope, means), weights)
 
+    def weight_curvature(
+        self, eta: Floats, rows: RowDerivatives, y: Floats, weights: Floats | None
+    ) -> Floats:
+        return rows.weight * (1 - 6 * rows.means.slope)
+
 
 @dataclass(frozen=True)
 class LogPoisson(Conditional):

@@ -10,11 +10,10 @@ import numpy as np
 from glmkit.errors import ConvergenceError
 from glmkit.families import Family
 from glmkit.models.mixed.hermite import ladder
-from glmkit.models.mixed.marginal import Deviance, MarginalLikelihood
+from glmkit.models.mixed.marginal import FEW_ROWS, Deviance, MarginalLikelihood
 from glmkit.solvers.semidefinite import Chart, Variances
-from glmkit.solvers.variances import Minimum, minimise
+from glmkit.solvers.variances import MAX_ITERATIONS, Minimum, minimise
 
-_FEW_ROWS = 5000
 _UNSETTLED = 0.05  # of the log-likelihood: with more left at the top of the ladder, there is no fit
 
 
@@ -58,10 +57,10 @@ def _best_of(
     likelihood: MarginalLikelihood, starts: Sequence[Variances], searches: int
 ) -> Minimum[Deviance]:
     # Of the deviance. Estimates end within 1e-4 of their errors, or 1e-6 where that is cheap.
-    enough = 1e-8 if likelihood.rows > _FEW_ROWS else 1e-12
+    enough = 1e-8 if likelihood.rows > FEW_ROWS else 1e-12
     best = minimise(likelihood, starts[0], enough)
     for done, start in enumerate(starts[1:], 1):
-        if best.converged and done >= searches:
+        if (best.converged and done >= searches) or best.iterations == MAX_ITERATIONS:
             break
         found = minimise(likelihood, start, enough)
         margin = 1e-3 if found.converged and not best.converged else -1e-6

@@ -67,7 +67,7 @@ class Laplace(MarginalLikelihood):
         mode, curvature = found
         if rough:  # the other evaluations are small steps from this one
             self._dual, self._effects, self._curvature = mode.dual, mode.effects, curvature
-        cholesky = curvature.cholesky
+        cholesky, informs = curvature.cholesky, rough and self._needs_information
         slopes = self._slopes(mode, cholesky, conditional)
         determinants = slopes.inverse.slopes
         # Each level is taken to have its factor's mean precision.
@@ -77,7 +77,7 @@ class Laplace(MarginalLikelihood):
             np.dot(block.numbers, slopes.predictor),
             [own.sum(axis=-1) - d / 2 for own, d in zip(slopes.levels, determinants, strict=True)],
             float(slopes.shape.sum()),
-            self._working_information(mode.rows.weight, cholesky) if rough else None,
+            self._working_information(mode.rows.weight, cholesky) if informs else None,
             [precision_squares(total[..., None]) / levels for total, levels in precisions],
             conditional.shape_information(mode.rows, block.weights) if conditional.has_shape else 0,
         )
@@ -146,16 +146,19 @@ class Laplace(MarginalLikelihood):
             cholesky = factorise_groups(gram, roots)
             return None if cholesky is None else _Curvature(gram, cholesky)
 
-        curvature, dual = self._curvature, self._dual
+        curvature, dual, last_height = self._curvature, self._dual, math.inf
         if not nearby:  # a Newton step from the last modes, which this Sigma may not allow
-            rows = trial(dual, self._effects).rows
+            *_, rows, height = trial(dual, self._effects)
+            last_height = height - 0.1 * abs(height) if math.isfinite(height) else math.inf
             curvature = factorised(np.abs(rows.weight))
             if curvature is not None:
                 right = curvature.gram.times(self._effects) + placed.totals(z, rows.score)
                 dual = right - curvature.gram.times(curvature.cholesky.solve(right))
         best, last_gain, is_fresh = trial(dual, covary(dual)), math.inf, False
-        if not nearby and not best.height >= (still := trial(0 * dual, 0 * dual)).height:
-            best, curvature = still, None
+        if not (nearby or best.height >= last_height):
+            still = trial(0 * dual, 0 * dual)
+            if not best.height >= still.height:
+                best, curvature = still, None
         if not math.isfinite(best.height):
             return None
         for _ in range(MAX_MODE_STEPS):

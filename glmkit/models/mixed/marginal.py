@@ -20,6 +20,8 @@ from glmkit.models.mixed.structure import RandomStructure
 from glmkit.models.negative_binomial.problem import Tally
 from glmkit.solvers.semidefinite import Chart, Variances, gradient_vector, unit_matrices
 
+FEW_ROWS = 5000  # up to here, a pass over them costs little more than its calls
+
 
 class Integral(NamedTuple):
     """The log-likelihood less the saturated model's, its derivatives, and rough information."""
@@ -78,6 +80,7 @@ class MarginalLikelihood(ABC):
         )
         self.points = 1  # on each axis
         self.exact_points: int | None = None  # enough for the integrals to be exact, if any are
+        self._coef_informations: list[Floats] = []  # the last two
         self._latest: tuple[Variances, int, Deviance] | None = None
 
     @abstractmethod
@@ -163,11 +166,19 @@ class MarginalLikelihood(ABC):
             hessian[:, :known] = np.vstack([2 * exact, hessian[:known, known:].T])
         return Curvature((hessian + hessian.T) / 2 + chart.bending[np.ix_(face, face)], directions)
 
+    @property
+    def _needs_information(self) -> bool:
+        """With many rows, the coefficients' is no longer worth a pass once it has settled."""
+        if self.rows < FEW_ROWS or len(self._coef_informations) < 2:
+            return True
+        return not np.allclose(*(each.diagonal() for each in self._coef_informations), 0.1, 0)
+
     def _information(self, found: Integral, conditional: Conditional) -> Floats:
         """Give the expected information of a linear mixed model with the working weights."""
-        assert found.coef_information is not None
+        if found.coef_information is not None:
+            self._coef_informations = [*self._coef_informations[-1:], found.coef_information]
         assert found.precisions is not None
-        blocks = [2 * found.coef_information]
+        blocks = [2 * self._coef_informations[-1]]
         for factor, span in self.structure.components:
             units, squares = unit_matrices(span.stop - span.start), found.precisions[factor]
             half = np.einsum("kjl,ijlm->kim", units, squares[span, span, span, span])

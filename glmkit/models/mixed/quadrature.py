@@ -92,7 +92,7 @@ class Quadrature(MarginalLikelihood):
         return at_modes
 
     def integrate(self, at: Variances, conditional: Conditional, rough: bool) -> Integral | None:
-        rule = self.rule(self.points)
+        rule, informs = self.rule(self.points), rough and self._needs_information
 
         def integral(integrands: Integrands, mode: Mode) -> tuple[Integral, _TileModes]:
             block, factor = integrands.block, integrands.factor
@@ -102,7 +102,7 @@ class Quadrature(MarginalLikelihood):
                 np.dot(integrands.x, gradient.rows),
                 (gradient.factor.sum(axis=-1),),
                 float(gradient.shape.sum()),
-                working_information(integrands, mode) if rough else None,
+                working_information(integrands, mode) if informs else None,
                 (_precision_squares(integrands, mode),) if rough else None,
                 conditional.shape_information(mode.rows, block.weights)
                 if conditional.has_shape
