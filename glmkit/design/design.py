@@ -154,7 +154,7 @@ class Design:
         }
         terms = [g.term for g in self.groupings if response or g.sampled is None]
         arrays = given_arrays({t.role: given.pop(t.role, None) for t in terms}, table)
-        grouped = {t.role: t.keys[-1] for t in terms if t.keys[-1] not in arrays}
+        grouped = {t.role: t.keys[-1] for t in terms if t.keys and t.keys[-1] not in arrays}
         for keyword, values in given.items():
             if values is not None:
                 keywords[keyword] = array_name(keyword)

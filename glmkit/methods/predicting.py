@@ -13,7 +13,7 @@ from glmkit.arrays import Floats
 from glmkit.core.model import Model
 from glmkit.data.results import in_library_of
 from glmkit.data.table import is_partitioned
-from glmkit.design import caller_scope
+from glmkit.design import Design, caller_scope
 from glmkit.design.block import Block
 from glmkit.design.design import OFFSET_KEYWORDS
 from glmkit.design.layout import Layout
@@ -50,6 +50,7 @@ def predict(
     exposure: PerRow = None,
     weights: PerRow = None,
     counts: Any = None,
+    random: str | None = None,
     unseen: Unseen = "error",
     vcov: str | None = None,
     cluster: object = None,
@@ -77,6 +78,9 @@ def predict(
         the fit's own expression, or 1 if it had no weights.
     counts : list of int, optional
         For ``type="prob"``, the counts wanted. The default is 0 to the largest in the data.
+    random : {"conditional", "zero", "marginal"}, default "conditional"
+        For a mixed model: with each row's own groups' effects, averaging over those of an unseen
+        group; with the effects at zero; or averaged over them all. The last two need no groups.
     unseen : {"error", "nan", "reference"}, default "error"
         What a level that the fit has not seen gives: an error, NaN, or the reference level's
         prediction.
@@ -100,12 +104,12 @@ def predict(
     0  0.252  0.040  0.181  0.339
     1  0.405  0.057  0.300  0.520
     """
-    model = fit._model
-    kind = one_of("type", type, (*model.prediction_types, "class"))
-    classes = _classes(model, se or interval is not None) if kind == "class" else None
     interval = (
         None if interval is None else one_of("interval", interval, ("confidence", "prediction"))
     )
+    model = fit._model.for_prediction(random, draws=interval == "prediction")
+    kind = one_of("type", type, (*model.prediction_types, "class"))
+    classes = _classes(model, se or interval is not None) if kind == "class" else None
     if interval == "prediction" and kind != "response":
         raise GlmkitError(
             'A prediction interval is for a new response, so it needs type="response".'
@@ -134,12 +138,13 @@ def predict(
         return _as_levels(_evaluated(fit._model.problem.source, maker, single), classes)
     _check_new_rows(fit, given, interval == "prediction")
     options = given | {"unseen": one_of("unseen", unseen, get_args(Unseen))}
+    threads = thread_count(fit._call.keywords.get("threads"))
 
     def predicted(rows: object) -> Any:
-        return _as_levels(_predict(fit, rows, maker, single, options), classes)
+        return _as_levels(_predict(model.design, threads, rows, maker, single, options), classes)
 
     if is_partitioned(newdata):
-        return _predict_lazily(fit, newdata, given, predicted)
+        return _predict_lazily(model.design, newdata, given, predicted)
     return in_library_of(newdata, predicted(newdata))
 
 
@@ -205,10 +210,13 @@ def _check_new_rows(fit: Fit, given: dict[str, Any], needs_weights: bool) -> Non
 
 
 def _predict(
-    fit: Fit, data: object, maker: Callable[[Layout], Columns], single: bool, given: dict[str, Any]
+    design: Design,
+    threads: int,
+    data: object,
+    maker: Callable[[Layout], Columns],
+    single: bool,
+    given: dict[str, Any],
 ) -> Any:
-    design = fit._model.design
-    threads = thread_count(fit._call.keywords.get("threads"))
     frame = design.encode(data, scope=caller_scope(), **given)
     result = _evaluated(MemorySource.of(design, frame, threads), maker, single)
     if frame.rows is None:
@@ -217,19 +225,20 @@ def _predict(
 
 
 def _predict_lazily(
-    fit: Fit, data: Any, given: dict[str, Any], predict: Callable[[Any], Any]
+    design: Design, data: Any, given: dict[str, Any], predict: Callable[[Any], Any]
 ) -> Any:
     from glmkit.sources.partitioned import map_rows
 
     for name, value in given.items():
         if not (np.isscalar(value) and (not isinstance(value, str) or value in data.columns)):
             raise DataError(f"On partitioned data, {name}= must name a column or be one number.")
-    design = fit._model.design
     needed = prediction_columns(design)
     return map_rows(data, [*needed, *given.values()], predict)
 
 
-def simulate(fit: Fit, n: int = 1, rng: np.random.Generator | int | None = None) -> pd.DataFrame:
+def simulate(
+    fit: Fit, n: int = 1, rng: np.random.Generator | int | None = None, *, random: str | None = None
+) -> pd.DataFrame:
     """Draw new responses for the rows used, from the fitted distribution.
 
     Parameters
@@ -238,6 +247,8 @@ def simulate(fit: Fit, n: int = 1, rng: np.random.Generator | int | None = None)
         The number of simulated data sets.
     rng : Generator or int, optional
         A random generator, or a seed for one.
+    random : {"marginal", "conditional", "zero"}, default "marginal"
+        For a mixed model: with new random effects in each data set, the fitted ones, or none.
 
     Returns
     -------
@@ -252,7 +263,7 @@ def simulate(fit: Fit, n: int = 1, rng: np.random.Generator | int | None = None)
     >>> glm_nb("number ~ treat", datasets.load("polyps")).simulate(3, rng=1).shape
     (20, 3)
     """
-    model, source = fit._model, fit._model.problem.source
+    model, source = fit._model.for_simulation(random), fit._model.problem.source
     if not isinstance(n, int | np.integer) or n < 1:
         raise GlmkitError(f"n must be a whole number, 1 or more; got {n!r}.")
     if not isinstance(source, MemorySource):
