@@ -129,10 +129,13 @@ class Block:
             result += _cross_table(groups, codes, (count, len(cells)), values, factor) @ cells
         return np.asarray(result)
 
-    def tables(self, weight: Floats | None, signed: bool = False) -> Tables:
-        """Give X'WX, for `assemble`. Say `signed` if a weight can be negative."""
+    def tables(self, weight: Floats | None, signed: bool = False, single: bool = False) -> Tables:
+        """Give X'WX, for `assemble`. Say `signed` if a weight can be negative.
+
+        With `single`, the numbers are multiplied in single precision, in half the time.
+        """
         numbers, ones = self.numbers, self.numbers[:1]
-        square = _square(numbers, weight, signed)
+        square = _square(numbers, weight, signed, np.float32 if single else np.float64)
         if not self.codes:
             return Tables(square, (), (), ())
         sizes = [group.cells for group in self.layout.groups]
@@ -169,7 +172,7 @@ class Block:
 
         return Block(
             self.layout,
-            self.numbers[:, rows],
+            self.numbers[:, rows] if isinstance(rows, slice) else self.numbers.take(rows, axis=1),
             tuple(codes[rows] for codes in self.codes),
             tuple(map(some, self.slopes)),
             tuple(map(some, self.offsets)),
@@ -202,16 +205,16 @@ class Block:
         )
 
 
-def _square(numbers: Floats, weight: Floats | None, signed: bool) -> Floats:
+def _square(numbers: Floats, weight: Floats | None, signed: bool, kind: type) -> Floats:
     """Give X'WX of the numbers. NumPy sees the symmetry in Z Z', and does half the work."""
     if weight is None:
         return np.asarray(np.dot(numbers, numbers.T))
     step = max(_CACHED // len(numbers), 2048)
     if len(weight) > step:
         parts = (slice(i, i + step) for i in range(0, len(weight), step))
-        return np.asarray(sum(_square(numbers[:, rows], weight[rows], signed) for rows in parts))
-    scaled = numbers * (weight if signed else np.sqrt(weight))
-    return np.asarray(np.dot(scaled, (numbers if signed else scaled).T))
+        return np.asarray(sum(_square(numbers[:, r], weight[r], signed, kind) for r in parts))
+    scaled = np.multiply(numbers, weight if signed else np.sqrt(weight), dtype=kind)
+    return np.asarray(np.dot(scaled, (numbers if signed else scaled).T), float)
 
 
 def _scaled(values: Floats, slope: Floats | None) -> Floats:

@@ -190,6 +190,15 @@ class Family:
         weight = means.slope if ratio is None else means.slope * ratio
         return weight if weights is None else weight * weights
 
+    def score(self, means: Means, y: Floats, weights: Floats | None) -> Floats:
+        """Give each row's score alone."""
+        score, ratio = y - means.mu, self._ratio(means)
+        if ratio is not None:
+            score *= ratio
+        if weights is not None:
+            score *= weights
+        return score
+
     def observed(self, eta: Floats, y: Floats, weights: Floats | None) -> Working:
         """Give the same as `working`, with the observed information, which can be negative."""
         expected = self.working(eta, y, weights)

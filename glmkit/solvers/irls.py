@@ -60,6 +60,8 @@ def irls(
     gains shrink only by a steady factor, as on the way to infinity, `gives_up` is asked once.
     """
     family, source = task.family, task.source
+    if family.is_linear and source.is_large and start is None:
+        start = task.held  # so that the first pass gives y'Wy
     coef, sums, rank = begin(task, start)
     inverse, precise = rank.inverse, not rank.inverse.accurate
     if family.is_linear:
@@ -157,8 +159,12 @@ def _least_squares(task: Task, coef: Floats, sums: Sums, rank: Rank) -> Run:
     """Solve once, then correct the rounding error from the residuals."""
     inverse = rank.inverse
     precise = task.source.is_small or not inverse.accurate
-    coef = coef + inverse.solve(sums.score)
-    for _ in range(1 if inverse.accurate else 4):
+    step = inverse.solve(sums.score)
+    coef, corrections = coef + step, 1 if inverse.accurate else 4
+    left = sums.deviance - step @ sums.score
+    if task.source.is_large and sums.deviance * rank.inflation < 1e4 * left:
+        corrections = 0  # a dozen digits are right already
+    for _ in range(corrections):
         if precise:
             sums = _compensated_sums(task, coef)
         else:

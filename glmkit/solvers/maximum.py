@@ -12,6 +12,7 @@ from glmkit.errors import ConvergenceError
 from glmkit.linalg.rank import Rank, generic_weights
 from glmkit.solvers.cone import Cone
 from glmkit.solvers.irls import MAX_ITERATIONS, Run, irls
+from glmkit.solvers.large import large_irls
 from glmkit.solvers.rescue import rescue
 from glmkit.solvers.separation import (
     FAR,
@@ -70,7 +71,8 @@ def _attempt(task: Task, start: Floats | None, patient: bool = False) -> _Attemp
 
     # Where a link is narrower than its family, only the end of a run shows which rows escape.
     early = not patient and task.family.mean_range == task.family.variance.mean_range
-    run = irls(task, start, gives_up=is_separated if early else None)
+    scoring = large_irls if task.source.is_large and not task.family.is_linear else irls
+    run = scoring(task, start, gives_up=is_separated if early else None)
     if way is not None:
         return _Attempt(run, False, True, way)
     closing = run.closing

@@ -105,7 +105,11 @@ class Task:
     @cached_property
     def rows(self) -> float:
         """The number of observations, and at least 1."""
-        return max(self.source.sum(lambda block: float(block.copies.sum())), 1.0)
+
+        def observations(block: Block) -> float:
+            return len(block) if block.weights is None else float(block.copies.sum())
+
+        return max(self.source.sum(observations), 1.0)
 
     def typical_move(self, step: Floats) -> float:
         """Give the root mean square of the change that a step makes to the linear predictor."""

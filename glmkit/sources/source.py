@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,10 +16,14 @@ from glmkit.design.block import Block
 from glmkit.design.layout import Layout, plan_layout
 from glmkit.design.tiles import cut, spans, with_bases
 from glmkit.sources.progress import count_pass
+from glmkit.sources.sampling import joined, thinned
 from glmkit.sources.threads import in_order, quietly, single_threaded_blas
 
 T = TypeVar("T")
 Change = Callable[[Block], Block]
+
+LARGE_ROWS = 200_000
+LARGE_CELLS = 10_000_000  # rows times numeric columns
 
 
 def add(a: Any, b: Any) -> Any:
@@ -73,6 +77,38 @@ class Source(ABC):
         The tables hold the model's own columns, and these `columns` too. `finish` makes a large
         result small before it is brought back.
         """
+
+    @property
+    def size(self) -> int:
+        """The number of rows."""
+        return self.sum(len)
+
+    @property
+    def is_large(self) -> bool:
+        """Whether a fit should take the quickest route to the maximum, rather than R's."""
+        return self.size > LARGE_ROWS or self.size * self.layout.height > LARGE_CELLS
+
+    @property
+    def is_in_memory(self) -> bool:
+        """Whether a pass costs only its arithmetic."""
+        return True
+
+    @property
+    def has_fixed_order(self) -> bool:
+        """Whether the rows come in one order on every run. After a shuffle on Dask, they do not."""
+        return True
+
+    @abstractmethod
+    def has_column(self, name: str) -> bool:
+        """Tell whether the data has a column, whether or not the model uses it."""
+
+    def later(self, function: Callable[[Block], T], merge: Callable[[T, T], T]) -> Callable[[], T]:
+        """Ask for a sum that is not needed yet. Where passes are dear, it shares the next one."""
+        return partial(self.sum, function, merge)
+
+    def sample(self, every: int) -> "Source":
+        """Give one row from each run of `every`, and always the same ones."""
+        return self.map(partial(thinned, every), keep=True)
 
     def working(self) -> AbstractContextManager[None]:
         """Enclose a run of passes, so that BLAS's threads are set once for all of them."""
@@ -135,6 +171,9 @@ class MemorySource(Source):
         """The labels of the rows used."""
         return self.table.index if self.rows is None else self.table.index[self.rows]
 
+    def has_column(self, name: str) -> bool:
+        return name in self.table
+
     def column(self, name: str) -> "pd.Series[Any]":
         """Give a column of the data, in the rows used."""
         return self.table.series(name, self.rows)
@@ -142,6 +181,16 @@ class MemorySource(Source):
     @cached_property
     def is_small(self) -> bool:
         return len(self.blocks) == 1 and self.layout.is_small(len(self.blocks[0]))
+
+    @cached_property
+    def size(self) -> int:
+        return sum(map(len, self.blocks))
+
+    def sample(self, every: int) -> Source:
+        parts = self.each(partial(thinned, every))
+        count = max(min(every, len(parts) // 2), 1)  # few tiles, but still one for a second thread
+        blocks = tuple(joined(parts[i : i + count]) for i in range(0, len(parts), count))
+        return replace(self, blocks=blocks, changes=())
 
     def sum(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
         if self.changes:
