@@ -73,7 +73,7 @@ def traffic(folder):
 
     def noting(self, reads, function, *rest):
         result = gather(self, reads, function, *rest)
-        sizes.append((len(pickle.dumps(stream._Shipped(function))), len(pickle.dumps(result))))
+        sizes.append((len(pickle.dumps(stream.Shipped(function))), len(pickle.dumps(result))))
         return result
 
     stream.Stream.gather = noting

@@ -18,6 +18,7 @@ from glmkit.data.copies import copied
 from glmkit.data.table import is_partitioned
 from glmkit.design import Design, Syntax, kept_scope, learn, learn_partitions
 from glmkit.design.layout import Layout, plan_layout
+from glmkit.design.learner import names_in
 from glmkit.design.syntax import PLAIN
 from glmkit.errors import GlmkitError, LimitError, warn
 from glmkit.families import Family
@@ -103,6 +104,7 @@ def set_up(
         from glmkit.sources.partitioned import DaskSource, Stream
 
         stream = Stream(data)
+        stream.expect(names_in(v for v in (formula, *choices.values()) if isinstance(v, str)))
         design, rows, missing = learn_partitions(
             formula, stream, scope=scope, syntax=syntax, **choices
         )

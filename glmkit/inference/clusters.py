@@ -88,14 +88,10 @@ def _terms(given: object, source: Source) -> list[list[Any]]:
     """Read text as a formula's terms, in which fixest's a^b is a:b."""
     if not isinstance(given, str):
         return [[given]]
-    if given in (source.table if isinstance(source, MemorySource) else _columns(source)):
+    if source.has_column(given):
         return [[Name(given)]]
     terms = expand(_without_powers(parse(given.strip().removeprefix("~"))))
     return [[terms.variables[i] for i in term] for term in terms.terms]
-
-
-def _columns(source: Any) -> Any:
-    return source.held.stream.empty
 
 
 def _without_powers(node: Node) -> Node:

@@ -1,15 +1,12 @@
 """A Dask frame as a source of blocks. Each partition is a source in memory, on some worker."""
 
-import sys
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from dask.base import persist
-from dask.delayed import delayed
 
 from glmkit.arrays import Floats
 from glmkit.design import Design, Table, as_table
@@ -17,14 +14,23 @@ from glmkit.design.block import Block
 from glmkit.design.layout import Layout
 from glmkit.formula.sample import Part, Sample
 from glmkit.formula.values import Vector
+from glmkit.sources.keeping import Kept, Task
+from glmkit.sources.plans import has_fixed_partitions
+from glmkit.sources.sampling import sampled_rows
 from glmkit.sources.source import Change, MemorySource, Source, add
-from glmkit.sources.stream import Digest, Read, Stream, Task, changed, ship
+from glmkit.sources.stream import (
+    Noting,
+    Read,
+    Shipped,
+    Stream,
+    ship,
+    tidied,
+    unknown_categories,
+)
 
 T = TypeVar("T")
 
 __all__ = ["DaskSource", "Stream", "map_rows"]
-
-HELD_BYTES = 2**29  # without a cluster, blocks up to this size are kept between passes
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,37 +48,33 @@ class _Encoder:
         return replace(self.with_table(table), table=as_table(pd.DataFrame(index=table.index)))
 
 
-class _Held:
-    """The encoded partitions: kept where there is room for them, and otherwise read again."""
+class Held:
+    """A stream's partitions as blocks, which are kept between passes."""
 
-    def __init__(self, stream: Stream, encoder: _Encoder, rows: int) -> None:
+    def __init__(
+        self,
+        stream: Stream,
+        encoder: _Encoder,
+        rows: int,
+        make: Callable[[], list[Task]] | None = None,
+    ) -> None:
+        """`make` gives the partitions' blocks, if they are not just the stream's rows encoded."""
         self.stream, self.encoder, self.rows = stream, encoder, rows
-        self._tasks: tuple[object, list[Task]] | None = None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_tasks": None}
+        self.is_whole = make is None
+        encode = partial(stream.read, encoder.design.columns, encoder.blocks, last_use=True)
+        self.kept = Kept(make or encode)
 
     def tasks(self) -> list[Task]:
-        client = _client()
-        if self._tasks is None or self._tasks[0] is not client:
-            tasks = self.stream.read(self.encoder.design.columns, self.encoder.blocks)
-            layout = self.encoder.layout
-            if (
-                client is not None
-                or 8 * self.rows * (layout.stored_height + len(layout.groups) + 2) < HELD_BYTES
-            ):
-                tasks = list(persist(*tasks, optimize_graph=False))
-            self._tasks = client, tasks
-        return self._tasks[1]
+        """Give the task for each partition's blocks."""
+        return self.kept.tasks()
 
 
-def _client() -> object:
-    if "distributed" not in sys.modules:
-        return None
-    try:
-        return sys.modules["distributed"].default_client()
-    except ValueError:
-        return None
+class _Later(NamedTuple):
+    """A sum that waits for the next pass."""
+
+    function: Callable[[Block], Any]
+    merge: Callable[[Any, Any], Any]
+    found: list[Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,28 +82,82 @@ class DaskSource(Source):
     """Only sums come back from the partitions. Values for each row stay lazy."""
 
     layout: Layout
-    held: _Held
+    held: Held
     changes: tuple[Change, ...] = ()
+    waiting: list["_Later"] = field(default_factory=list, init=False)
 
     @classmethod
     def of(
         cls, design: Design, stream: Stream, rows: int, layout: Layout, finish: Change
     ) -> "DaskSource":
-        return cls(layout, _Held(stream, _Encoder(design, layout, finish), rows))
+        return cls(layout, Held(stream, _Encoder(design, layout, finish), rows))
 
     @property
     def is_small(self) -> bool:
         return self.layout.is_small(self.held.rows)
 
+    @property
+    def size(self) -> int:
+        return self.held.rows
+
+    @property
+    def is_in_memory(self) -> bool:
+        return False
+
+    @property
+    def has_fixed_order(self) -> bool:
+        return self.held.stream.has_fixed_order
+
+    def has_column(self, name: str) -> bool:
+        return name in self.held.stream.empty
+
+    def later(self, function: Callable[[Block], T], merge: Callable[[T, T], T]) -> Callable[[], T]:
+        self.waiting.append(request := _Later(function, merge, []))
+
+        def result() -> T:
+            if not request.found:
+                self.sum(len)
+            found: T = request.found[0]
+            return found
+
+        return result
+
+    def sample(self, every: int) -> Source:
+        held = self.held
+        stream, encoder = held.stream, held.encoder
+
+        def from_columns(table: Noting) -> MemorySource:
+            rows = table.frame.iloc[sampled_rows(table.size, every)]
+            return encoder.blocks(Noting(rows))
+
+        def from_blocks(read: Read[MemorySource]) -> Read[Source]:
+            return Read(self._local(read.value).sample(every), read.digest, read.place)
+
+        def make() -> list[Task]:
+            if held.is_whole and not self.changes and stream.holds(encoder.design.columns):
+                return stream.read(encoder.design.columns, from_columns)  # which spares a pass
+            return list(map(ship(from_blocks), held.tasks()))
+
+        return DaskSource(self.layout, Held(stream, encoder, held.rows // every, make))
+
     def _local(self, rows: MemorySource) -> MemorySource:
         return replace(rows, layout=self.layout, changes=(*rows.changes, *self.changes))
 
     def sum(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
-        def of(rows: MemorySource) -> list[T]:
+        if self.waiting:
+            other = self.waiting.pop()
+            own, shared = self.sum(
+                lambda block: (function(block), other.function(block)),
+                lambda a, b: (merge(a[0], b[0]), other.merge(a[1], b[1])),
+            )
+            other.found.append(shared)
+            return own
+
+        def partition_sum(rows: MemorySource) -> list[T]:
             return [self._local(rows).sum(function, merge)] if len(rows.blocks[0]) else []
 
         total: T = self.held.stream.gather(
-            self.held.tasks(), of, _skipping_empty(merge), lambda found: found[0]
+            self.held.tasks(), partition_sum, _skipping_empty(merge), lambda found: found[0]
         )
         return total
 
@@ -117,11 +173,13 @@ class DaskSource(Source):
             if name not in stream.empty:
                 raise stream.empty.base.absent(name)
 
-        def of(rows: MemorySource) -> list[T]:
+        def partition_value(rows: MemorySource) -> list[T]:
             return [function(self._local(rows))] if len(rows.blocks[0]) else []
 
         reads = stream.read([*encoder.design.columns, *columns], encoder.with_table)
-        return stream.gather(reads, of, _skipping_empty(merge), lambda found: finish(found[0]))
+        return stream.gather(
+            reads, partition_value, _skipping_empty(merge), lambda found: finish(found[0])
+        )
 
     def map(self, change: Change, layout: Layout | None = None, keep: bool = False) -> Source:
         return replace(self, layout=layout or self.layout, changes=(*self.changes, change))
@@ -133,21 +191,25 @@ class DaskSource(Source):
         return self._lazily(lambda rows: rows.frame(function))
 
     def _lazily(self, function: Callable[[MemorySource], Any]) -> Any:
+        """Work from the user's own partitions, so that Dask pairs the result with them."""
         stream, encoder = self.held.stream, self.held.encoder
-        names = stream.found(encoder.design.columns)
+        chosen = stream.selected(encoder.design.columns)
+        unknown = unknown_categories(chosen)
+        check = stream.checker() if has_fixed_partitions(chosen) else None
 
-        def of(read: Read[MemorySource], digest: Digest) -> Any:
-            if read.digest != digest:
-                raise changed("The data")
-            return function(self._local(read.value))
+        def row_values(frame: pd.DataFrame) -> Any:
+            table = Noting(tidied(frame, unknown))
+            if check is not None:
+                check(table)
+            rows = self._local(encoder.with_table(table))
+            result = function(rows)
+            if rows.rows is None or frame.index.is_unique:
+                return result
+            # Repeated labels cannot show which rows were left out, so those stay, as NaN.
+            return result.set_axis(rows.rows).reindex(range(len(frame))).set_axis(frame.index)
 
-        shipped = ship(of)
-        pairs = zip(self.held.tasks(), stream.digests[names], strict=True)
         meta = function(self._local(encoder.blocks(stream.empty.base)))
-        tasks = [delayed(_call)(shipped, task, digest) for task, digest in pairs]
-        chosen = stream.selected(names).optimize()
-        known = chosen.known_divisions and chosen.npartitions == len(tasks)
-        return dd.from_delayed(tasks, meta, chosen.divisions if known else None, verify_meta=False)
+        return chosen.map_partitions(Shipped(row_values), meta=meta, enforce_metadata=False)
 
     def quantiles(self, function: Callable[[Block], Floats], shares: Floats) -> Floats:
         def reduce(summarise: Callable[[Part], T], merge: Callable[[T, T], T]) -> T:
@@ -158,10 +220,6 @@ class DaskSource(Source):
 
 def _skipping_empty(merge: Callable[[T, T], T]) -> Callable[[list[T], list[T]], list[T]]:
     return lambda a, b: [merge(a[0], b[0])] if a and b else a or b
-
-
-def _call(function: Callable[..., T], *arguments: Any) -> T:
-    return function(*arguments)
 
 
 def map_rows(frame: Any, columns: Collection[str], function: Callable[[pd.DataFrame], Any]) -> Any:

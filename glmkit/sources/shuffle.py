@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from dask.base import persist
 
 from glmkit.arrays import Floats, Integers
 from glmkit.design.block import Block
@@ -20,51 +20,33 @@ from glmkit.sources.grouped import (
     in_users_order,
     shard,
 )
-from glmkit.sources.partitioned import DaskSource, _Held
+from glmkit.sources.keeping import Task
+from glmkit.sources.partitioned import DaskSource, Held
 from glmkit.sources.source import MemorySource, Source
-from glmkit.sources.stream import Read, Task, ship
+from glmkit.sources.stream import Read, ship
 
 Values = tuple[Integers, Mapping[str, Floats]]  # some rows' positions, and their values
 
 _PARTITION = 2**40  # a row's origin is its partition times this, plus its position there
 
 
-class _Shuffled(_Held):
-    """The partitions after the shuffle. They are held, or each pass would shuffle them again."""
+def _shuffle(source: DaskSource, plan: Regrouping) -> list[Task]:
+    """Give the partitions after the shuffle."""
+    reads = source.held.tasks()
 
-    def __init__(self, source: DaskSource, plan: Regrouping) -> None:
-        super().__init__(source.held.stream, source.held.encoder, source.held.rows)
-        self.source, self.plan = source, plan
-        self.before: list[Task] | None = None
-        self.after: list[Task] = []
+    def split(read: Read[MemorySource], number: int) -> list[list[Shard]]:
+        def shards(block: Block) -> list[Shard]:
+            return [shard(block, rows, number * _PARTITION) for rows in plan.destinations(block)]
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"before": None, "after": []}
+        return [list(own) for own in zip(*source._local(read.value).each(shards), strict=True)]
 
-    def tasks(self) -> list[Task]:
-        reads = self.source.held.tasks()
-        if reads is not self.before:
-            self.before, self.after = reads, list(persist(*self._shuffle(reads)))
-        return self.after
+    def join(read: Read[MemorySource], *received: list[Shard]) -> Read[MemorySource]:
+        tiles = plan.tiles([each for shards in received for each in shards])
+        return replace(read, value=replace(read.value, blocks=tuple(tiles), changes=()))
 
-    def _shuffle(self, reads: list[Task]) -> list[Task]:
-        plan, source = self.plan, self.source
-
-        def split(read: Read[MemorySource], number: int) -> list[list[Shard]]:
-            def shards(block: Block) -> list[Shard]:
-                return [
-                    shard(block, rows, number * _PARTITION) for rows in plan.destinations(block)
-                ]
-
-            return [list(own) for own in zip(*source._local(read.value).each(shards), strict=True)]
-
-        def join(read: Read[MemorySource], *received: list[Shard]) -> Read[MemorySource]:
-            tiles = plan.tiles([each for shards in received for each in shards])
-            return replace(read, value=replace(read.value, blocks=tuple(tiles), changes=()))
-
-        splitting, joining = ship(split), ship(join)
-        sent = [splitting(read, number) for number, read in enumerate(reads)]
-        return [joining(read, *(each[j] for each in sent)) for j, read in enumerate(reads)]
+    splitting, joining = ship(split), ship(join)
+    sent = [splitting(read, number) for number, read in enumerate(reads)]
+    return [joining(read, *(each[j] for each in sent)) for j, read in enumerate(reads)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +95,9 @@ class _ShuffledSource(GroupedSource):
 def shuffled(source: Source, key: Key, count: int, within: Key | None, width: int) -> GroupedSource:
     """Give `whole_groups` of a Dask source, in as many partitions as it has."""
     assert isinstance(source, DaskSource)
-    plan = Regrouping.into(len(source.held.tasks()), source, key, count, within, width)
-    tiles = DaskSource(source.layout, _Shuffled(source, plan))
+    held = source.held
+    plan = Regrouping.into(len(held.stream.digests), source, key, count, within, width)
+    tiles = DaskSource(
+        source.layout, Held(held.stream, held.encoder, held.rows, partial(_shuffle, source, plan))
+    )
     return _ShuffledSource(source.layout, source, tiles)

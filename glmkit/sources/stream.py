@@ -4,10 +4,11 @@ import io
 import pickle
 import sys
 import uuid
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from itertools import accumulate
 from typing import Any, Generic, TypeVar
 
 import cloudpickle
@@ -21,11 +22,12 @@ from glmkit.data.table import is_partitioned
 from glmkit.design import Table, as_table
 from glmkit.errors import DataError
 from glmkit.formula.values import Factor, Value, numbers
+from glmkit.sources.keeping import Kept, Task, scheduler
+from glmkit.sources.plans import has_fixed_order
 from glmkit.sources.progress import count_pass
 from glmkit.sources.threads import quietly
 
 T = TypeVar("T")
-Task = Any  # a Dask Delayed
 
 _FAN_IN = 4
 _CHUNK = 2**15  # rows
@@ -53,7 +55,7 @@ class Noting(Table):
     """A partition that converts each column once, and notes which ones were asked for."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
-        self.base = as_table(frame)
+        self.frame, self.base = frame, as_table(frame)
         self.size, self.values = self.base.size, dict[str, Value]()
 
     @property
@@ -111,8 +113,10 @@ class Stream:
         # Assigning a column changes a Dask frame in place.
         self.frame: Any = earlier.frame if earlier else data.copy()
         self.seen: Digest = earlier.seen if earlier else {}
-        self.digests: dict[tuple[str, ...], list[Digest]] = {}  # of the partitions, by columns read
+        self.digests: list[Digest] = []  # of the partitions, as the design was learnt from them
         self.empty = Noting(self.frame._meta)
+        self.expected: tuple[str, ...] = ()
+        self._learning: tuple[tuple[str, ...], Kept] | None = None  # columns, and their values
 
     @property
     def npartitions(self) -> int:
@@ -131,24 +135,61 @@ class Stream:
         """The columns that a formula's names mean."""
         return tuple(dict.fromkeys(self.empty.find(name) or name for name in names))
 
-    def read(self, columns: Collection[str], make: Callable[[Table], Any]) -> list[Task]:
+    @cached_property
+    def has_fixed_order(self) -> bool:
+        """Whether the rows come in the same order on every run."""
+        return has_fixed_order(self.frame)
+
+    def expect(self, names: Iterable[str]) -> None:
+        """Note the names that a formula mentions, so that one reading serves for all of them."""
+        self.expected = tuple(filter(self.empty.has, names))
+
+    def reduce(self, summarise: Callable[[Table], T], merge: Callable[[T, T], T]) -> T:
+        """Summarise the columns that the formula uses. They are kept until they are encoded."""
+        names = self.found([*self.expected, *self.empty.values])
+        if not self.holds(names):
+            self._learning, self.digests = (names, Kept(partial(self._frames, names))), []
+        result: T = self.gather(self.read(names, summarise), _itself, merge, _itself)
+        return result
+
+    def holds(self, columns: Collection[str]) -> bool:
+        """Tell whether these columns are still kept from learning the design."""
+        return self._learning is not None and set(self.found(columns)) <= set(self._learning[0])
+
+    def read(
+        self, columns: Collection[str], make: Callable[[Noting], Any], last_use: bool = False
+    ) -> list[Task]:
         """Give the tasks that read each partition and make something of it."""
+        kept = self._learning[1] if self._learning and self.holds(columns) else None
+        frames = kept.tasks(last_use) if kept else self._frames(tuple(columns))
+        if last_use:
+            self._learning = None
+        shipped = ship(make)
+        return [delayed(_make)(shipped, frame) for frame in frames]
+
+    def _frames(self, columns: tuple[str, ...]) -> list[Task]:
         chosen = self.selected(columns)
-        unknown = [
-            label
-            for label, column in chosen._meta.items()
-            if column.dtype == "category" and not has_known_categories(column)
-        ]
-        shipped, parts = ship(partial(_tidied, make, unknown)), chosen.to_delayed()
+        # Dask's full optimiser would merge the files' partitions, by the number of columns read.
+        parts = chosen.simplify().to_delayed(optimize_graph=False)
+        unknown = unknown_categories(chosen)
         return [
-            delayed(_read)(shipped, part, f"{i + 1} of {len(parts)}")
+            delayed(_read)(unknown, part, f"{i + 1} of {len(parts)}")
             for i, part in enumerate(parts)
         ]
 
-    def reduce(self, summarise: Callable[[Table], T], merge: Callable[[T, T], T]) -> T:
-        """Summarise the columns that the formula has asked for so far."""
-        result: T = self.gather(self.read(self.empty.values, summarise), _itself, merge, _itself)
-        return result
+    def checker(self) -> Callable[[Noting], None]:
+        """Make the function that refuses rows which are not a run of the partitions first read."""
+        ends = {
+            key: set(accumulate((d[key] for d in self.digests), lambda a, b: (a + b) % 2**64)) | {0}
+            for key in self.digests[0]
+        }
+
+        def check(table: Noting) -> None:
+            for key, total in table.digest().items():
+                if key in ends and not any((end + total) % 2**64 in ends[key] for end in ends[key]):
+                    raise changed("The data")
+
+        return check
 
     def gather(
         self,
@@ -164,12 +205,14 @@ class Stream:
         while len(level) > 1:
             starts = range(0, len(level), _FAN_IN)
             level = [delayed(_merge)(merging, *level[i : i + _FAN_IN]) for i in starts]
-        result, digests = delayed(_finish)(ship(finish), level[0]).compute(optimize_graph=False)
+        result, digests = delayed(_finish)(ship(finish), level[0]).compute(
+            optimize_graph=False, scheduler=scheduler()
+        )
         for key in digests[0]:
             total = sum(digest[key] for digest in digests) % 2**64
             if self.seen.setdefault(key, total) != total:
                 raise changed(f"The column {key[-1]!r}")
-        self.digests[max(digests[0], key=len, default=())[1:]] = digests
+        self.digests = self.digests or digests
         return result
 
 
@@ -184,16 +227,22 @@ def _itself(value: T) -> T:
     return value
 
 
-def _tidied(
-    make: Callable[[Table], T], unknown: list[Any], frame: pd.DataFrame
-) -> tuple[T, Digest]:
+def unknown_categories(frame: Any) -> list[Any]:
+    """Give the labels of the Categoricals whose partitions each have their own categories."""
+    return [
+        label
+        for label, column in frame._meta.items()
+        if column.dtype == "category" and not has_known_categories(column)
+    ]
+
+
+def tidied(frame: pd.DataFrame, unknown: list[Any]) -> pd.DataFrame:
+    """Sort numbered categories: Parquet keeps the order of text, but gives numbers as met."""
     for label in unknown:
-        # Parquet keeps the order of text categories, but numbers come in the order they are met.
         if (categories := frame[label].cat.categories).dtype.kind in "iuf":
             frame = frame.copy(deep=False)
             frame[label] = frame[label].cat.reorder_categories(categories.sort_values())
-    table = Noting(frame)
-    return make(table), table.digest()
+    return frame
 
 
 @contextmanager
@@ -206,11 +255,15 @@ def _placed(place: str) -> Iterator[None]:
         ) from None
 
 
-def _read(
-    make: Callable[[pd.DataFrame], tuple[T, Digest]], frame: pd.DataFrame, place: str
-) -> Read[T]:
+def _read(unknown: list[Any], frame: pd.DataFrame, place: str) -> Read[pd.DataFrame]:
+    frame = tidied(frame, unknown)
     with _placed(place):
-        return Read(*make(frame), place)
+        return Read(frame, Noting(frame).digest(), place)
+
+
+def _make(make: Callable[[Noting], T], read: Read[pd.DataFrame]) -> Read[T]:
+    with _placed(read.place):
+        return Read(make(Noting(read.value)), read.digest, read.place)
 
 
 def _apply(function: Callable[[Any], T], read: Read[Any]) -> tuple[T, list[Digest]]:
@@ -231,30 +284,34 @@ def _merge(merge: Callable[..., T], *parts: tuple[T, list[Digest]]) -> tuple[T, 
 
 def ship(function: Callable[..., Any]) -> Task:
     """Put a function in the graph once, for all the tasks that call it."""
-    return delayed(_Shipped(function), name=f"glmkit-{uuid.uuid4().hex}", traverse=False)
+    shipped = Shipped(function)
+    return delayed(shipped, name=shipped.name, traverse=False)
 
 
-class _Shipped:
+class Shipped:
     """A function that travels without any data that its closure happens to reach."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., Any], name: str = "") -> None:
+        self.function, self.name = function, name or f"glmkit-{uuid.uuid4().hex}"
 
     def __call__(self, *arguments: Any) -> Any:
         return self.function(*arguments)
 
+    def __dask_tokenize__(self) -> str:
+        return self.name
+
     def __reduce__(self) -> tuple[Any, ...]:
         buffer = io.BytesIO()
         _WithoutData(buffer).dump(self.function)
-        return _arrived, (buffer.getvalue(),)
+        return _arrived, (buffer.getvalue(), self.name)
 
 
-def _arrived(pickled: bytes) -> _Shipped:
-    return _Shipped(pickle.loads(pickled))
+def _arrived(pickled: bytes, name: str) -> Shipped:
+    return Shipped(pickle.loads(pickled), name)
 
 
 class _WithoutData(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: object) -> Any:
-        if not isinstance(value, type) and is_partitioned(value):
+        if not isinstance(value, type) and (is_partitioned(value) or isinstance(value, Kept)):
             return type(None), ()
         return super().reducer_override(value)

@@ -1,5 +1,6 @@
 """Dask frames give what the same rows give in memory, on the local scheduler and on a cluster."""
 
+import gc
 import os
 import pickle
 import signal
@@ -16,7 +17,7 @@ from made import DATA
 from numpy.testing import assert_allclose
 
 from glmkit import DataError, GlmkitError, anova, glm, lm, load
-from glmkit.sources import partitioned, stream
+from glmkit.sources import keeping, partitioned, stream
 
 # Sorted, so that each level of g is missing from most partitions.
 ROWS = DATA.sort_values("g").reset_index(drop=True)
@@ -86,9 +87,7 @@ def test_what_a_formula_learns_is_learnt_over_all_partitions():
 def test_only_the_columns_used_are_read(tmp_path, monkeypatch):
     in_pieces().to_parquet(tmp_path)
     seen, read = set(), stream._read
-    monkeypatch.setattr(
-        stream, "_read", lambda make, frame, place: seen.update(frame) or read(make, frame, place)
-    )
+    monkeypatch.setattr(stream, "_read", lambda *given: seen.update(given[1]) or read(*given))
     assert_same_fit(lm("y ~ ns(x, 2) + g", dd.read_parquet(tmp_path)), lm("y ~ ns(x, 2) + g", ROWS))
     assert seen == {"y", "x", "g"}
 
@@ -97,7 +96,8 @@ def test_only_the_columns_used_are_read(tmp_path, monkeypatch):
     "change", [lambda d: d.assign(x=-d.x), lambda d: d.assign(y=d.y.to_numpy()[::-1])]
 )
 def test_data_that_changes_is_an_error(change, monkeypatch):
-    monkeypatch.setattr(partitioned, "HELD_BYTES", 0)
+    monkeypatch.setattr(keeping, "HELD_BYTES", 0)
+    monkeypatch.setattr(keeping, "SPARE_BYTES", 2**62)  # so that every pass reads the data again
     reads, stable = [], [99]
 
     def read(piece):
@@ -130,7 +130,7 @@ def test_data_that_changes_is_an_error(change, monkeypatch):
         (lambda d: lm("y ~ f(x)", d, functions={"f": np.cumsum}), r"f\(\) is your own"),
         (lambda d: lm("y ~ x", d, weights=np.ones(80)), "weights= must name"),
         (lambda d: lm("y ~ x", d, subset="x > 99"), "No rows"),
-        (lambda d: lm("y ~ x", d).vcov(cluster="cut(z, 3)"), "no column"),
+        (lambda d: lm("y ~ x", d).vcov(cluster="cut(z, 3)"), "must name"),
         (lambda d: lm("y ~ x", d).vcov(cluster=np.ones(80)), "must name"),
         (lambda d: lm("y ~ x", d).simulate(), "simulate"),
         (lambda d: lm("y ~ x", d).plot(), "plot"),
@@ -142,7 +142,8 @@ def test_bad_data_and_what_cannot_be_done_are_named(call, message):
 
 
 def test_rows_may_come_in_another_order_in_each_pass(monkeypatch):
-    monkeypatch.setattr(partitioned, "HELD_BYTES", 0)
+    monkeypatch.setattr(keeping, "HELD_BYTES", 0)
+    monkeypatch.setattr(keeping, "SPARE_BYTES", 2**62)  # so that every pass reads the data again
     data = dd.from_pandas(ROWS, 3).map_partitions(lambda piece: piece.sample(frac=1))
     assert_same_fit(fit_of("glm", data), fit_of("glm", ROWS))
 
@@ -153,10 +154,106 @@ def test_dask_sees_the_size_of_the_blocks_that_it_holds():
     assert sizeof(read) >= 8000 * 4 * 8
 
 
-def test_lazy_results_line_up_with_their_frame():
-    data = dd.from_pandas(ROWS, 3)
+def files(folder):
+    in_pieces([piece.reset_index(drop=True) for piece in PIECES]).to_parquet(
+        folder, write_index=False
+    )
+    return dd.read_parquet(folder)
+
+
+FRAMES = {
+    "known divisions": lambda _: dd.from_pandas(ROWS, 3),
+    "labels start again in each file": files,
+    "filtered": lambda folder: files(folder).query("site > 1"),
+    "labels repeat in a partition": lambda _: in_pieces([p.set_index("w") for p in PIECES]),
+    "shuffled": lambda folder: files(folder).shuffle("site"),
+}
+
+
+def assert_on_their_rows(data):
+    fit = lm("y ~ gappy", data)
+    lazy = {"r": fit.residuals(), "f": fit.fitted, "p": fit.predict(data)}
+    both = data.assign(**lazy, hat=fit.influence()["hat"])
+    for rows in (both.compute(), both[["y", "gappy", "r", "f", "p", "hat"]].compute()):
+        line = fit.coef.iloc[0] + fit.coef.iloc[1] * rows.gappy
+        assert_allclose([rows.f, rows.p, rows.y - rows.r], [line] * 3)
+        assert_allclose(rows.hat.sum(), 2)
+    assert_allclose((data.y - fit.fitted - fit.residuals()).abs().max().compute(), 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("frame", FRAMES)
+def test_lazy_results_line_up_with_their_frame(frame, tmp_path):
+    assert_on_their_rows(FRAMES[frame](tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("change", "is_fixed"),
+    [
+        (lambda d: d[d.site > 1].repartition(npartitions=2), True),
+        (lambda d: d.shuffle("site").set_index("row"), True),
+        (lambda d: d.sort_values(["site", "row"]).assign(one=1), True),
+        (lambda d: d.merge(pd.DataFrame({"site": range(99), "v": 1})), True),
+        (lambda d: d.sort_values("site"), False),
+        (lambda d: d.set_index("site"), False),
+        (lambda d: d.shuffle("site").assign(one=1), False),
+        (lambda d: d.merge(d[["row", "z"]], on="row"), False),
+    ],
+)
+def test_serial_correlation_needs_a_fixed_order(change, is_fixed):
+    data = change(dd.from_pandas(ROWS.assign(row=ROWS.index[::-1]), 3))
     fit = lm("y ~ x", data)
-    assert_allclose((data.y - fit.fitted).compute(), fit.residuals().compute())
+    assert fit._model.problem.source.has_fixed_order == is_fixed
+
+
+def test_a_large_fit_reads_its_data_once_and_takes_three_passes(monkeypatch, tmp_path):
+    monkeypatch.setattr(keeping, "HELD_BYTES", 0)
+    reads, gather, passes = [], stream.Stream.gather, []
+
+    def read(number):
+        reads.append(number)
+        rng = np.random.default_rng(number)
+        x = rng.normal(number / 4, size=150_000)  # it drifts, and the rows are sorted by outcome
+        return pd.DataFrame({"x": x, "y": rng.poisson(np.exp(1 + x / 4))}).sort_values("y")
+
+    def counting(self, reads, function, *rest):
+        passes.append(getattr(function, "__name__", "") != "partition_sum" or sizes.pop())
+        return gather(self, reads, function, *rest)
+
+    def total(self, *arguments):
+        sizes.append(self.size == 600_000)
+        return whole_sum(self, *arguments)
+
+    sizes, whole_sum = [], partitioned.DaskSource.sum
+    monkeypatch.setattr(partitioned.DaskSource, "sum", total)
+    monkeypatch.setattr(stream.Stream, "gather", counting)
+    data = dd.from_map(read, range(4), meta={"x": float, "y": int})
+    with dask.config.set({"temporary-directory": tmp_path}):
+        fit = glm("y ~ x", data, family="poisson")
+        assert sum(passes) <= 3
+        fit.drop1()
+    assert sorted(reads) == [0, 1, 2, 3]
+    assert not list(tmp_path.iterdir())
+    expected = glm("y ~ x", data.compute(), family="poisson")
+    assert_allclose(fit.coef / fit.se, expected.coef / fit.se, rtol=0, atol=1e-4)
+    assert_allclose(fit.se, expected.se, rtol=1e-4)
+
+
+def test_the_file_of_blocks_is_private_and_goes_with_the_fit(monkeypatch):
+    monkeypatch.setattr(keeping, "HELD_BYTES", 0)
+    opened, make = [], keeping.tempfile.TemporaryFile
+    monkeypatch.setattr(
+        keeping.tempfile, "TemporaryFile", lambda **k: opened.append(make(**k)) or opened[-1]
+    )
+    fit = fit_of("glm", in_pieces())
+    assert_same_fit(fit, fit_of("glm", ROWS))
+    gc.collect()
+    assert [file.closed for file in opened] == [True, False]  # the columns', and the blocks'
+    if os.name == "posix":
+        status = os.fstat(opened[1].fileno())
+        assert (status.st_mode & 0o077, status.st_nlink) == (0, 0)
+    del fit
+    gc.collect()
+    assert opened[1].closed
 
 
 def test_numbered_categories_keep_their_order_through_parquet(tmp_path):
@@ -193,7 +290,7 @@ def test_on_a_cluster(client, kind):
     found, expected = fit_of(kind, dd.from_pandas(ROWS, 3)), fit_of(kind, ROWS)
     assert_same_fit(found, expected)
     assert any(
-        str(key).startswith("_read") for key in client.who_has()
+        str(key).startswith("_make") for key in client.who_has()
     )  # blocks stay on the workers
     assert_allclose(found.vcov(cluster="site"), expected.vcov(cluster="site"), rtol=1e-7)
     assert_allclose(found.fitted.compute(), expected.fitted, rtol=1e-9)
@@ -202,9 +299,10 @@ def test_on_a_cluster(client, kind):
 def test_a_function_travels_without_the_data_that_it_can_reach():
     fit = lm("y ~ x", dd.from_pandas(ROWS.assign(note="private"), 2))
     assert b"private" in pickle.dumps(fit)
-    assert b"private" not in pickle.dumps(stream._Shipped(lambda: fit))
+    assert b"private" not in pickle.dumps(stream.Shipped(lambda: fit))
 
 
+@pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX signals")
 def test_a_worker_may_die_in_the_middle_of_a_fit(client, monkeypatch):
     gather, killed = stream.Stream.gather, []
 
@@ -214,7 +312,7 @@ def test_a_worker_may_die_in_the_middle_of_a_fit(client, monkeypatch):
             who
             for key, each in client.who_has().items()
             for who in each
-            if str(key).startswith("_read")
+            if str(key).startswith("_make")
         ]
         if holders and not killed and function is not stream._itself:
             wait(reads)
@@ -226,3 +324,19 @@ def test_a_worker_may_die_in_the_middle_of_a_fit(client, monkeypatch):
     assert_same_fit(fit_of("glm", dd.from_pandas(ROWS, 6)), fit_of("glm", ROWS))
     assert killed
     client.wait_for_workers(2, timeout=60)  # so that the cluster closes cleanly
+
+
+def test_lazy_results_line_up_on_a_cluster(client, tmp_path):
+    assert_on_their_rows(files(tmp_path).shuffle("site"))
+
+
+def test_a_fit_outlives_its_cluster(client):
+    fit, expected = fit_of("glm", dd.from_pandas(ROWS, 3)), fit_of("glm", ROWS)
+    residuals = fit.residuals()
+    client.restart()
+    assert_allclose(fit.vcov("HC0"), expected.vcov("HC0"), rtol=1e-7)
+    assert_allclose(residuals.compute(), expected.residuals(), rtol=1e-7)
+    client.cluster.close()
+    assert_allclose(fit.vcov("HC1"), expected.vcov("HC1"), rtol=1e-7)
+    client.close()
+    assert_allclose(fit.vcov("HC2"), expected.vcov("HC2"), rtol=1e-7)
