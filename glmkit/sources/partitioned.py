@@ -195,7 +195,7 @@ class DaskSource(Source):
         stream, encoder = self.held.stream, self.held.encoder
         chosen = stream.selected(encoder.design.columns)
         unknown = unknown_categories(chosen)
-        check = stream.checker() if has_fixed_partitions(chosen) else None
+        check = stream.checker(encoder.design.columns) if has_fixed_partitions(chosen) else None
 
         def row_values(frame: pd.DataFrame) -> Any:
             table = Noting(tidied(frame, unknown))

@@ -80,8 +80,7 @@ class Noting(Table):
             self.values[name] = self.base.column(name)
         return self.values[name]
 
-    def digest(self) -> Digest:
-        names = tuple(self.names)
+    def digest(self, names: tuple[str, ...]) -> Digest:
         columns = [_bits(self.column(name)) for name in names]
         sums = dict[tuple[str, ...], int]()
         for start in range(0, max(self.size, 1), _CHUNK):
@@ -127,9 +126,9 @@ class Stream:
         return self.frame.columns
 
     def selected(self, columns: Collection[str]) -> Any:
-        """Give the frame of some columns, in that order."""
-        labels = {str(label): label for label in self.frame.columns}
-        return self.frame[[labels[name] for name in self.found(columns)]]
+        """Give the frame of some columns, in its own order: another would cost a copy."""
+        names = self.found(columns)
+        return self.frame[[label for label in self.frame.columns if str(label) in names]]
 
     def found(self, names: Collection[str]) -> tuple[str, ...]:
         """The columns that a formula's names mean."""
@@ -171,21 +170,19 @@ class Stream:
         chosen = self.selected(columns)
         # Dask's full optimiser would merge the files' partitions, by the number of columns read.
         parts = chosen.simplify().to_delayed(optimize_graph=False)
-        unknown = unknown_categories(chosen)
-        return [
-            delayed(_read)(unknown, part, f"{i + 1} of {len(parts)}")
-            for i, part in enumerate(parts)
-        ]
+        read = partial(_read, self.found(columns), unknown_categories(chosen))
+        return [delayed(read)(part, f"{i + 1} of {len(parts)}") for i, part in enumerate(parts)]
 
-    def checker(self) -> Callable[[Noting], None]:
+    def checker(self, columns: Collection[str]) -> Callable[[Noting], None]:
         """Make the function that refuses rows which are not a run of the partitions first read."""
+        names = self.found(columns)
         ends = {
             key: set(accumulate((d[key] for d in self.digests), lambda a, b: (a + b) % 2**64)) | {0}
             for key in self.digests[0]
         }
 
         def check(table: Noting) -> None:
-            for key, total in table.digest().items():
+            for key, total in table.digest(names).items():
                 if key in ends and not any((end + total) % 2**64 in ends[key] for end in ends[key]):
                     raise changed("The data")
 
@@ -255,10 +252,12 @@ def _placed(place: str) -> Iterator[None]:
         ) from None
 
 
-def _read(unknown: list[Any], frame: pd.DataFrame, place: str) -> Read[pd.DataFrame]:
+def _read(
+    names: tuple[str, ...], unknown: list[Any], frame: pd.DataFrame, place: str
+) -> Read[pd.DataFrame]:
     frame = tidied(frame, unknown)
     with _placed(place):
-        return Read(frame, Noting(frame).digest(), place)
+        return Read(frame, Noting(frame).digest(names), place)
 
 
 def _make(make: Callable[[Noting], T], read: Read[pd.DataFrame]) -> Read[T]:

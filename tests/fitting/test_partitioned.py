@@ -87,7 +87,7 @@ def test_what_a_formula_learns_is_learnt_over_all_partitions():
 def test_only_the_columns_used_are_read(tmp_path, monkeypatch):
     in_pieces().to_parquet(tmp_path)
     seen, read = set(), stream._read
-    monkeypatch.setattr(stream, "_read", lambda *given: seen.update(given[1]) or read(*given))
+    monkeypatch.setattr(stream, "_read", lambda *given: seen.update(given[2]) or read(*given))
     assert_same_fit(lm("y ~ ns(x, 2) + g", dd.read_parquet(tmp_path)), lm("y ~ ns(x, 2) + g", ROWS))
     assert seen == {"y", "x", "g"}
 
