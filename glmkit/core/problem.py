@@ -5,11 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from glmkit.arrays import Floats, Mask
+from glmkit.arrays import Floats, Integers, Mask
 from glmkit.core.solution import Restriction, Solution
 from glmkit.design.block import Block
 from glmkit.errors import DataError, GlmkitError
@@ -23,6 +23,16 @@ _WARM_START = 300  # held coefficients; for more, the guess costs more than it s
 def lacks(what: str, fix: str) -> GlmkitError:
     """Make the refusal of a method that has no meaning for some kind of model."""
     return GlmkitError(f"This needs {what}, which this kind of model does not have. {fix}")
+
+
+class Profiles(Protocol):
+    """Points of many coefficients' profiles. One that needs a refit of its own is NaN."""
+
+    def limits(self, columns: Integers, cutoff: float) -> Floats:
+        """Give columns x 2: where each signed root deviance is minus and plus the cutoff."""
+
+    def statistics(self, columns: Integers) -> Floats:
+        """Give the likelihood-ratio statistic for each coefficient's being zero."""
 
 
 class SampleSize(NamedTuple):
@@ -93,6 +103,10 @@ class Problem(ABC):
     def for_profile(self, solution: Solution) -> "Problem":
         """Give the problem whose profile gives confidence intervals."""
         return self
+
+    def joint_profiles(self, solution: Solution, dispersion: float) -> Profiles | None:
+        """Give a quicker way to many points of the profiles than a refit for each, if any."""
+        return None
 
     def refit(self, parent: Solution, restriction: Restriction) -> Solution:
         """Fit a sub-model, starting from where the parent's covariance says that it lies."""

@@ -42,6 +42,25 @@ def signed_root(model: Model, column: int) -> float:
     return float(model.profiles[key])
 
 
+def solve_together(model: Model, columns: list[int], cutoff: float | None) -> None:
+    """Find at once what can be of `profile_limits` or, with no cutoff, of `signed_root`."""
+    solution = model.solution
+    keys = {j: ("test", j) if cutoff is None else ("limits", j, cutoff) for j in columns}
+    wanted = np.array([j for j in keys if solution.kept[j] and keys[j] not in model.profiles])
+    if not (wanted.size and model.dispersion > 0):
+        return
+    joint = model.problem.for_profile(solution).joint_profiles(solution, model.dispersion)
+    if joint is None:
+        return
+    if cutoff is None:
+        found = np.copysign(np.sqrt(joint.statistics(wanted)), solution.coef[wanted])
+    else:
+        found = joint.limits(wanted, cutoff)
+    for column, value in zip(wanted, found.tolist(), strict=True):
+        if np.isfinite(value).all():
+            model.profiles[keys[column]] = value if cutoff is None else tuple(value)
+
+
 def _solved_limits(model: Model, column: int, cutoff: float) -> tuple[float, float]:
     solution, dispersion = model.solution, model.dispersion
     if not solution.kept[column] or math.isnan(dispersion + cutoff):
@@ -51,16 +70,24 @@ def _solved_limits(model: Model, column: int, cutoff: float) -> tuple[float, flo
         return estimate, estimate
     if math.isnan(estimate):  # separation leaves even its sign open
         return -math.inf, math.inf
-    if math.isfinite(estimate) and not solution.on_boundary:
-        scale = math.sqrt(dispersion * solution.inverse.diagonal()[column])
-    else:
-        source = model.problem.source
-        size = source.layout.expand(np.eye(1, len(solution.coef), column)[0])
-        squares = source.sum(lambda block: float(block.copies @ block.times(size) ** 2))
-        scale = math.sqrt(model.nobs / squares) / 2
+    scale = math.sqrt(dispersion * solution.inverse.diagonal()[column])
+    if math.isinf(estimate):
+        scale = _usual_change(model, column)
+    elif solution.on_boundary:  # where the error can be 0
+        scale = max(scale, _usual_change(model, column))
     profile = _Profile(model, column, cutoff)
     searched = profile.searched if profile.problem.has_several_maxima else None
     return limits(profile.drop, estimate, scale, cutoff, searched)
+
+
+def _usual_change(model: Model, column: int) -> float:
+    """Give a change in a coefficient that spreads the predictors by a half."""
+    source = model.problem.source
+    values = source.layout.expand(np.eye(1, len(model.solution.coef), column)[0])
+    mean = source.sum(lambda block: float(block.copies @ block.times(values))) / model.nobs
+    squares = source.sum(lambda block: float(block.copies @ (block.times(values) - mean) ** 2))
+    spread = math.sqrt(squares / model.nobs)
+    return 0.5 / (spread if spread > 1e-12 * abs(mean) else abs(mean))
 
 
 @dataclass(eq=False)

@@ -14,7 +14,7 @@ from glmkit.core.model import Comparison
 from glmkit.core.tails import critical, two_sided
 from glmkit.errors import GlmkitError, one_of
 from glmkit.formula.labels import listing
-from glmkit.inference.profile import profile_limits, signed_root
+from glmkit.inference.profile import profile_limits, signed_root, solve_together
 from glmkit.inference.wald import wald_table
 from glmkit.methods.covariances import chosen_covariance, table_notes
 from glmkit.methods.ratios import Ratios
@@ -125,6 +125,7 @@ def limits(
     profiled = model.for_profile()
     cutoff, found = critical(level, profiled.df_test), np.empty((len(columns), 2))
     with fit._progress("confint", progress, len(columns), " profiles") as bar:
+        solve_together(profiled, columns, cutoff)
         for row, column in zip(found, columns, strict=True):
             row[:] = profile_limits(profiled, column, cutoff)
             bar.advance()
@@ -140,6 +141,7 @@ def matching_tests(
         table = wald_table(model, covariance)
         return table.statistic[columns], table.p[columns]
     profiled = model.for_profile()
+    solve_together(profiled, columns, None)
     roots = np.array([signed_root(profiled, column) for column in columns])
     return roots, two_sided(roots, profiled.df_test)
 

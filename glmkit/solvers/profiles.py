@@ -21,7 +21,7 @@ _ITERATIONS = 30
 _TOLERANCE = 1e-7  # of a likelihood-ratio statistic
 
 
-class Profiles:
+class JointProfiles:
     """The profiles around a regular maximum. A point that does not settle quickly is NaN."""
 
     def __init__(self, task: Task, coef: Floats, inverse: Inverse, dispersion: float) -> None:
@@ -30,18 +30,19 @@ class Profiles:
         self.least = deviance[0] - np.vdot(score, inverse.solve(score))
 
     def limits(self, columns: Integers, cutoff: float) -> Floats:
-        """Give columns x 2: where each signed root deviance is minus and plus the cutoff."""
+        """Start from Wald's limits."""
         errors = np.sqrt(self.dispersion * self.inverse.diagonal()[columns])
         wald = self.coef[columns, None] + np.outer(errors, [-cutoff, cutoff])
         return self._solved(columns.repeat(2), wald.ravel(), cutoff).reshape(-1, 2)
 
     def statistics(self, columns: Integers) -> Floats:
-        """Give the likelihood-ratio statistic for each coefficient's being zero."""
+        """Start from where the covariance says that each sub-model lies."""
         return self._solved(columns, np.zeros(len(columns)), None)
 
     def _solved(self, columns: Integers, values: Floats, cutoff: float | None) -> Floats:
         batches = (slice(i, i + _AT_ONCE) for i in range(0, len(columns), _AT_ONCE))
-        return np.concatenate([self._batch(columns[b], values[b], cutoff) for b in batches])
+        with self.task.source.working(), np.errstate(all="ignore"):
+            return np.concatenate([self._batch(columns[b], values[b], cutoff) for b in batches])
 
     def _batch(self, columns: Integers, values: Floats, cutoff: float | None) -> Floats:
         """Hold coefficients at these values or, given a cutoff, move them until they reach it."""
