@@ -61,6 +61,7 @@ class Model(Statistics):
     more_plots: ClassVar[tuple[str, ...]] = ()  # that its `panels` add to the usual ones
     has_implicit_intercept: ClassVar[bool] = False  # thresholds or strata in place of a column
     has_errors: ClassVar[bool] = True  # without, `summary` and `tidy` give the estimates alone
+    refits_in_sequence: ClassVar[bool] = False  # whether type 1 Wald tests fit each smaller model
     saves_groups: ClassVar[bool] = False  # whether prediction needs the groups' labels
     prediction_types: ClassVar[tuple[str, ...]] = ("response", "link", "terms")
 
@@ -100,6 +101,11 @@ class Model(Statistics):
     def parameter_count(self) -> float:
         """The number that AIC counts."""
         return self.solution.df
+
+    @property
+    def sample_size(self) -> float:
+        """The number whose log BIC charges for each parameter."""
+        return self.nobs
 
     @property
     def df_residual(self) -> float:
@@ -256,6 +262,10 @@ class Model(Statistics):
         """Give the default covariance."""
         return self.model_based()
 
+    def own_sandwich(self, kind: str, cluster: object) -> Covariance | None:
+        """Give the robust covariance that `vcov=` names, if the rows are not this model's units."""
+        return None
+
     def coefficient_tests(self) -> tuple[Floats, Floats] | None:
         """Give each coefficient's statistic and p-value, if the default tests are not Wald's."""
         return None
@@ -265,7 +275,7 @@ class Model(Statistics):
         return None
 
     def criterion(self, penalty: float) -> float:
-        """Give AIC for a penalty of 2, and BIC for log(nobs)."""
+        """Give AIC for a penalty of 2, and BIC for log(sample_size)."""
         return penalty * self.parameter_count - 2 * self.loglik
 
     def scaled_objective(self, solution: Solution) -> float:
@@ -319,7 +329,7 @@ class Model(Statistics):
             "df.null": self.df_null,
             "logLik": self.loglik,
             "AIC": self.criterion(2),
-            "BIC": self.criterion(math.log(self.nobs)),
+            "BIC": self.criterion(math.log(self.sample_size)),
             "deviance": self.solution.deviance,
             "df.residual": self.df_residual,
             "nobs": self.nobs,

@@ -121,6 +121,20 @@ class Submodels:
         sets = [~self.model.columns_of(*terms[i:]) for i in range(len(terms) + 1)]
         return list(map(self.step, sets, sets[1:]))
 
+    def refitted(self) -> list[Step]:
+        """Add the terms in order, with Wald's test of each in the fit that ends with it."""
+        model, terms, steps = self.model, effects(self.model), []
+        for i, term in enumerate(terms, 1):
+            free = ~model.columns_of(*terms[i:])
+            own = (
+                model
+                if free.all()
+                else replace(model, solution=restricted(model, Restriction.to(free)))
+            )
+            fits = Submodels(own, "Wald", progress=self.progress, fits=False)
+            steps.append(fits.step(free & ~model.columns_of(term), free))
+        return steps
+
     def marginal(self, terms: list[Term], respect_margins: bool = False) -> list[Step]:
         """Test each term after all the others or, for type II, all that do not contain it."""
         model, steps = self.model, []

@@ -254,7 +254,7 @@ def step(
     own = {"subset": fit._call.keywords.get("subset")}
     fit = start = _complete_for(fit, upper) if direction != "backward" else fit
     bic = one_of("criterion", criterion, ("AIC", "BIC")) == "BIC"
-    k = penalty(k) if k is not None else math.log(fit.nobs) if bic else 2.0
+    k = penalty(k) if k is not None else math.log(fit._model.sample_size) if bic else 2.0
     with fit._progress("step", progress, None, " steps") as bar:
         while (move := _best_move(fit, lower, upper, direction, k, trace)) is not None:
             moved = _on_rows_of(_changed(fit, *move), start)

@@ -103,6 +103,8 @@ def anova(
             return tables.sequential(labels, null, fits.sequential())
         if kind == 3:
             return marginal_table(tables, kind, labels, [fits.uncoded(term) for term in terms])
+        if kind == 1 and model.refits_in_sequence and not chosen:
+            return marginal_table(tables, kind, labels, fits.refitted())
         steps = fits.sequential() if kind == 1 else fits.marginal(terms, respect_margins=True)
         return marginal_table(tables, kind, labels, steps)
 
