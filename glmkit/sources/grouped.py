@@ -207,6 +207,17 @@ class GroupedSource(Source):
     def is_small(self) -> bool:
         return self.tiles.is_small
 
+    @property
+    def size(self) -> int:
+        return self.original.size
+
+    @property
+    def has_fixed_order(self) -> bool:
+        return self.original.has_fixed_order
+
+    def has_column(self, name: str) -> bool:
+        return self.original.has_column(name)
+
     def sum(self, function: Callable[[GroupedBlock], T], merge: Callable[[T, T], T] = add) -> T:
         return self.tiles.sum(function, merge)  # type: ignore[arg-type]
 

@@ -1,12 +1,13 @@
 """A Dask frame as a source of blocks. Each partition is a source in memory, on some worker."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
+from dask.delayed import delayed
 
 from glmkit.arrays import Floats
 from glmkit.design import Design, Table, as_table
@@ -185,31 +186,46 @@ class DaskSource(Source):
         return replace(self, layout=layout or self.layout, changes=(*self.changes, change))
 
     def series(self, function: Callable[[Block], Floats], name: str | None = None) -> Any:
-        return self._lazily(lambda rows: rows.series(function, name))
+        return self._lazily(lambda rows, _: rows.series(function, name))
 
     def frame(self, function: Callable[[Block], Mapping[str, Floats]]) -> Any:
-        return self._lazily(lambda rows: rows.frame(function))
+        return self._lazily(lambda rows, _: rows.frame(function))
 
-    def _lazily(self, function: Callable[[MemorySource], Any]) -> Any:
-        """Work from the user's own partitions, so that Dask pairs the result with them."""
+    def aligned(self, frames: list[Task], empty: pd.DataFrame) -> Any:
+        """Join a frame for each partition into one that Dask pairs with the user's partitions."""
+        if not has_fixed_partitions(self.held.stream.frame):
+            raise DataError(
+                "These values cannot be matched with the rows of a frame that is shuffled, joined "
+                "or repartitioned on each run. Fit the model to frame.persist(), or to its files."
+            )
+
+        def own(rows: MemorySource, place: range, every: Sequence[pd.DataFrame] = ()) -> Any:
+            return pd.concat([empty, *(every[i] for i in place)]).set_axis(rows.index)
+
+        return self._lazily(own, delayed(list)(frames))
+
+    def _lazily(self, function: Callable[..., Any], *more: Task) -> Any:
+        """Work from the user's own partitions, so that Dask pairs the result with them.
+
+        The function gets the rows, the partitions of the fit that they make up, and `more`.
+        """
         stream, encoder = self.held.stream, self.held.encoder
         chosen = stream.selected(encoder.design.columns)
         unknown = unknown_categories(chosen)
-        check = stream.checker(encoder.design.columns) if has_fixed_partitions(chosen) else None
+        locate = stream.locator(encoder.design.columns) if has_fixed_partitions(chosen) else None
 
-        def row_values(frame: pd.DataFrame) -> Any:
+        def row_values(frame: pd.DataFrame, *more: Any) -> Any:
             table = Noting(tidied(frame, unknown))
-            if check is not None:
-                check(table)
+            place = locate(table) if locate and table.size else range(0)
             rows = self._local(encoder.with_table(table))
-            result = function(rows)
+            result = function(rows, place, *more)
             if rows.rows is None or frame.index.is_unique:
                 return result
             # Repeated labels cannot show which rows were left out, so those stay, as NaN.
             return result.set_axis(rows.rows).reindex(range(len(frame))).set_axis(frame.index)
 
-        meta = function(self._local(encoder.blocks(stream.empty.base)))
-        return chosen.map_partitions(Shipped(row_values), meta=meta, enforce_metadata=False)
+        meta = function(self._local(encoder.blocks(stream.empty.base)), range(0))
+        return chosen.map_partitions(Shipped(row_values), *more, meta=meta, enforce_metadata=False)
 
     def quantiles(self, function: Callable[[Block], Floats], shares: Floats) -> Floats:
         def reduce(summarise: Callable[[Part], T], merge: Callable[[T, T], T]) -> T:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 
@@ -84,12 +83,7 @@ class _ShuffledSource(GroupedSource):
         sending, receiving = ship(send_back), ship(receive)
         sent = [sending(task) for task in tiles.held.tasks()]
         frames = [receiving(read, *(each[i] for each in sent)) for i, read in enumerate(reads)]
-        like = replace(self.original, changes=()).frame(
-            lambda block: dict.fromkeys(empty, np.zeros(len(block)))
-        )
-        meta = like._meta.astype({name: values.dtype for name, values in empty.items()})
-        divisions = like.divisions if like.known_divisions else None
-        return dd.from_delayed(frames, meta, divisions, verify_meta=False)
+        return replace(self.original, changes=()).aligned(frames, pd.DataFrame(empty))
 
 
 def shuffled(source: Source, key: Key, count: int, within: Key | None, width: int) -> GroupedSource:

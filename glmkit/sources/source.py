@@ -98,9 +98,9 @@ class Source(ABC):
         """Whether the rows come in one order on every run. After a shuffle on Dask, they do not."""
         return True
 
+    @abstractmethod
     def has_column(self, name: str) -> bool:
         """Tell whether the data has a column, whether or not the model uses it."""
-        return bool(self.portions(lambda rows: name in rows.table, max))
 
     def later(self, function: Callable[[Block], T], merge: Callable[[T, T], T]) -> Callable[[], T]:
         """Ask for a sum that is not needed yet. Where passes are dear, it shares the next one."""

@@ -8,7 +8,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import accumulate
 from typing import Any, Generic, TypeVar
 
 import cloudpickle
@@ -173,20 +172,26 @@ class Stream:
         read = partial(_read, self.found(columns), unknown_categories(chosen))
         return [delayed(read)(part, f"{i + 1} of {len(parts)}") for i, part in enumerate(parts)]
 
-    def checker(self, columns: Collection[str]) -> Callable[[Noting], None]:
-        """Make the function that refuses rows which are not a run of the partitions first read."""
-        names = self.found(columns)
-        ends = {
-            key: set(accumulate((d[key] for d in self.digests), lambda a, b: (a + b) % 2**64)) | {0}
-            for key in self.digests[0]
-        }
+    def locator(self, columns: Collection[str]) -> Callable[[Noting], range]:
+        """Make the function that tells which run of the partitions first read some rows are.
 
-        def check(table: Noting) -> None:
-            for key, total in table.digest(names).items():
-                if key in ends and not any((end + total) % 2**64 in ends[key] for end in ends[key]):
-                    raise changed("The data")
+        Dask may merge neighbouring partitions when it reads few of their columns.
+        """
+        names, keys = self.found(columns), list(self.digests[0])
+        sums = np.array([[0] * len(keys), *([d[k] for k in keys] for d in self.digests)], np.uint64)
+        sums = sums.cumsum(axis=0)
 
-        return check
+        def locate(table: Noting) -> range:
+            digest = table.digest(names)
+            shared = sums[:, [key in digest for key in keys]]
+            own = np.array([digest[key] for key in keys if key in digest], np.uint64)
+            ends = {total.tobytes(): end for end, total in enumerate(shared)}
+            for start, total in enumerate(shared + own):
+                if (end := ends.get(total.tobytes())) is not None:
+                    return range(start, end)
+            raise changed("The data")
+
+        return locate
 
     def gather(
         self,

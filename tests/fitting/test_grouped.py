@@ -73,3 +73,10 @@ def test_dask_is_shuffled_and_shuffled_back(groups):
     expected = 2 * data.dropna().groupby("g")["y"].transform("sum")
     pd.testing.assert_series_equal(doubled.series(group_total, "y").compute(), expected)
     assert source.sum(lambda block: len(block.runs)) == data.dropna()["g"].nunique()
+
+
+def test_values_of_groups_line_up_with_files_whose_labels_repeat(tmp_path):
+    dd.from_pandas(rows(300, 7).assign(unused=0.0), 6).to_parquet(tmp_path, write_index=False)
+    data = dd.read_parquet(tmp_path)
+    both = data.assign(total=grouped(data, 7).series(group_total))[["g", "y", "total"]].compute()
+    np.testing.assert_allclose(both.total, both.groupby("g")["y"].transform("sum"))
