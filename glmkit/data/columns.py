@@ -17,7 +17,7 @@ from pandas.api.types import infer_dtype
 
 from glmkit.arrays import Integers, Mask
 from glmkit.errors import DataError
-from glmkit.formula.labels import tidied
+from glmkit.formula.labels import level_key, tidied
 
 _FLOATS = ("floating", "mixed-integer-float", "integer-na", "empty")
 _FEW_STRINGS = 1000  # each call of polars costs as much as a few hundred Python strings
@@ -52,10 +52,17 @@ class Objects:
     declared: bool = False  # a polars Categorical: categories, but in no order of their own
 
     @cached_property
-    def _coded(self) -> tuple[Integers, list[Any]]:
+    def _coded(self) -> tuple[Integers, list[Any], bool]:
         codes, distinct = (_polars_codes if library(self.array) == "polars" else _codes)(self.array)
         levels, merged = _merged(distinct)
-        return codes if merged is None else merged.take(codes), levels
+        if merged is None:
+            return codes, levels, False
+        return merged.take(codes), levels, bool((merged[:-1] < 0).any())
+
+    @property
+    def has_padded_blanks(self) -> bool:
+        """Are some cells only spaces? One such makes read_csv take numbers for text."""
+        return self._coded[2]
 
     @property
     def codes(self) -> Integers:
@@ -276,12 +283,20 @@ def _items(array: Any) -> list[Any]:
 def _merged(distinct: list[Any]) -> tuple[list[Any], Integers | None]:
     """Make one level of text that differs only by outer spaces or Unicode form.
 
-    Gives the levels and, if some were merged, each old code's new one.
+    Gives the levels and, if some were merged, each old code's new one. A cell with only spaces is
+    missing, as the empty cell of an unpadded file would be, unless empty text is a level too.
     """
-    tidy = [tidied(item) if isinstance(item, str) else item for item in distinct]
-    if all(new is old for new, old in zip(tidy, distinct, strict=True)):
+    keys = [level_key(item) if isinstance(item, str) else item for item in distinct]
+    if all(key is item for key, item in zip(keys, distinct, strict=True)):
         return distinct, None
-    codes, levels = _codes(np.fromiter(tidy, object, len(tidy)))
+    if "" in keys and "" not in distinct:
+        keys = [None if key == "" else key for key in keys]
+    codes, merged = _codes(np.fromiter(keys, object, len(keys)))
+    spellings: list[set[str]] = [set() for _ in merged]
+    for code, item in zip(codes.tolist(), distinct, strict=True):
+        if code >= 0 and isinstance(item, str):
+            spellings[code].add(tidied(item))
+    levels = [own.pop() if len(own) == 1 else key for key, own in zip(merged, spellings, strict=True)]
     return levels, np.append(codes, -1)
 
 

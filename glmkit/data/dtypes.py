@@ -1,6 +1,7 @@
 """From a column, a matrix or a single value to a value that formulas can use, and back."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,10 @@ def _from_objects(column: Objects, name: str) -> Value:
     if isinstance(column.array, pd.arrays.PeriodArray):
         return to_value(column.array.to_timestamp(), name)
     labels = column.levels
+    if column.has_padded_blanks and not column.declared:
+        with suppress(ValueError, TypeError):
+            parsed = pd.to_numeric(np.array(labels, object)).tolist()
+            return to_value(np.array([*parsed, None], object).take(column.codes), name)
     if not all(type(item) is str for item in labels):
         for item in labels:
             if isinstance(item, bytes | complex | list | dict | set | np.ndarray):

@@ -36,6 +36,16 @@ def tidied(text: str) -> str:
     return (text if text.isascii() else unicodedata.normalize("NFC", text)).strip()
 
 
+def level_key(text: str) -> str:
+    """What the spellings of one level share: full-width letters and ligatures count as plain.
+
+    Raised digits and fractions do not, since 10² is not 102.
+    """
+    if text.isascii() or any(unicodedata.category(character) == "No" for character in text):
+        return tidied(text)
+    return unicodedata.normalize("NFKC", text).strip()
+
+
 def folded(text: str) -> str:
     """`text` without the differences that are easy to miss: case, spacing, a byte-order mark."""
     if not text.isascii():

@@ -10,7 +10,7 @@ import numpy as np
 
 from glmkit.arrays import Integers, Mask
 from glmkit.formula.contrasts import Contrast
-from glmkit.formula.labels import collation_key, tidied
+from glmkit.formula.labels import collation_key, level_key
 from glmkit.formula.untidy import check_text
 from glmkit.formula.values import LOGICAL_LEVELS, Factor, Sorting, recoded
 
@@ -73,12 +73,12 @@ def _in_shared_order(labels: tuple[str, ...], *parts: tuple[str, ...]) -> tuple[
 def positions(labels: Sequence[str], levels: Sequence[str]) -> list[int]:
     """Where each label is among the levels, or -1.
 
-    Failing that, text finds its level whatever its outer spaces, a number however it is written
-    (100000 or 1e+05), and 0 or 1 finds a logical.
+    Failing that, text finds its level whatever its outer spaces or Unicode form, a number however
+    it is written (100000 or 1e+05), and 0 or 1 finds a logical.
     """
     known = {level: code for code, level in enumerate(levels)}
     found = [known.get(label, -1) for label in labels]
-    for key in (tidied, _number):
+    for key in (level_key, _number):
         if -1 not in found:
             break
         taken = set(found)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from glmkit.errors import DataError
-from glmkit.formula.labels import folded, listing, tidied
+from glmkit.formula.labels import folded, level_key, listing
 from glmkit.formula.nodes import quote_name
 
 _SAMPLE = 500  # distinct values that decide what a column holds
@@ -45,10 +45,10 @@ def _spelling(value: str) -> str:
 
 def check_spelling(column: str, values: Iterable[str], wanted: Iterable[str]) -> None:
     """Refuse to compare a text column with text that it matches but for case or inner spaces."""
-    exact = set(map(tidied, wanted))
+    exact = set(map(level_key, wanted))
     targets = {_spelling(target): target for target in exact}
     for value in values:
-        if value not in exact and _spelling(value) in targets:
+        if level_key(value) not in exact and _spelling(value) in targets:
             raise _variants(column, targets[_spelling(value)], value)
 
 

@@ -19,16 +19,18 @@ def arrow_text_equals(array: Any, text: str) -> Mask | None:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    values = array.__arrow_array__().cast(pa.large_string())
-    chunks = [_bytes(chunk) for chunk in values.chunks if len(chunk)]
-    if not all(_is_plain(data) for _, _, data in chunks):
+    values, wanted = array.__arrow_array__(), text.encode()
+    if len(wanted) > _FEW_BYTES and len(values) >= _FEW_ROWS:
         return None
-    if len(values) < _FEW_ROWS:
+    if not pa.types.is_large_string(values.type):
+        values = values.cast(pa.large_string())
+    chunks = [_bytes(chunk) for chunk in values.chunks if len(chunk)]
+    if not chunks or not all(_is_plain(data) for _, _, data in chunks):
+        return None
+    if len(wanted) > _FEW_BYTES:
         # On a few rows, pandas' wrapping of this call costs more than the rest of the model.
         matches = pc.equal(values, pa.scalar(text, values.type))
         return np.asarray(matches.fill_null(False) if matches.null_count else matches)
-    if len(wanted := text.encode()) > _FEW_BYTES:
-        return None
     return np.concatenate([_holds_bytes(*chunk, wanted) for chunk in chunks])
 
 

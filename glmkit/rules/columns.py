@@ -39,8 +39,6 @@ def single(value: Any) -> Column:
 
 def missing(column: Column) -> Mask:
     """Which rows have no value."""
-    if isinstance(column, Objects) and hasattr(column.array, "isna"):
-        return np.asarray(column.array.isna())
     if isinstance(column, Categories | Objects):
         return column.codes < 0
     return np.asarray(pd.isna(column))

@@ -12,7 +12,7 @@ import pandas as pd
 from glmkit.arrays import Mask
 from glmkit.data.columns import Categories, Objects, Times
 from glmkit.errors import DataError, warn
-from glmkit.formula.labels import listing, tidied
+from glmkit.formula.labels import level_key, listing, tidied
 from glmkit.rules.arrow_text import arrow_text_equals
 from glmkit.rules.columns import (
     COLUMN_TYPES,
@@ -147,7 +147,7 @@ def _positions(levels: list[Any], value: Any) -> list[int]:
     return [
         position
         for position, level in enumerate(levels)
-        if level == value or (not isinstance(level, str) and _spells(value, level))
+        if level == value or _spells(value, level)
     ]
 
 
@@ -155,6 +155,8 @@ def _spells(value: Any, level: Any) -> bool:
     if not isinstance(value, str | datetime.date):
         return False
     text = str(value)
+    if isinstance(level, str):
+        return isinstance(value, str) and level_key(level) == level_key(text)
     try:
         if isinstance(level, Number | np.bool_):
             return bool(_read_number(text) == level)

@@ -1,5 +1,7 @@
 """Names and levels as files really hold them give the clean data's result."""
 
+import io
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -51,6 +53,19 @@ def test_padded_levels_in_means_new_rows_and_groups(dtype):
     assert_allclose(clean.predict(padded), clean.fitted)
     design, _ = learn("y ~ 1", padded, syntax=Syntax(groups=("id",)), id="g")
     assert sorted(design.groupings[0].levels.labels) == ["b", "c", "caf\xe9", "d"]
+
+
+def test_other_forms_of_a_letter_are_one_level_but_a_raised_digit_is_not():
+    levels = ["\uff42", "b", "5 \xb5g", "5\xa0\u03bcg", "\uff08c\uff09", "kg/m\xb2"]
+    names = ["g\uff08c\uff09", "g5 \u03bcg", "gb", "gkg/m\xb2"]
+    assert list(model_matrix("~ 0 + g", {"g": levels})) == names
+    assert model_matrix("~ factor(g)", {"g": ["10\xb2", "102"]}).shape == (2, 2)
+
+
+def test_a_padded_empty_cell_is_missing():
+    file = "y,g,x\n1,a,1\n2,,2\n4,b,3\n3,a,\n5,b,2.5\n"
+    clean, padded = (pd.read_csv(io.StringIO(text)) for text in (file, file.replace(",", ", ")))
+    assert_frame_equal(model_matrix("y ~ g + x", padded), model_matrix("y ~ g + x", clean))
 
 
 def test_levels_that_differ_by_case_are_refused():

@@ -189,7 +189,7 @@ def test_misplaced_terms_are_refused(side, syntax, words):
 
 @pytest.mark.parametrize(
     ("ids", "words"),
-    [(["a", " "], "blank"), ([1.0, 2.0**60], "Int64"), ([1], "1 value")],
+    [(["a", ""], "blank"), ([1.0, 2.0**60], "Int64"), ([1], "1 value")],
 )
 def test_doubtful_ids_are_refused(ids, words):
     with pytest.raises(DataError, match=words):
