@@ -14,6 +14,7 @@ from glmkit.errors import GlmkitError
 from glmkit.families import distributions
 from glmkit.families.family import Family
 from glmkit.families.links import LINKS, Link, as_link
+from glmkit.families.tweedie_distribution import Tweedie
 from glmkit.families.variances import BinomialVariance, NegativeBinomialVariance, PowerVariance
 
 LinkLike: TypeAlias = str | Link | Callable[..., object]
@@ -245,7 +246,9 @@ def tweedie(power: float, link: LinkLike = "log") -> Family:
             "between 1 and 2, such as tweedie(1.5), allows exact zeros."
         )
     variance = PowerVariance(float(power))
-    return Family("Tweedie", as_link(link), variance, None, _zeros_at_a_tenth, False, power < 2)
+    # At a power of 1 the response lies on multiples of the dispersion, so there is no density.
+    known = Tweedie(float(power)) if power > 1 else distributions.Normal() if power == 0 else None
+    return Family("Tweedie", as_link(link), variance, known, _zeros_at_a_tenth, False, power < 2)
 
 
 _BY_NAME: dict[str, Callable[[], Family]] = {

@@ -5,9 +5,12 @@ half the scaled deviance. So each distribution gives only the first, and nothing
 """
 
 import math
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import special
@@ -17,8 +20,12 @@ from glmkit.families.special import Rising, rising
 
 _LOG_2PI = math.log(2 * math.pi)
 
+# Takes a function of some rows' (y, weights, copies) and a way to merge two of its values, and
+# gives its value on all the rows.
+OverRows: TypeAlias = Callable[[Callable[[Floats, Floats, Floats], Any], Callable[..., Any]], Any]
 
-def _log_factorial_excess(k: Floats) -> Floats:
+
+def log_factorial_excess(k: Floats) -> Floats:
     """Give log(k!) - k log k + k, without the cancellation that large k brings."""
     large = np.maximum(k, 1e3)
     series = 0.5 * (_LOG_2PI + np.log(large)) + (1 / 12 - 1 / (360 * large * large)) / large
@@ -36,6 +43,9 @@ def quantile(
     """Give the least value, not below 0, at which each row's cdf reaches a chance."""
     high = np.ceil(guess) + 1 if whole else guess.copy()
     low = np.full(len(high), -1.0 if whole else 0.0)
+    if not whole:  # an amount may be exactly 0
+        with np.errstate(all="ignore"):
+            high[cdf(low) >= chance] = 0.0
     for _ in range(200):
         if not (short := cdf(high) < chance).any():
             break
@@ -72,6 +82,20 @@ class Distribution(ABC):
         """Give the dispersion at which R takes the likelihood."""
         return 1.0
 
+    def saturated_total(
+        self, y: Floats, weights: Floats, copies: Floats, dispersion: float
+    ) -> float:
+        """Give the sum of `saturated` over rows that each occur some number of times."""
+        return float(copies @ self.saturated(y, weights, dispersion))
+
+    def loglik(self, deviance: float, rows: float, weight: float, over_rows: OverRows) -> float:
+        """Give the log-likelihood of a fit with this deviance."""
+        dispersion = self.likelihood_dispersion(deviance, rows, weight)
+        if dispersion == 0:
+            return math.inf
+        saturated = partial(self.saturated_total, dispersion=dispersion)
+        return float(over_rows(saturated, operator.add)) - deviance / (2 * dispersion)
+
 
 @dataclass(frozen=True)
 class Normal(Distribution):
@@ -103,7 +127,7 @@ class GammaDistribution(_Positive):
 
     def saturated(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
         shape = np.array(1 / dispersion)
-        return np.asarray(weights * (np.log(shape) - _log_factorial_excess(shape) - np.log(y)))
+        return np.asarray(weights * (np.log(shape) - log_factorial_excess(shape) - np.log(y)))
 
     def cdf(self, y: Floats, mu: Floats, weights: Floats, dispersion: float) -> Floats:
         shape = weights / dispersion
@@ -142,7 +166,7 @@ class Binomial(Distribution):
     discrete = True
 
     def saturated(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
-        events, excess = weights * y, _log_factorial_excess
+        events, excess = weights * y, log_factorial_excess
         return excess(weights) - excess(events) - excess(np.maximum(weights - events, 0))
 
     def cdf(self, y: Floats, mu: Floats, weights: Floats, dispersion: float) -> Floats:
@@ -199,12 +223,12 @@ class Counts(Distribution):
     discrete = True
 
     def saturated(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
-        poisson = -_log_factorial_excess(y)
+        poisson = -log_factorial_excess(y)
         if math.isinf(self.theta):
             return weights * (poisson if is_whole(y) else -math.inf)
         # The same excess terms as the binomial's, with a negative number of trials.
         total, theta = y + self.theta, np.array(self.theta)
-        mixing = _log_factorial_excess(total) - _log_factorial_excess(theta)
+        mixing = log_factorial_excess(total) - log_factorial_excess(theta)
         return np.asarray(weights * (poisson + mixing - np.log1p(y / theta)))
 
     def log_mass(self, y: Floats, mu: Floats) -> Floats:

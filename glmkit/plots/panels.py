@@ -169,6 +169,8 @@ class Panels:
                 y - 1 / (sizes if family.takes_proportions else 1), self._etas, sizes, dispersion
             )
             chance = below + self.rng.random(len(y)) * (chance - below)
+        elif family.variance.mean_range[0] == 0:
+            chance = np.where(y == 0, self.rng.random(len(y)) * chance, chance)  # a mass at 0
         self._quantile_plot(ax, special.ndtri(chance.clip(1e-16, 1 - 1e-16)), False, False)
         figures.titles(
             ax, "Randomised quantile residuals", "Normal quantiles", "Quantile residuals"

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from glmkit.solvers.rescue import NoValidMeans
 from glmkit.solvers.separation import FAR, at_infinity, without_separated
 from glmkit.solvers.task import RowTerms, Task, take_sums, weights_of
 from glmkit.sources.source import Source
+
+T = TypeVar("T")
 
 RESIDUALS = ("deviance", "pearson", "working", "response")
 
@@ -79,17 +82,20 @@ class GlmProblem(Problem):
         distribution = solution.family.distribution
         if distribution is None:
             return math.nan
-        dispersion = distribution.likelihood_dispersion(solution.deviance, *self.counts)
-        if dispersion == 0:
-            return math.inf
         if solution.family.takes_proportions:
             return self._binomial_loglik(solution)
+        return distribution.loglik(solution.deviance, *self.counts, self.over_rows)
 
-        def saturated(block: Block) -> float:
+    def over_rows(
+        self, function: Callable[[Floats, Floats, Floats], T], merge: Callable[[T, T], T]
+    ) -> T:
+        """Merge a function of the responses, weights and copies of the rows that have weight."""
+
+        def with_weight(block: Block) -> T:
             rows = block if block.idle is None else block.take(np.flatnonzero(block.prior))
-            return float(rows.copies @ distribution.saturated(rows.y, rows.prior, dispersion))
+            return function(rows.y, rows.prior, rows.copies)
 
-        return self.source.sum(saturated) - solution.deviance / (2 * dispersion)
+        return self.source.sum(with_weight, merge)
 
     def _binomial_loglik(self, solution: Solution) -> float:
         """As in R, trials and events are rounded, and weights beside cbind() repeat a row."""
