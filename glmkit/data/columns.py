@@ -296,7 +296,9 @@ def _merged(distinct: list[Any]) -> tuple[list[Any], Integers | None]:
     for code, item in zip(codes.tolist(), distinct, strict=True):
         if code >= 0 and isinstance(item, str):
             spellings[code].add(tidied(item))
-    levels = [own.pop() if len(own) == 1 else key for key, own in zip(merged, spellings, strict=True)]
+    levels = [
+        own.pop() if len(own) == 1 else key for key, own in zip(merged, spellings, strict=True)
+    ]
     return levels, np.append(codes, -1)
 
 

@@ -18,6 +18,7 @@ from glmkit.design.syntax import Syntax
 from glmkit.errors import DataError, FormulaError
 from glmkit.formula.evaluate import Evaluator
 from glmkit.formula.formulas import effects_formula
+from glmkit.formula.labels import counted
 from glmkit.formula.nodes import Call, Chain, Name, Node, Unary
 from glmkit.formula.roles import GroupTerm, crossed
 
@@ -126,7 +127,7 @@ def find_members(
         single[key] = _key_members(evaluator, table, plain_key(key), arrays)
         if (length := len(single[key].codes)) != table.size:
             raise DataError(
-                f"{key.label.strip('`')} has {length:,} value{'s' * (length != 1)}, "
+                f"{key.label.strip('`')} has {counted(length, 'value')}, "
                 f"but the data has {table.size:,} rows."
             )
     distinct = dict.fromkeys(term.keys for term in terms)

@@ -28,7 +28,7 @@ from glmkit.formula.values import (
     missing,
 )
 
-Column: TypeAlias = "pd.Index[Any]"
+Keys: TypeAlias = "pd.Index[Any]"
 
 _UNTIDY = "^[^!-~]|[^!-~]$|[^ -~]"  # text that may have outer spaces or another Unicode form
 
@@ -40,7 +40,7 @@ class Groups:
     Numbers, dates and categories are in their own order, and text in order of first appearance.
     """
 
-    columns: tuple[Column, ...]  # several for an interaction
+    columns: tuple[Keys, ...]  # several for an interaction
 
     def __len__(self) -> int:
         return len(self.columns[0])
@@ -77,7 +77,7 @@ class Groups:
         return np.asarray(self._index.get_indexer(_indexed(list(columns))), np.int32)
 
     @cached_property
-    def _index(self) -> Column:
+    def _index(self) -> Keys:
         return _indexed(self.columns)
 
 
@@ -141,7 +141,7 @@ def crossing(parts: Sequence[Members]) -> Members:
     return Members(codes, groups)
 
 
-def _members(codes: Integers, distinct: Column) -> Members:
+def _members(codes: Integers, distinct: Keys) -> Members:
     return Members(codes.astype(np.int32, copy=False), Groups((distinct,)))
 
 
@@ -199,7 +199,7 @@ def _ranked(values: NDArray[Any], gaps: Mask | None) -> tuple[Integers, NDArray[
     return found.astype(np.int32), distinct
 
 
-def _in_order(column: Column) -> Factor:
+def _in_order(column: Keys) -> Factor:
     factor = as_factor(to_value(column, ""))
     used = [factor.levels[code] for code in np.unique(factor.codes).tolist()]
     if factor.sorting == "text":
@@ -207,11 +207,11 @@ def _in_order(column: Column) -> Factor:
     return Factor(conformed(factor, used).codes, tuple(used))
 
 
-def _indexed(columns: Sequence[Column]) -> Column:
+def _indexed(columns: Sequence[Keys]) -> Keys:
     return columns[0] if len(columns) == 1 else pd.MultiIndex.from_arrays(columns)
 
 
-def _written_as(new: Column, known: Column) -> Column:
+def _written_as(new: Keys, known: Keys) -> Keys:
     """Where the dtypes differ, match by label, so that 7, 7.0 and "7" are one group."""
     if new.dtype == known.dtype or new.inferred_type == known.inferred_type == "string":
         return new

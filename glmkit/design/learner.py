@@ -15,12 +15,12 @@ from glmkit.data.dtypes import is_single, to_value
 from glmkit.data.table import Table
 from glmkit.design.scope import look_up
 from glmkit.errors import DataError, FormulaError
+from glmkit.formula.aggregates import SUMMARIES
 from glmkit.formula.evaluate import KNOWN_NAMES, Evaluator, Memory
 from glmkit.formula.nodes import Call, Name, Node, variable_names
 from glmkit.formula.parser import parse
 from glmkit.formula.refusals import check_frame_index, picks_rows
 from glmkit.formula.sample import Part, Sample
-from glmkit.formula.summaries import SUMMARIES
 from glmkit.formula.values import Factor, Matrix, Value, Vector, numbers
 
 T = TypeVar("T")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -37,15 +37,13 @@ from glmkit.formula.nodes import Call, Name, Node
 from glmkit.formula.roles import GroupTerm
 from glmkit.formula.terms import is_offset
 
-Functions: TypeAlias = Mapping[str, Callable[..., Any]]
-
 
 def learn(
     formula: str,
     data: object,
     *,
     contrasts: object = None,
-    functions: Functions | None = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
     scope: Mapping[str, object] = NO_SCOPE,
     syntax: Syntax = PLAIN,
     need_response: bool = True,
@@ -74,7 +72,7 @@ def learn_partitions(
     partitions: Partitions,
     *,
     contrasts: object = None,
-    functions: Functions | None = None,
+    functions: Mapping[str, Callable[..., Any]] | None = None,
     scope: Mapping[str, object] = NO_SCOPE,
     syntax: Syntax = PLAIN,
     **given: object,
@@ -155,7 +153,7 @@ def _evaluate(
     learner: Learner,
     text: str,
     given: Mapping[str, object],
-    functions: Functions | None,
+    functions: Mapping[str, Callable[..., Any]] | None,
     syntax: Syntax,
     need_response: bool,
 ) -> _Request:
@@ -203,7 +201,9 @@ def _evaluate(
     return request
 
 
-def _admit(learner: Learner, functions: Functions, nodes: list[Node]) -> None:
+def _admit(
+    learner: Learner, functions: Mapping[str, Callable[..., Any]], nodes: list[Node]
+) -> None:
     """Remember those of the user's functions that are called."""
     called = {n.function for node in nodes for n in node.walk() if isinstance(n, Call)}
     for name, function in own_functions(functions).items():

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from glmkit.data.table import as_table
+from glmkit.formula.aggregates import SUMMARIES
 from glmkit.formula.evaluate import Evaluator, Memory
 from glmkit.formula.nodes import Call, Node, String, variable_name, variable_names
-from glmkit.formula.summaries import SUMMARIES
 from glmkit.formula.values import Factor, Value, Vector
 
 _COUNT_LEVELS = ("factor", "droplevels", "ordered", "as.ordered", "relevel")  # given more arguments

@@ -9,10 +9,10 @@ import numpy as np
 from glmkit.arrays import Integers
 from glmkit.data.dtypes import to_value
 from glmkit.errors import FormulaError, GlmkitError
+from glmkit.formula.aggregates import SUMMARIES
 from glmkit.formula.arguments import Argument
 from glmkit.formula.evaluate import Evaluator
 from glmkit.formula.nodes import Call, Node
-from glmkit.formula.summaries import SUMMARIES
 from glmkit.formula.values import Factor, Matrix, Value, labels_of, missing, numbers, taken
 
 _SPREAD = 24  # rows, evenly spaced, on which a function is tried again

@@ -19,10 +19,12 @@ from glmkit.design.learner import (
 from glmkit.errors import DataError
 from glmkit.formula.arguments import matched
 from glmkit.formula.evaluate import Evaluator, Memory
+from glmkit.formula.labels import counted
 from glmkit.formula.nodes import Call, Name, Node
-from glmkit.formula.rowwise import ifelse, picked
+from glmkit.formula.rowwise import ifelse
 from glmkit.formula.terms import is_offset
 from glmkit.formula.values import Factor, Value, Vector, missing, numbers
+from glmkit.formula.vectors import picked
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,7 @@ def select(
         value = evaluator.value(node)
         if len(value) != size and not (len(value) == 1 and is_offset(node)):
             raise DataError(
-                f"{node.label} has {len(value):,} value{'s' * (len(value) != 1)}, "
-                f"but the data has {size:,} rows."
+                f"{node.label} has {counted(len(value), 'value')}, but the data has {size:,} rows."
             )
         if not _complete(value):
             doubtful[node.label] = node, value

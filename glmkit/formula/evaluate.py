@@ -8,7 +8,8 @@ from typing import Any, Protocol, TypeVar, cast
 import numpy as np
 
 from glmkit.errors import FormulaError
-from glmkit.formula import factors, indicators, restricted_splines, transforms  # noqa: F401
+from glmkit.formula import factors, indicators, restricted_splines, transforms, vectors  # noqa: F401
+from glmkit.formula.aggregates import SUMMARIES
 from glmkit.formula.arguments import BUILTINS, Argument, Function, matched
 from glmkit.formula.nodes import (
     Call,
@@ -25,9 +26,8 @@ from glmkit.formula.operators import days, infix, prefix
 from glmkit.formula.refusals import unknown_function
 from glmkit.formula.rowwise import numpy_function
 from glmkit.formula.sample import Sample
-from glmkit.formula.summaries import SUMMARIES
 from glmkit.formula.times import on_the_clock
-from glmkit.formula.values import Value, Vector, text
+from glmkit.formula.values import Value, Vector, numbers, text
 
 # The modules imported above and not used are those that fill BUILTINS.
 
@@ -111,9 +111,11 @@ class Evaluator:
 
     def in_fitted_zone(self, node: Node, value: Value) -> Value:
         """New times are read by the clock of the fitted ones, whatever zone they come in."""
-        if not (isinstance(value, Vector) and value.dates):
+        if not isinstance(value, Vector):
             return value
         zone = self.memory.statistics.get(node.text, {}).get("zone")
+        if not value.dates:  # a grid of typical values gives its dates as days
+            return value if zone is None else Vector(numbers(value, ""), None, True, zone or None)
         if zone is None:  # files saved before zones were, whose fits used UTC
             return replace(value, zone=None)
         if not zone:

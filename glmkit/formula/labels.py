@@ -31,6 +31,10 @@ def listing(labels: Iterable[object], most: int = 6) -> str:
     return ", ".join(repr(item) for item in items[:most]) + rest
 
 
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def tidied(text: str) -> str:
     """`text` without outer spaces, and in one Unicode form. If it is so already, it is `text`."""
     return (text if text.isascii() else unicodedata.normalize("NFC", text)).strip()

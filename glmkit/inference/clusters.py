@@ -117,7 +117,7 @@ def _clusters(member: Any, rows: MemorySource, scope: Mapping[str, object]) -> C
             f"{lacking:,} of the rows used, so they have no cluster. Fill it in, or fit without "
             "those rows."
         )
-    if isinstance(value, Factor) or value.values.ndim > 1:
+    if isinstance(value, Factor) or value.values.ndim > 1 or value.values.dtype == object:
         factor = as_factor(value)
         hashes = pd.util.hash_array(np.array(factor.levels, object), categorize=False)
         return Clusters(factor.codes[chosen], hashes)

@@ -13,9 +13,9 @@ from glmkit.core.model import Model
 from glmkit.data.dtypes import to_value
 from glmkit.design import Design, as_factor, numbers
 from glmkit.design.block import Block
+from glmkit.formula.aggregates import SUMMARIES
 from glmkit.formula.labels import collation_key
 from glmkit.formula.nodes import Call, Node, variable_name, variable_names
-from glmkit.formula.summaries import SUMMARIES
 from glmkit.formula.values import Factor, Vector, labels_of
 from glmkit.sources.source import MemorySource
 

@@ -11,8 +11,14 @@ import pandas as pd
 
 from glmkit.arrays import Floats, Integers
 from glmkit.errors import DataError
-from glmkit.rules import columns
-from glmkit.rules.expressions import CategoryOrCondition, Condition, Value, Variable, column_of
+from glmkit.rules import operands
+from glmkit.rules.expressions import (
+    CategoryOrCondition,
+    Condition,
+    Expression,
+    Reference,
+    operand_of,
+)
 from glmkit.rules.parsing import parse_effect
 from glmkit.rules.population import Population, is_array
 
@@ -22,10 +28,10 @@ class Computed:
     """An effect written as arithmetic on columns."""
 
     text: str
-    value: Value
+    value: Expression
 
     def evaluate(self, population: Population) -> Floats:
-        return columns.numbers(column_of(self.value, population), self.value)
+        return operands.numbers(operand_of(self.value, population), self.value)
 
     def __str__(self) -> str:
         return self.text
@@ -36,13 +42,13 @@ class Applied:
     """An effect given by a user's function of one value."""
 
     function: Callable[[Any], Any]
-    variable: Variable
+    variable: Reference
 
     def evaluate(self, population: Population) -> Floats:
         # One call a row: a whole array, or one call for each distinct value, would silently
         # change what some functions mean, such as those that draw random numbers.
         found = population.raw(self.variable.name, self.variable.source)
-        values = columns.scalars(found) if is_array(found) else [found]
+        values = operands.scalars(found) if is_array(found) else [found]
         effects: list[Any] = []
         try:
             effects.extend(map(self.function, values))
@@ -108,7 +114,7 @@ class Case:
 class Rules:
     """The cases of one predictor, and the effect where none matches."""
 
-    subject: Variable | None
+    subject: Reference | None
     cases: tuple[Case, ...] = ()
     default: Effect | None = None
     exhaustive: bool = False

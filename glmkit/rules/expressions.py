@@ -20,10 +20,10 @@ from glmkit.data.columns import Categories, Objects
 from glmkit.data.dtypes import to_value
 from glmkit.errors import DataError
 from glmkit.formula.values import numbers
-from glmkit.rules import columns
-from glmkit.rules.columns import COLUMN_TYPES, Column
-from glmkit.rules.comparing import OPPOSITE, compare
-from glmkit.rules.population import Population, Source
+from glmkit.rules import operands
+from glmkit.rules.operands import OPERAND_TYPES, Operand
+from glmkit.rules.population import Origin, Population
+from glmkit.rules.relations import OPPOSITE, compare
 
 _FUNCTION_NAMES = ("abs", "sqrt", "exp", "expm1", "log", "log2", "log10", "log1p", "floor", "ceil")
 FUNCTIONS = {name: getattr(np, name) for name in (*_FUNCTION_NAMES, "sin", "cos", "tan", "tanh")}
@@ -50,11 +50,11 @@ class Constant:
 
 
 @dataclass(frozen=True)
-class Variable:
+class Reference:
     """A column or an external."""
 
     name: str
-    source: Source
+    source: Origin
 
     def evaluate(self, population: Population) -> Any:
         return population.value(self.name, self.source)
@@ -68,13 +68,13 @@ class Arithmetic:
     """A NumPy function of numbers, or a sum or difference of times."""
 
     function: np.ufunc
-    arguments: "tuple[Value, ...]"
+    arguments: "tuple[Expression, ...]"
 
     def evaluate(self, population: Population) -> Any:
-        values = [columns.decode(column_of(argument, population)) for argument in self.arguments]
+        values = [operands.decode(operand_of(argument, population)) for argument in self.arguments]
         if self.function in (np.add, np.subtract) and all(isinstance(v, _TIMES) for v in values):
             return self._of_times(*values)
-        return self.function(*map(columns.numbers, values, self.arguments))
+        return self.function(*map(operands.numbers, values, self.arguments))
 
     def _of_times(self, left: Any, right: Any) -> Any:
         if len(left) != len(right):
@@ -92,17 +92,17 @@ class Arithmetic:
 class DatePart:
     """``date.dt.year`` and the like."""
 
-    value: "Value"
+    value: "Expression"
     part: str
 
     def evaluate(self, population: Population) -> Any:
-        times = columns.decode(column_of(self.value, population))
+        times = operands.decode(operand_of(self.value, population))
         if hasattr(times, self.part):
             return np.asarray(getattr(times, self.part))
-        if columns.missing(times).all():
+        if operands.missing(times).all():
             return np.full(len(times), np.nan)
         raise DataError(
-            f"{self.value} holds {columns.example(times)}, which have no .dt.{self.part}. "
+            f"{self.value} holds {operands.example(times)}, which have no .dt.{self.part}. "
             "Convert the column with pd.to_datetime or pd.to_timedelta."
         )
 
@@ -114,13 +114,13 @@ class DatePart:
 class Days:
     """``days(x)``: a date as days since 1970, or a duration in days, as formulas count them."""
 
-    value: "Value"
+    value: "Expression"
 
     def evaluate(self, population: Population) -> Floats:
-        times = columns.decode(column_of(self.value, population))
+        times = operands.decode(operand_of(self.value, population))
         if isinstance(times, pd.DatetimeIndex | pd.TimedeltaIndex):
             return numbers(to_value(times, str(self.value)), str(self.value))
-        return columns.numbers(times, self.value)
+        return operands.numbers(times, self.value)
 
     def __str__(self) -> str:
         return f"days({self.value})"
@@ -141,12 +141,12 @@ class Indicator:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Relation:
     """``left < right`` and the like."""
 
-    left: "Value"
+    left: "Expression"
     sign: str
-    right: "Value"
+    right: "Expression"
 
     def matches(self, population: Population) -> Mask:
         left, right = self.left, self.right
@@ -162,17 +162,17 @@ class Comparison:
 class Flag:
     """A value that is itself true or false."""
 
-    value: "Value"
+    value: "Expression"
     wanted: bool = True
 
     def matches(self, population: Population) -> Mask:
-        flags = columns.decode(column_of(self.value, population))
+        flags = operands.decode(operand_of(self.value, population))
         if isinstance(flags, np.ndarray) and flags.dtype.kind == "b":
             return flags if self.wanted else ~flags
-        others = flags[~(columns.missing(flags) | (flags == 0) | (flags == 1))]
+        others = flags[~(operands.missing(flags) | (flags == 0) | (flags == 1))]
         if len(others):
             raise DataError(
-                f"{self.value} is used as true or false, but it holds {columns.example(others)}. "
+                f"{self.value} is used as true or false, but it holds {operands.example(others)}. "
                 "Compare it with a value."
             )
         return np.asarray(flags == int(self.wanted))
@@ -185,11 +185,11 @@ class Flag:
 class Missing:
     """``value.isna()``, or ``value.notna()``."""
 
-    value: "Value"
+    value: "Expression"
     wanted: bool = True
 
     def matches(self, population: Population) -> Mask:
-        absent = columns.missing(column_of(self.value, population))
+        absent = operands.missing(operand_of(self.value, population))
         return absent if self.wanted else ~absent
 
     def opposite(self) -> "Condition":
@@ -200,17 +200,17 @@ class Missing:
 class TextTest:
     """``value.str.startswith(pattern)`` and the like."""
 
-    value: "Value"
+    value: "Expression"
     test: str
     pattern: str
     wanted: bool = True
 
     def matches(self, population: Population) -> Mask:
-        text = column_of(self.value, population)
+        text = operand_of(self.value, population)
         if isinstance(text, Categories | Objects) and all(isinstance(t, str) for t in text.levels):
             found = (TEXT_TESTS[self.test](level, self.pattern) for level in text.levels)
-            return columns.by_level(text, [bool(answer) == self.wanted for answer in found])
-        if (absent := columns.missing(text)).all():
+            return operands.by_level(text, [bool(answer) == self.wanted for answer in found])
+        if (absent := operands.missing(text)).all():
             return ~absent
         raise DataError(f".str.{self.test} needs text in every row of {self.value}.")
 
@@ -237,7 +237,7 @@ class Junction:
 class CategoryOrCondition:
     """Text such as ``"<5"``: the category of that name if there is one, else a condition."""
 
-    variable: Variable
+    variable: Reference
     text: str
     condition: "Condition"
 
@@ -248,11 +248,11 @@ class CategoryOrCondition:
         return self.condition.matches(population)
 
 
-Value: TypeAlias = Constant | Variable | Arithmetic | DatePart | Days | Indicator
-Condition: TypeAlias = Comparison | Flag | Missing | TextTest | Junction
+Expression: TypeAlias = Constant | Reference | Arithmetic | DatePart | Days | Indicator
+Condition: TypeAlias = Relation | Flag | Missing | TextTest | Junction
 
 
-def column_of(value: Value, population: Population) -> Column:
+def operand_of(value: Expression, population: Population) -> Operand:
     """Evaluate to a column, of one row if the value is the same for everyone."""
     result = value.evaluate(population)
-    return result if isinstance(result, COLUMN_TYPES) else columns.single(result)
+    return result if isinstance(result, OPERAND_TYPES) else operands.single(result)

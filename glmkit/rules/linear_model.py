@@ -11,13 +11,14 @@ import pandas as pd
 
 from glmkit.arrays import Floats
 from glmkit.data.results import in_library_of
+from glmkit.design.design import OFFSET_KEYWORDS
 from glmkit.errors import DataError, FormulaError, GlmkitError
 from glmkit.families import as_link
 from glmkit.fit import Fit
 from glmkit.rules.effects import Rules
 from glmkit.rules.population import Population
 from glmkit.rules.predictor import Predictor, as_number
-from glmkit.rules.translating import translate
+from glmkit.rules.translating import expressible_link, translate
 
 _LARGEST_TABLE = 2**13  # Stays in cache, and is indexed by 16 bits.
 
@@ -68,6 +69,8 @@ class LinearModel:
     >>> risk.predict(pd.DataFrame({"age": [3, 7, 40]})).tolist()
     [0.1, 0.02, 0.01]
     """
+
+    _refused: frozenset[str] = frozenset()  # keywords of a fit's predict that these rules lack
 
     def __init__(self, lm_type: LinearModelType, intercept: float, *predictors: Predictor) -> None:
         if not isinstance(lm_type, LinearModelType) or lm_type is LinearModelType.CUSTOM:
@@ -140,15 +143,13 @@ class LinearModel:
         """
         if not isinstance(fit, Fit):
             raise GlmkitError(f"from_fit() needs a fitted model, not {type(fit).__name__}.")
-        kind = _TYPES.get(fit.family.link) if fit._model.design.parts == 1 else None
-        if kind is None:
-            raise GlmkitError(
-                "Rules can express one-part models with the identity, log or logit link, not a "
-                f"{fit.family.name} model with the {fit.family.link.name} link. Use its predict()."
-            )
+        link = expressible_link(fit._model, _TYPES)
+        kind, design = _TYPES[link], fit._model.design
         multiplies = kind is not LinearModelType.ADDITIVE
         intercept, predictors = translate(fit._model, multiplies)
-        return LinearModel(kind, math.exp(intercept) if multiplies else intercept, *predictors)
+        rules = LinearModel(kind, math.exp(intercept) if multiplies else intercept, *predictors)
+        rules._refused = frozenset(OFFSET_KEYWORDS) - design.keywords.keys()
+        return rules
 
     @property
     def lm_type(self) -> LinearModelType:
@@ -200,7 +201,7 @@ class LinearModel:
         >>> model.predict(people, np.random.default_rng(1), year=2020).tolist()
         [True, True]
         """
-        population = Population(df, externals)
+        population = self._population(df, externals)
         with np.errstate(all="ignore"):
             values = self._values(population)
         if len(values) != population.size:
@@ -226,12 +227,20 @@ class LinearModel:
         0          1.0  0.5
         1          1.0  0.0
         """
-        population = Population(df, externals)
+        population = self._population(df, externals)
         with np.errstate(all="ignore"):
             effects = [self._effects(each.rules, population) for each in self._predictors]
         columns = np.broadcast_arrays(np.full(population.size, self._intercept), *effects)
         table = pd.DataFrame(np.column_stack(columns), population.index, self._labels())
         return in_library_of(df, table)
+
+    def _population(self, df: object, externals: dict[str, Any]) -> Population:
+        for keyword in self._refused & externals.keys():
+            raise GlmkitError(
+                f"These rules come from a fit with no {keyword}=, so they would ignore it. Set the "
+                f"columns of its offset() in the frame, or fit with {keyword}=."
+            )
+        return Population(df, externals)
 
     def _tabulate(self, rules: list[Rules]) -> None:
         """Work out the result of every combination of the leading predictors' fixed effects.

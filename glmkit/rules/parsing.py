@@ -8,26 +8,26 @@ import numpy as np
 import pandas as pd
 
 from glmkit.errors import FormulaError
-from glmkit.rules.comparing import MIRRORED
 from glmkit.rules.expressions import (
     DATE_PARTS,
     FUNCTIONS,
     TEXT_TESTS,
     Arithmetic,
     CategoryOrCondition,
-    Comparison,
     Condition,
     Constant,
     DatePart,
     Days,
+    Expression,
     Flag,
     Indicator,
     Junction,
     Missing,
+    Reference,
+    Relation,
     TextTest,
-    Value,
-    Variable,
 )
+from glmkit.rules.relations import MIRRORED
 
 _TOKEN = re.compile(
     r"""(?P<text>[rR]?(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'))
@@ -60,7 +60,7 @@ class _UnreadableError(Exception):
     """Why the text cannot be read; `_Reader.read` adds which text it was."""
 
 
-def parse_condition(text: str, subject: Variable | None) -> Condition | CategoryOrCondition:
+def parse_condition(text: str, subject: Reference | None) -> Condition | CategoryOrCondition:
     """Read a whole condition or, given a subject, what follows its name: ``"<5"``, ``"M"``."""
     if subject is None:
         condition: Condition = _Reader(None).read(text, as_condition=True)
@@ -71,21 +71,21 @@ def parse_condition(text: str, subject: Variable | None) -> Condition | Category
             "condition to a Predictor() without a name."
         )
     if not _STARTS_AS_CONDITION.match(text):
-        return Comparison(subject, "==", Constant(text))
+        return Relation(subject, "==", Constant(text))
     condition = _Reader(subject).read(text, as_condition=True)
     return CategoryOrCondition(subject, text, condition)
 
 
-def parse_effect(text: str, subject: Variable | None) -> Value:
+def parse_effect(text: str, subject: Reference | None) -> Expression:
     """Read an effect that varies by row, such as ``"0.02 * age"``."""
-    value: Value = _Reader(subject).read(text, as_condition=False)
+    value: Expression = _Reader(subject).read(text, as_condition=False)
     return value
 
 
 class _Reader:
     """Turns one text into expressions, refusing any syntax that it does not know."""
 
-    def __init__(self, subject: Variable | None) -> None:
+    def __init__(self, subject: Reference | None) -> None:
         self.subject = subject
         self.variables = {_SUBJECT: subject, subject.name: subject} if subject else {}
 
@@ -113,17 +113,17 @@ class _Reader:
         """Rewrite one token as Python, with stand-ins for names that Python cannot hold."""
         word = token["word"]
         if token["quoted"]:
-            variable = self.variables.get(token["quoted"]) or Variable(token["quoted"], "either")
+            variable = self.variables.get(token["quoted"]) or Reference(token["quoted"], "either")
         elif word is None:
             return _RESPELLED.get(token[0], token[0])
         elif word.startswith("@"):
-            variable = Variable(word[1:], "external")
+            variable = Reference(word[1:], "external")
         elif dunder := re.fullmatch("__(.+)__", word):
-            variable = Variable(dunder[1], "external")
+            variable = Reference(dunder[1], "external")
         elif word.isascii():
             return word
         else:  # Python would normalize the name, turning a micro sign into a Greek mu.
-            variable = self.variables.get(word) or Variable(word, "either")
+            variable = self.variables.get(word) or Reference(word, "either")
         stand_in = f"_name{len(self.variables)}_"
         self.variables[stand_in] = variable
         return f" {stand_in} "
@@ -140,20 +140,20 @@ class _Reader:
             case ast.Call(ast.Attribute(owner, method)) if not _is_numpy(owner):
                 return self._method(owner, method, node)
         value = self.value(node)
-        if isinstance(value, Variable) or value in (Constant(True), Constant(False)):
+        if isinstance(value, Reference) or value in (Constant(True), Constant(False)):
             return Flag(value)
         if isinstance(value, Arithmetic) and value.function is np.multiply:
             return Flag(value)
         raise _UnreadableError(f"{self._show(node)} is not true or false. Compare it with a value")
 
-    def value(self, node: ast.expr) -> Value:
+    def value(self, node: ast.expr) -> Expression:
         match node:
             case ast.Constant(bool() | int() | float() | str() as constant):
                 return Constant(constant)
             case ast.Constant(None):
                 raise _UnreadableError("use .isna() or .notna() to test for missing values")
             case ast.Name(name):
-                return self.variables.get(name) or Variable(name, "either")
+                return self.variables.get(name) or Reference(name, "either")
             case ast.Attribute(owner, "inf") if _is_numpy(owner):
                 return Constant(np.inf)
             case ast.Attribute(ast.Attribute(owner, "dt"), part) if part in DATE_PARTS:
@@ -192,13 +192,13 @@ class _Reader:
             f"{self._show(node)} is not supported. Work it out in a column, or use .apply"
         )
 
-    def number(self, node: ast.expr) -> Value:
+    def number(self, node: ast.expr) -> Expression:
         value = self.value(node)
         if isinstance(value, Constant) and isinstance(value.value, str):
             raise _UnreadableError(f"{value} is text where a number is needed")
         return value
 
-    def _arithmetic(self, function: np.ufunc, *nodes: ast.expr) -> Value:
+    def _arithmetic(self, function: np.ufunc, *nodes: ast.expr) -> Expression:
         arguments = tuple(map(self.number, nodes))
         constants = [float(each.value) for each in arguments if _is_number(each)]
         if len(constants) < len(arguments):
@@ -221,10 +221,10 @@ class _Reader:
         sign = _SIGNS[type(op)]
         second = self._compared(right)
         if isinstance(first, Constant):
-            return Comparison(second, MIRRORED[sign], first)
-        return Comparison(first, sign, second)
+            return Relation(second, MIRRORED[sign], first)
+        return Relation(first, sign, second)
 
-    def _compared(self, node: ast.expr) -> Value:
+    def _compared(self, node: ast.expr) -> Expression:
         if isinstance(node, ast.Name) and node.id == "nan":
             raise _UnreadableError("use .isna() or .notna() to test for missing values")
         return self.value(node)
@@ -233,9 +233,9 @@ class _Reader:
         value = self.value(owner)
         match choices:
             case ast.List(items) | ast.Tuple(items) | ast.Set(items):
-                options = tuple(Comparison(value, "==", self._compared(item)) for item in items)
+                options = tuple(Relation(value, "==", self._compared(item)) for item in items)
                 # No row is in an empty list, and only rows with a value are outside it.
-                return Junction(False, options) if options else Comparison(value, "!=", value)
+                return Junction(False, options) if options else Relation(value, "!=", value)
         raise _UnreadableError(f"give a list, such as [1, 2], in place of {self._show(choices)}")
 
     def _method(self, owner: ast.expr, method: str, call: ast.Call) -> Condition:
@@ -261,8 +261,8 @@ class _Reader:
             raise _UnreadableError(f"inclusive must be one of {', '.join(map(repr, _BETWEEN))}")
         value = self.value(owner)
         above, below = _BETWEEN[inclusive]
-        from_low = Comparison(value, above, self._compared(low))
-        return Junction(True, (from_low, Comparison(value, below, self._compared(high))))
+        from_low = Relation(value, above, self._compared(low))
+        return Junction(True, (from_low, Relation(value, below, self._compared(high))))
 
     def _show(self, node: ast.expr) -> str:
         def name(word: re.Match[str]) -> str:
@@ -271,7 +271,7 @@ class _Reader:
         return re.sub(r"\w+", name, ast.unparse(node))
 
 
-def _is_number(value: Value) -> TypeGuard[Constant]:
+def _is_number(value: Expression) -> TypeGuard[Constant]:
     return isinstance(value, Constant) and isinstance(value.value, int | float)
 
 

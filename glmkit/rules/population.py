@@ -10,9 +10,9 @@ import pandas as pd
 from glmkit.data.columns import library
 from glmkit.data.table import as_table
 from glmkit.errors import DataError, FormulaError
-from glmkit.rules.columns import as_column
+from glmkit.rules.operands import as_operand
 
-Source: TypeAlias = Literal["column", "external", "either"]
+Origin: TypeAlias = Literal["column", "external", "either"]
 _CONSTANTS = {"inf": np.inf, "nan": None}
 _ARRAYS = (np.ndarray, pd.api.extensions.ExtensionArray)
 
@@ -35,19 +35,19 @@ class Population:
         self.externals = externals
         self._values: dict[tuple[str, str], Any] = {}
 
-    def value(self, name: str, source: Source) -> Any:
-        """A `Column`, or one value for everyone, which is None if it is missing."""
+    def value(self, name: str, source: Origin) -> Any:
+        """An `Operand`, or one value for everyone, which is None if it is missing."""
         key = name, "column" if source == "either" and self._table.has(name) else source
         if key not in self._values:
             found = self.raw(name, source)
             if is_array(found):
-                found = as_column(found, name)
+                found = as_operand(found, name)
             elif pd.isna(found):
                 found = None
             self._values[key] = found
         return self._values[key]
 
-    def raw(self, name: str, source: Source) -> Any:
+    def raw(self, name: str, source: Origin) -> Any:
         """An array in the user's own dtype, or one value for everyone."""
         if source != "external" and self._table.has(name):
             return self._column(name)
@@ -93,7 +93,7 @@ class Population:
             )
         return values.reindex(self.index)
 
-    def _not_found(self, name: str, source: Source) -> str:
+    def _not_found(self, name: str, source: Origin) -> str:
         if source == "external":
             return f"The external {name!r} was not given. Call predict(df, {name}=...)."
         if name in self.externals:

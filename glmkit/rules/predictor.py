@@ -11,7 +11,7 @@ import pandas as pd
 
 from glmkit.errors import FormulaError
 from glmkit.rules.effects import Applied, Case, Computed, Effect, Rules
-from glmkit.rules.expressions import Comparison, Constant, Flag, Variable
+from glmkit.rules.expressions import Constant, Flag, Reference, Relation
 from glmkit.rules.parsing import parse_condition, parse_effect
 
 
@@ -58,7 +58,7 @@ class Predictor:
         self.conditions_are_exhaustive = conditions_are_exhaustive
         subject = None
         if property_name is not None:
-            subject = Variable(str(property_name), "external" if external else "column")
+            subject = Reference(str(property_name), "external" if external else "column")
         self.rules = Rules(subject, exhaustive=bool(conditions_are_exhaustive))
         self._calls = ""
 
@@ -158,7 +158,7 @@ class Predictor:
             )
         if pd.isna(condition):
             raise FormulaError(f"No value of {subject} equals {condition!r}. Write '.isna()'.")
-        return Case(str(condition), Comparison(subject, "==", Constant(condition)), effect)
+        return Case(str(condition), Relation(subject, "==", Constant(condition)), effect)
 
     def _effect(self, value: object) -> Effect:
         if not isinstance(value, str):

@@ -3,6 +3,7 @@
 import itertools
 import keyword
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from glmkit.design import Design, Term, Variable, as_table
 from glmkit.design.design import OFFSET_KEYWORDS
 from glmkit.design.rows import array_name
 from glmkit.errors import FormulaError, GlmkitError
+from glmkit.families import Link
 from glmkit.formula import bases, factors
 from glmkit.formula.arguments import BUILTINS, flag, matched
 from glmkit.formula.evaluate import Evaluator
@@ -44,6 +46,23 @@ class Translation(NamedTuple):
     predictors: list[Predictor]
 
 
+def expressible_link(model: Model, links: Collection[Link]) -> Link:
+    """Give the link, if the model predicts by nothing but that link of a sum of its terms."""
+    design, mean = model.design, model.response().get(None)
+    if design.parts > 1 or mean is None or mean.predictor != 0:
+        lack = "this model's prediction is no function of one sum of terms"
+    elif model.has_implicit_intercept or (model.saves_groups and design.groupings):
+        lack = "this model also has an effect for each of its groups"
+    elif mean.scale not in links:
+        lack = f"not the {model.family.link.name} link"
+    else:
+        return mean.scale
+    raise GlmkitError(
+        f"Rules can express one-part models with the identity, log or logit link; {lack}. "
+        "Use its predict()."
+    )
+
+
 def translate(model: Model, multiplies: bool) -> Translation:
     """Give a predictor for each term and offset. Their effects are exponentials if `multiplies`."""
     design, writer = model.design, _Writer(model.design, multiplies)
@@ -51,6 +70,8 @@ def translate(model: Model, multiplies: bool) -> Translation:
     try:
         for term in design.terms:
             label = term.label
+            if term.smooth is not None:
+                raise _Inexpressible
             own = model.solution.estimates[term.columns.start : term.columns.stop]
             if not np.isfinite(own).all() or (
                 multiplies and not term.variables and abs(own[0]) > 200
@@ -155,13 +176,10 @@ class _Writer:
         name = variable_name(node)
         text = self._number(node) if name is None else _name(name)
         if set(levels) <= set(LOGICAL_LEVELS):
-            return [
-                f"{text} == {level.title()}"
-                if variable_name(node)
-                else "~" * (level == "FALSE") + text
-                for level in levels
-            ]
-        if variable_name(node) is None:
+            if name is not None:
+                return [f"{text} == {level.title()}" for level in levels]
+            return [text if level == "TRUE" else f"~{text}" for level in levels]
+        if name is None:
             raise _Inexpressible
         return [f"{text} == {level!r}" for level in levels]
 

@@ -60,6 +60,24 @@ def test_new_times_are_read_in_the_fitted_zone(tmp_path):
             assert_allclose(model.predict({"t": times}), fit.fitted)
 
 
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_means_hold_a_compared_date_at_its_mean(zone):
+    times = pd.date_range("2021-03-01", periods=20, tz=zone)
+    data = pd.DataFrame({"t": times, "g": list("ab") * 10, "y": np.sin(np.arange(20))})
+    fit = lm("y ~ g + t + I(t >= '2021-03-09')", data)
+    expected = fit.predict({"g": ["a", "b"], "t": times.mean()})
+    assert_allclose(fit.emmeans("g").to_frame().estimate, expected)
+
+
+@pytest.mark.parametrize("first", [BIG, 2**100])
+def test_long_ids_are_distinct_clusters(first):
+    small = np.arange(20) % 4
+    fit = lm(
+        "y ~ 1", {"y": np.sin(np.arange(20)), "small": small, "id": [first + int(n) for n in small]}
+    )
+    assert_allclose(fit.vcov(cluster="id"), fit.vcov(cluster="small"))
+
+
 @pytest.mark.parametrize(
     "make",
     [

@@ -1,8 +1,10 @@
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
+from kinds import KINDS
 from made import DATA
 from numpy.testing import assert_allclose
 
@@ -94,6 +96,24 @@ def test_untidy_names_and_levels_are_read_as_the_fit_read_them():
     data = DATA.assign(g=DATA.g.where(DATA.index % 2 == 0, DATA.g + " ")).rename(columns=str.upper)
     fit = lm("y ~ g + I(g == 'a'):x + center(z) + standardize(t)", data)
     assert_allclose(LinearModel.from_fit(fit).predict(data), fit.fitted)
+
+
+@pytest.mark.filterwarnings("ignore::glmkit.GlmkitWarning")
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_kind_of_fit_gives_its_own_predictions_or_is_refused(kind):
+    fit, data = KINDS[kind].fit(), KINDS[kind].data
+    try:
+        rules = LinearModel.from_fit(fit)
+    except GlmkitError as error:
+        assert re.search("Rules can express|cannot be expressed as rules", str(error))
+    else:
+        assert_allclose(rules.predict(data), fit.predict(data))
+
+
+def test_an_exposure_that_the_fit_lacked_is_not_ignored():
+    rules = LinearModel.from_fit(glm("count ~ offset(log(t))", DATA, family="poisson"))
+    with pytest.raises(GlmkitError, match="a fit with no exposure="):
+        rules.predict(DATA, exposure=1)
 
 
 def test_an_unseen_level_predicts_nan():

@@ -13,11 +13,11 @@ from glmkit.errors import DataError
 from glmkit.formula.values import Vector
 
 # An array holds booleans or numbers, with NaN for a missing one.
-Column: TypeAlias = "np.ndarray[Any, Any] | Times | Categories | Objects"
-COLUMN_TYPES = (np.ndarray, Categories, Objects, pd.DatetimeIndex, pd.TimedeltaIndex)
+Operand: TypeAlias = "np.ndarray[Any, Any] | Times | Categories | Objects"
+OPERAND_TYPES = (np.ndarray, Categories, Objects, pd.DatetimeIndex, pd.TimedeltaIndex)
 
 
-def as_column(array: Any, name: str = "") -> Column:
+def as_operand(array: Any, name: str = "") -> Operand:
     """Read an array. Integers with gaps become floats, unless that would round them."""
     column = read_column(array, name)
     if not isinstance(column, Whole):
@@ -28,16 +28,16 @@ def as_column(array: Any, name: str = "") -> Column:
     return np.where(gaps, np.nan, column.values)
 
 
-def single(value: Any) -> Column:
+def single(value: Any) -> Operand:
     """A column of one row, which NumPy broadcasts over the population."""
     if isinstance(value, datetime.date):
         return pd.DatetimeIndex([value])
     if isinstance(value, datetime.timedelta):
         return pd.TimedeltaIndex([value])
-    return as_column(np.array([value], dtype=None if isinstance(value, int | float) else object))
+    return as_operand(np.array([value], dtype=None if isinstance(value, int | float) else object))
 
 
-def missing(column: Column) -> Mask:
+def missing(column: Operand) -> Mask:
     """Which rows have no value."""
     if isinstance(column, Categories | Objects):
         return column.codes < 0
@@ -51,16 +51,16 @@ def by_level(column: Categories | Objects, matches: list[bool]) -> Mask:
     return np.array([*matches, False]).take(column.codes)
 
 
-def decode(column: Column) -> "np.ndarray[Any, Any] | Times":
+def decode(column: Operand) -> "np.ndarray[Any, Any] | Times":
     """The rows' own values: numbers or times if that is what the levels are, else objects."""
     if not isinstance(column, Categories | Objects):
         return column
     levels = np.fromiter([*column.levels, None], dtype=object)
-    values = as_column(levels)
+    values = as_operand(levels)
     return (levels if isinstance(values, Categories | Objects) else values).take(column.codes)
 
 
-def numbers(column: Column, name: object) -> Floats:
+def numbers(column: Operand, name: object) -> Floats:
     """The column as floats, in which arithmetic cannot wrap round as small integers do."""
     values = decode(column)
     if values.dtype.kind in "biuf":
@@ -72,7 +72,7 @@ def numbers(column: Column, name: object) -> Floats:
     raise DataError(f"{name} must hold numbers here, but it holds {example(values)}.")
 
 
-def example(column: Column) -> str:
+def example(column: Operand) -> str:
     """A value of the column, for a message."""
     values = decode(column)
     return f"values such as {values[~missing(values)][:1].tolist()[0]!r}"

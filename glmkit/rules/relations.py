@@ -14,9 +14,9 @@ from glmkit.data.columns import Categories, Objects, Times
 from glmkit.errors import DataError, warn
 from glmkit.formula.labels import level_key, listing, tidied
 from glmkit.rules.arrow_text import arrow_text_equals
-from glmkit.rules.columns import (
-    COLUMN_TYPES,
-    Column,
+from glmkit.rules.operands import (
+    OPERAND_TYPES,
+    Operand,
     by_level,
     decode,
     example,
@@ -38,9 +38,9 @@ _LEVELS_SHOWN = 20
 
 
 def compare(left: Any, sign: str, right: Any, left_name: object, right_name: object) -> Mask:
-    """Which rows satisfy the comparison. Each side is a `Column` or one value."""
-    two_columns = isinstance(right, COLUMN_TYPES)
-    if not isinstance(left, COLUMN_TYPES):
+    """Which rows satisfy the comparison. Each side is an `Operand` or one value."""
+    two_columns = isinstance(right, OPERAND_TYPES)
+    if not isinstance(left, OPERAND_TYPES):
         if two_columns:
             return compare(right, MIRRORED[sign], left, right_name, left_name)
         left = single(left)
@@ -64,7 +64,7 @@ def compare(left: Any, sign: str, right: Any, left_name: object, right_name: obj
         ) from None
 
 
-def _with_value(column: Column, sign: str, value: Any, name: object) -> Mask:
+def _with_value(column: Operand, sign: str, value: Any, name: object) -> Mask:
     if value is None:
         return np.zeros(1, dtype=bool)
     if isinstance(column, np.ndarray):
@@ -145,9 +145,7 @@ def _objects_with_value(column: Objects, sign: str, value: Any) -> Mask:
 def _positions(levels: list[Any], value: Any) -> list[int]:
     """The levels that equal the value or, if it is text, that it spells."""
     return [
-        position
-        for position, level in enumerate(levels)
-        if level == value or _spells(value, level)
+        position for position, level in enumerate(levels) if level == value or _spells(value, level)
     ]
 
 
