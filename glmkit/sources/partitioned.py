@@ -13,6 +13,7 @@ from glmkit.arrays import Floats
 from glmkit.design import Design, Table, as_table
 from glmkit.design.block import Block
 from glmkit.design.layout import Layout
+from glmkit.errors import DataError
 from glmkit.formula.sample import Part, Sample
 from glmkit.formula.values import Vector
 from glmkit.sources.keeping import Kept, Task

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from glmkit import gaussian, lm
+from glmkit import DataError, gaussian, lm
 from glmkit.preparing import set_up
 from glmkit.sources.grouped import Runs, whole_groups
 
@@ -80,3 +80,5 @@ def test_values_of_groups_line_up_with_files_whose_labels_repeat(tmp_path):
     data = dd.read_parquet(tmp_path)
     both = data.assign(total=grouped(data, 7).series(group_total))[["g", "y", "total"]].compute()
     np.testing.assert_allclose(both.total, both.groupby("g")["y"].transform("sum"))
+    with pytest.raises(DataError, match="persist"):
+        grouped(data.shuffle("t"), 7).series(group_total)
