@@ -16,6 +16,7 @@ from glmkit.methods import (
     averaging,
     covariances,
     diagnostics,
+    event_study,
     intervals,
     plotting,
     predicting,
@@ -78,6 +79,7 @@ class Fit:
     vif = diagnostics.vif
     plot = plotting.plot
     plot_effects = plotting.plot_effects
+    plot_event_study = event_study.plot_event_study
     save = saving.save
 
     def __init_subclass__(cls, model: type[Model] | None = None) -> None:

@@ -62,6 +62,8 @@ class Model(Statistics):
     has_implicit_intercept: ClassVar[bool] = False  # thresholds or strata in place of a column
     has_errors: ClassVar[bool] = True  # without, `summary` and `tidy` give the estimates alone
     refits_in_sequence: ClassVar[bool] = False  # whether type 1 Wald tests fit each smaller model
+    # Clustered errors are then HC1 by default, and two ways share the G/(G - 1) of the smaller.
+    follows_fixest: ClassVar[bool] = False
     saves_groups: ClassVar[bool] = False  # whether prediction needs the groups' labels
     prediction_types: ClassVar[tuple[str, ...]] = ("response", "link", "terms")
 
@@ -211,6 +213,10 @@ class Model(Statistics):
 
     def for_averages(self) -> "Model":
         """Give the model whose predictions are averaged over the rows used."""
+        return self
+
+    def for_scores(self, kind: str, clustering: Any = None) -> "Model":
+        """Give the model whose columns and scores make a kind of sandwich, by any `Clustering`."""
         return self
 
     def people(self, block: Block) -> Floats:

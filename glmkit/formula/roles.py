@@ -63,7 +63,10 @@ def absorbed_terms(side: Node) -> list[GroupTerm]:
             raise FormulaError(
                 f"{node.text}: slopes cannot be absorbed. Write factor(g):x before the bar."
             )
-    return [GroupTerm("absorbed", keys) for keys in _factors(side)]
+    written = [crossed(each) for each in side.children]
+    places = {keys: place for place, keys in enumerate(written)}
+    in_order = sorted(_factors(side), key=lambda keys: places.get(keys, len(places)))
+    return [GroupTerm("absorbed", keys) for keys in in_order]
 
 
 def with_colons(side: Node) -> Node:

@@ -201,7 +201,7 @@ def clustered(
             each = scores.by_row(block)
             return [_totals(scores, block, each, way) for way in ways]
 
-        all_count = rows.blocks[0].weights is None and not separated
+        all_count = rows.blocks[0].weights is None and not (separated or rows.changes)
         counted = None if all_count else rows.values(informative) > 0
         return [
             _occupied(totals, way, counted)
@@ -215,7 +215,8 @@ def clustered(
         core, cross, corner = np.zeros((scores.rank, scores.rank)), 0.0, []
         meats = [np.dot(way.dense.T, way.dense) for way in ways]
         for way, meat, count, sign in zip(ways, meats, counts, (1, 1, -1), strict=False):
-            weight = sign * scale * count / (count - 1)
+            size = min(counts) if model.follows_fixest else count
+            weight = sign * scale * size / (size - 1)
             core += weight * meat
             if way.cells is not None:
                 corner.append((weight, sparse.csr_array(way.cells @ scores.levels)))

@@ -72,7 +72,8 @@ def chosen_covariance(
     if vcov is None and cluster is None and lags is None:
         return model.covariance()
     least_squares = model.comparison is Comparison.SQUARES
-    default = "NW" if cluster is None else "HC1" if least_squares else "HC0"
+    by_cluster = "HC1" if least_squares or model.follows_fixest else "HC0"
+    default = "NW" if cluster is None else by_cluster
     kind = default if vcov is None else one_of("vcov", vcov, KINDS)
     serial = kind in KINDS[5:]
     if cluster is not None and kind not in KINDS[1:5]:
@@ -84,11 +85,12 @@ def chosen_covariance(
     with model.problem.source.working(), np.errstate(all="ignore"):
         if cluster is not None:
             return _clustered(model, cluster, kind)
+        scores = model.for_scores(kind)
         if serial:
             lags = _lags(fit, lags)
-            found, label = sandwich.newey_west(model, lags), f"Newey-West with {lags} lag(s)"
+            found, label = sandwich.newey_west(scores, lags), f"Newey-West with {lags} lag(s)"
         else:
-            found, label = sandwich.heteroskedastic(model, kind), f"robust ({kind})"
+            found, label = sandwich.heteroskedastic(scores, kind), f"robust ({kind})"
     # As in R's coeftest, only a linear model keeps its t distribution.
     return replace(found, df=model.df_residual if least_squares else math.inf, label=label)
 
@@ -111,6 +113,7 @@ def _lags(fit: Fit, lags: object) -> int:
 
 def _clustered(model: Model, cluster: object, kind: str) -> Covariance:
     clustering = Clustering.read(cluster, model.problem.source)
+    model = model.for_scores(kind, clustering)
     if kind in few_clusters.POWERS:
         return few_clusters.by_clustering(model, clustering, kind)
     found, counts = sandwich.clustered(model, clustering.of_rows, clustering.columns, kind)

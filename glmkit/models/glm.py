@@ -5,6 +5,14 @@ from numpy.typing import ArrayLike
 from glmkit.errors import DataError, GlmkitError
 from glmkit.families import Family, FamilyLike, as_family, gaussian
 from glmkit.fit import Fit
+from glmkit.models.absorbed.model import (
+    ABSORBING,
+    Absorbed,
+    AbsorbedFit,
+    AbsorbedFractional,
+    absorbed_problem,
+)
+from glmkit.models.absorbed.problem import AbsorbedProblem
 from glmkit.models.firth.model import Firth
 from glmkit.models.firth.problem import FirthProblem
 from glmkit.models.generalized.fractional import (
@@ -44,6 +52,7 @@ def glm(
     formula : str
         An R formula. A binomial response is 0/1, boolean, two-level text (the second level is
         the event), ``cbind(successes, failures)``, or a proportion with its trials as `weights`.
+        Factors after a bar are absorbed, as in ``y ~ x | firm + year``.
     data : DataFrame, dict or table, optional
         pandas, polars, Arrow or Dask. Other names are looked up in the caller's variables.
     family : family, default gaussian
@@ -96,10 +105,19 @@ def glm(
     setup = set_up(
         glm, formula, data, family, family=family, weights=weights, frequency=frequency,
         offset=offset, exposure=exposure, subset=subset, contrasts=contrasts, start=start,
-        method=method, functions=functions, progress=progress, threads=threads,
+        method=method, functions=functions, progress=progress, threads=threads, syntax=ABSORBING,
     )  # fmt: skip
     is_binomial = family.takes_proportions and family.fixed_dispersion
     fractional = is_binomial and not has_whole_successes(setup.source)
+    if setup.design.groupings:
+        if method == "firth":
+            raise GlmkitError(
+                "Firth's penalty needs a column for every level. Write the absorbed factors as "
+                "ordinary terms, or use clogit() for a binary response."
+            )
+        problem = absorbed_problem(AbsorbedProblem, setup, family)
+        model = setup.solve(AbsorbedFractional if fractional else Absorbed, problem)
+        return AbsorbedFit(model, setup.call)
     if method == "firth" and fractional:
         raise DataError(
             f"`{setup.design.response_name}` gives successes that are not whole numbers, so there "

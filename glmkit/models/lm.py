@@ -1,6 +1,7 @@
 """`lm`: least squares."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -12,9 +13,13 @@ from glmkit.core.tails import f_tail
 from glmkit.families import as_family
 from glmkit.fit import Fit
 from glmkit.inference.nested import effects
+from glmkit.models.absorbed.model import ABSORBING, Absorbed, AbsorbedFit, absorbed_problem
+from glmkit.models.absorbed.problem import AbsorbedProblem
 from glmkit.models.generalized.model import Generalized
 from glmkit.preparing import Contrasts, Functions, PerRow, set_up
 from glmkit.report import FitText, FTest, LmSummary, Report
+from glmkit.report.numbers import format_c
+from glmkit.report.parts import DIGITS
 from glmkit.solvers.glm import GlmProblem
 
 _MOST_TESTED = 1000  # coefficients in a summary's robust F test, which needs their dense square
@@ -53,6 +58,11 @@ class Linear(Generalized):
             with np.errstate(all="ignore"):
                 ratio = np.maximum(self.null_deviance - solution.deviance, 0) / df / self.dispersion
             return FTest(ratio, df, self.df_residual, float(f_tail(ratio, df, self.df_residual)))
+        return self.wald_test(covariance, df)
+
+    def wald_test(self, covariance: Covariance, df: float) -> FTest:
+        """Test the `df` coefficients of all the terms with any covariance."""
+        solution = self.solution
         if df > _MOST_TESTED:
             return FTest(math.nan, df, covariance.df, math.nan)
         held = np.flatnonzero(solution.kept & self.columns_of(*effects(self)))
@@ -122,6 +132,42 @@ class LinearFit(Fit, model=Linear):
         return self._model.adj_r_squared
 
 
+class AbsorbedLinear(Absorbed, Linear):
+    """Its F test is of the slopes, given the absorbed factors."""
+
+    kind = "absorbed lm"
+
+    @statistic
+    def within_r_squared(self) -> float:
+        solution, kept = self.solution, self.solution.kept
+        scores = np.linalg.solve(solution.inverse.root[kept], solution.coef[kept])
+        explained = float(scores @ scores)
+        return explained / (explained + solution.deviance or math.nan)
+
+    def f_test(self, covariance: Covariance) -> FTest | None:
+        return self.wald_test(covariance, self.solution.rank) if self.solution.rank else None
+
+    def glance(self) -> dict[str, float]:
+        return super().glance() | {"within.r.squared": self.within_r_squared}
+
+    def summary_notes(self) -> Iterator[str]:
+        yield from super().summary_notes()
+        if self.solution.rank:
+            within = format_c(self.within_r_squared, DIGITS).strip()
+            yield f"Within R-squared: {within}. The F-statistic tests the slopes alone."
+
+
+class AbsorbedLinearFit(AbsorbedFit, LinearFit, model=AbsorbedLinear):
+    """A linear model with absorbed factors."""
+
+    _model: AbsorbedLinear
+
+    @property
+    def within_r_squared(self) -> float:
+        """The share that the slopes explain of what the absorbed factors leave."""
+        return self._model.within_r_squared
+
+
 def lm(
     formula: str,
     data: object = None,
@@ -155,5 +201,9 @@ def lm(
     setup = set_up(
         lm, formula, data, family, weights=weights, frequency=frequency, offset=offset,
         subset=subset, contrasts=contrasts, functions=functions, progress=progress, threads=threads,
+        syntax=ABSORBING,
     )  # fmt: skip
+    if setup.design.groupings:
+        problem = absorbed_problem(AbsorbedProblem, setup, family)
+        return AbsorbedLinearFit(setup.solve(AbsorbedLinear, problem), setup.call)
     return LinearFit(setup.solve(Linear, GlmProblem(setup.source, family)), setup.call)

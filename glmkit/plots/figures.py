@@ -210,7 +210,10 @@ def event_study(ax: Axes, levels: Sequence[str], table: Floats, references: Mask
         x = np.arange(len(levels), dtype=float)
         _name_levels(ax, levels)
     else:
-        ax.xaxis.set_major_locator(MaxNLocator(integer=bool((x == np.round(x)).all())))
+        # A far reference, such as -1000, is a code for the units that are never treated.
+        low, high = x[~references].min(), x[~references].max()
+        x = np.where(np.abs(x - x.clip(low, high)) > 2 * (high - low or np.inf), np.nan, x)
+        ax.xaxis.set_major_locator(MaxNLocator(integer=not (x % 1 > 0).any()))
     guide(ax)
     estimate, lower, upper = np.where(np.isfinite(table), table, np.nan)
     ax.vlines(x, lower, upper, color="C0")

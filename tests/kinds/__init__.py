@@ -22,6 +22,7 @@ class Kind:
     data: pd.DataFrame = field(default_factory=lambda: DATA)
     trials: str | None = None  # the column of a row's people: its trials or sampling weight
     averaged: dict = field(default_factory=dict)  # what makes predict() give the population's mean
+    needs_rows: list = field(default_factory=list)  # methods that only its loaded model refuses
 
     def fit(self, data=None, **more):
         return self.fitter(

@@ -62,7 +62,7 @@ class FractionalBinomial(Generalized):
     @statistic
     def robust_covariance(self) -> Covariance:
         with self.problem.source.working(), np.errstate(all="ignore"):
-            return replace(heteroskedastic(self, "HC1"), label="robust (HC1)")
+            return replace(heteroskedastic(self.for_scores("HC1"), "HC1"), label="robust (HC1)")
 
     def covariance(self) -> Covariance:
         return self.robust_covariance

@@ -11,8 +11,12 @@ from glmkit.core.model import Comparison, Model
 from glmkit.core.summary import SummaryParts
 from glmkit.families import LinkLike, poisson
 from glmkit.fit import Fit
+from glmkit.models.absorbed.model import ABSORBING, Absorbed, AbsorbedFit, absorbed_problem
 from glmkit.models.generalized.model import Generalized
-from glmkit.models.negative_binomial.problem import NegativeBinomialProblem
+from glmkit.models.negative_binomial.problem import (
+    AbsorbedNegativeBinomialProblem,
+    NegativeBinomialProblem,
+)
 from glmkit.preparing import Contrasts, Functions, PerRow, set_up
 from glmkit.report import NegativeBinomialSummary, Report
 from glmkit.report.comparisons import NegativeBinomialTests
@@ -75,6 +79,14 @@ class NegativeBinomialFit(Fit, model=NegativeBinomial):
         return self._model.shown_parameters()[0].se
 
 
+class AbsorbedNegativeBinomial(Absorbed, NegativeBinomial):
+    kind = "absorbed negative binomial"
+
+
+class AbsorbedNegativeBinomialFit(AbsorbedFit, NegativeBinomialFit, model=AbsorbedNegativeBinomial):
+    """A negative binomial model with absorbed factors."""
+
+
 def glm_nb(
     formula: str,
     data: object = None,
@@ -117,6 +129,11 @@ def glm_nb(
         glm_nb, formula, data, replace(family, name="negative binomial"), link=link,
         weights=weights, frequency=frequency, offset=offset, exposure=exposure, subset=subset,
         contrasts=contrasts, start=start, functions=functions, progress=progress, threads=threads,
+        syntax=ABSORBING,
     )  # fmt: skip
+    if setup.design.groupings:
+        absorbed = absorbed_problem(AbsorbedNegativeBinomialProblem, setup, family)
+        model = setup.solve(AbsorbedNegativeBinomial, absorbed)
+        return AbsorbedNegativeBinomialFit(model, setup.call)
     problem = NegativeBinomialProblem(setup.source, family)
     return NegativeBinomialFit(setup.solve(NegativeBinomial, problem), setup.call)

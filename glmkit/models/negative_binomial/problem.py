@@ -18,10 +18,9 @@ from glmkit.errors import ConvergenceError
 from glmkit.families import Family, negative_binomial
 from glmkit.families.distributions import Counts
 from glmkit.families.special import rising
+from glmkit.models.absorbed.problem import AbsorbedProblem
 from glmkit.solvers.glm import GlmProblem
-from glmkit.solvers.maximum import fit_glm
 from glmkit.solvers.newton import Point, maximise, uphill_inverse
-from glmkit.solvers.separation import without_separated
 from glmkit.solvers.task import Task
 from glmkit.sources.source import Source
 
@@ -68,22 +67,17 @@ class NegativeBinomialProblem(GlmProblem):
 
     def maximise(self, task: Task, start: Floats | None) -> Solution:
         with task.source.working(), np.errstate(all="ignore"):
-            poisson = self._scored(fit_glm(task, start), math.inf, math.nan)
-            limit = poisson.limit
-            if limit is None:
-                task = replace(task, free=poisson.kept)
-            else:  # the same rows are separated at every theta
-                source = without_separated(task.source, limit.direction)
-                task = replace(task, source=source, free=limit.finite)
+            poisson = self._scored(super().maximise(task, start), math.inf, math.nan)
+            task = self.finite_part(task, poisson)  # the same rows are separated at every theta
             best = self._alternate(task, poisson, None)
             if best is None and poisson.deviance > 0:
                 # The Poisson can be a local maximum only, as when one large count has leverage.
-                spread = fit_glm(replace(task, family=self.family_at(1.0)), poisson.coef)
+                spread = self.maximise_near(replace(task, family=self.family_at(1.0)), poisson)
                 best = self._alternate(task, spread, 1.0)
             if best is None or best.objective >= poisson.objective:
                 return poisson
             return replace(
-                best, kept=poisson.kept, rank=poisson.rank, probe=poisson.probe, limit=limit
+                best, kept=poisson.kept, rank=poisson.rank, probe=poisson.probe, limit=poisson.limit
             )
 
     def _alternate(self, task: Task, fit: Solution, theta: float | None) -> Solution | None:
@@ -93,10 +87,10 @@ class NegativeBinomialProblem(GlmProblem):
             if done > 20:  # theta cannot settle more finely than IRLS settles the coefficients
                 tolerance = min(2 * tolerance, 1e-5)
             before = theta
-            theta, error = _best_theta(_at_means(task, fit), self.tally, theta)
+            theta, error = _best_theta(self._at_means(task, fit), self.tally, theta)
             if math.isinf(theta):
                 return None
-            fit = fit_glm(replace(task, family=self.family_at(theta)), fit.coef)
+            fit = self.maximise_near(replace(task, family=self.family_at(theta)), fit)
             if (
                 before
                 and abs(theta - before) < tolerance * max(theta, 10 * error) + theta * self._noise
@@ -116,15 +110,23 @@ class NegativeBinomialProblem(GlmProblem):
         saturated = Counts(min(theta, 1e300)).saturated(*self.tally, 1.0).sum()
         objective = fit.deviance - 2 * float(saturated)
         block = Parameters.shape("theta", theta, error, auxiliary=False)
-        return replace(fit, family=self.family_at(theta), objective=objective, parameters=(block,))
+        blocks = (block, *fit.parameters)
+        return replace(fit, family=self.family_at(theta), objective=objective, parameters=blocks)
+
+    def _at_means(self, task: Task, fit: Solution) -> Source:
+        """Give the rows with their fitted means in place of their offsets."""
+        predictor, link = replace(self, source=task.source).predictor(fit), task.family.link
+        return task.source.map(
+            lambda block: block.bare(link.means(predictor(block)).mu), INTERCEPT_ONLY, keep=True
+        )
 
 
-def _at_means(task: Task, fit: Solution) -> Source:
-    """Give the rows with their fitted means in place of their offsets."""
-    predictor, link = task.predictor(fit.coef), task.family.link
-    return task.source.map(
-        lambda block: block.bare(link.means(predictor(block)).mu), INTERCEPT_ONLY, keep=True
-    )
+@dataclass(frozen=True, eq=False)
+class AbsorbedNegativeBinomialProblem(NegativeBinomialProblem, AbsorbedProblem):
+    """The same alternation, in which the coefficients include the absorbed effects."""
+
+    def for_profile(self, solution: Solution) -> Problem:
+        return AbsorbedProblem(self.source, solution.family, self.dummies, self.removed)
 
 
 def _total(block: Block, values: Floats) -> float:

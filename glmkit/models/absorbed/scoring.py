@@ -1,0 +1,218 @@
+"""Iteratively reweighted least squares, with the dummies partialled out at each step.
+
+Each step starts from the last one's projections, and early steps solve only roughly (Correia,
+Guimarães and Zylkin, 2020).
+"""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from glmkit.arrays import Floats
+from glmkit.design.block import Block
+from glmkit.errors import ConvergenceError
+from glmkit.families import Working
+from glmkit.linalg.inverse import Inverse, by_cholesky, eliminate, invert
+from glmkit.linalg.rank import Rank, find_rank
+from glmkit.models.absorbed.dummies import Dummies
+from glmkit.models.absorbed.equations import Equations
+from glmkit.models.absorbed.factors import Linear
+from glmkit.models.absorbed.within import Regression, Sums, Within, equations_of, regress
+from glmkit.solvers.irls import from_means
+from glmkit.solvers.maximum import probe_of
+from glmkit.solvers.task import RowTerms, Task, refuse_overflow, weights_of
+
+MAX_ITERATIONS = 100
+_TOLERANCE = 1e-10  # of the deviance
+_PROJECTION = 1e-7  # of a partialled column's length
+_SLACK = 1e-2
+_CANCELLATION = 1e6  # past this, sums of squares are taken again from the partialled columns
+_FISHER_STEPS = 3  # before Newton's, which is quicker near the maximum
+
+
+class Maximum(NamedTuple):
+    """Where the iterations ended."""
+
+    point: Linear
+    within: Within
+    rank: Rank  # of the partialled columns
+    aliasing: Linear | None  # is zero in the rows of the data, though it has aliased slopes
+    inverse: Inverse
+    deviance: float
+    pearson: float
+    iterations: int
+    weak: bool
+    escape: Linear | None  # a direction in which some rows fit ever better, and none worse
+
+
+@dataclass(eq=False)
+class Scoring:
+    """One run of the iterations."""
+
+    task: Task
+    dummies: Dummies
+    within: Within
+    weak: bool = False
+    row_terms: RowTerms = field(init=False)  # of the latest pass
+    sums: Sums = field(init=False)
+    equations: Equations = field(init=False)
+
+    def maximise(self, start: Linear | None = None) -> Maximum:
+        family = self.task.family
+        point, deviance = self._begin(start)
+        regression, rank = self._settle_rank()
+        probe, projections = probe_of(rank), regression.within.projections
+        aliasing = None if probe is None else Linear(probe, -probe @ projections)
+        inverse, newton, exact, before = rank.inverse, False, True, math.inf
+        for iteration in range(1, MAX_ITERATIONS + 1):
+            step, fall = regression.step(inverse)
+            if not exact and self._is_negligible(fall, deviance):
+                regression, inverse = self._regress(rank, exact=True)
+                step, fall = regression.step(inverse)
+            pearson = max(regression.squares[-1] - fall, 0.0)
+            done, escape = False, None
+            if family.is_linear:
+                done = iteration > 2 or (inverse.accurate and fall < _CANCELLATION * pearson)
+                deviance = pearson + fall
+            elif self._is_negligible(fall, deviance) and not newton:
+                done, escape = self._last_move(step)
+            if done:
+                ending = max(deviance - fall, 0.0), pearson, iteration, self.equations.weak, escape
+                return Maximum(
+                    point.plus(step), regression.within, rank, aliasing, inverse, *ending
+                )
+            # The covariance is from the expected information, so the last step is Fisher's.
+            newton = family.canonical_ratio is None and iteration >= _FISHER_STEPS
+            newton &= not self._is_negligible(fall, deviance)
+            exact = family.is_linear or self._is_negligible(fall, deviance)
+            self.within = regression.within
+            # On the way to infinity each step gains 1/e of what the last did, so stride ahead.
+            stride = 4.0 if 0.3 * before < fall < min(0.45 * before, 1e-3 * deviance) else 1.0
+            before = fall
+            point, deviance = self._advance(point, step, stride, deviance, newton)
+            regression, inverse = self._regress(rank, exact)
+        raise self._failure(f"it was still moving after {MAX_ITERATIONS} iterations")
+
+    def score_statistic(self, row_terms: RowTerms) -> float:
+        """Give the fall in the deviance that one step promises, which is Rao's statistic."""
+        regression, rank = self.regression_at(row_terms)
+        return regression.step(rank.inverse)[1]
+
+    def regression_at(self, row_terms: RowTerms) -> tuple[Regression, Rank]:
+        """Partial the columns at these weights."""
+        self._take_pass(row_terms)
+        return self._settle_rank()
+
+    def _begin(self, start: Linear | None) -> tuple[Linear, float]:
+        """Take the first pass. From the family's starting means, there is no deviance to beat."""
+        task = self.task
+        if start is not None and self._take_pass(self._terms_at(start)):
+            return start, self.sums.deviance
+        if self._take_pass(from_means(task, None)) or self._take_pass(
+            from_means(task, task.typical.predictor)
+        ):
+            return Linear(task.held, np.zeros(self.dummies.factors.levels)), math.inf
+        raise refuse_overflow()
+
+    def _take_pass(self, row_terms: RowTerms, ceiling: float = math.inf) -> bool:
+        """Sum over the rows. Tells whether the means are valid and the deviance low enough."""
+        sums = self.within.sums(self.task.source, row_terms)
+        if not (math.isfinite(sums.deviance + sums.products.sum()) and sums.deviance <= ceiling):
+            return False
+        self.row_terms, self.sums = row_terms, sums
+        self.weak |= hasattr(self, "equations") and self.equations.weak
+        self.equations = equations_of(self.dummies, sums, self.weak)
+        return True
+
+    def _terms_at(self, point: Linear, newton: bool = False) -> RowTerms:
+        family = self.task.family
+        linear = point.values(self.dummies.factors, self.task.source.layout)
+
+        def row_terms(block: Block) -> Working:
+            eta = linear(block)
+            if block.offset is not None:
+                eta += block.offset
+            if block.idle is not None:
+                eta[block.idle] = family.safe_predictor
+            expected = family.working(eta, block.y, block.weights)
+            if not newton:
+                return expected
+            observed = family.observed(eta, block.y, block.weights).weight
+            return expected._replace(weight=np.maximum(observed, 0.01 * expected.weight))
+
+        return row_terms
+
+    def _settle_rank(self) -> tuple[Regression, Rank]:
+        """Find the columns that the factors and the earlier columns explain."""
+        free, raw = self.task.free, self.sums.products.diagonal()[:-1]
+        if self.within.projections.any():
+            raw = raw + self.within.projections**2 @ self.sums.totals[-1]
+        regression = regress(self.within, self.sums, self.equations, free, _PROJECTION)
+        reduced = eliminate(regression.gram, free)._replace(squares=raw[free])
+        if by_cholesky(reduced, _CANCELLATION) is None:
+            for _ in range(2):  # to the last digits, which exact aliasing is judged by
+                self.within = regression.within
+                self._take_pass(self.row_terms)
+                regression = regress(self.within, self.sums, self.equations, free, 0.0)
+        source, weigh = regression.within.source(self.task.source), weights_of(self.row_terms)
+        weight = float(self.sums.totals[-1, self.dummies.factors.spans[0]].sum())
+        return regression, find_rank(regression.gram, free, source, weigh, weight, raw)
+
+    def _regress(self, rank: Rank, exact: bool) -> tuple[Regression, Inverse]:
+        slack = 0.0 if exact else _SLACK
+        regression = regress(self.within, self.sums, self.equations, rank.kept, _PROJECTION, slack)
+        source = regression.within.source(self.task.source)
+        return regression, invert(regression.gram, rank.kept, source, weights_of(self.row_terms))
+
+    def _is_negligible(self, fall: float, deviance: float) -> bool:
+        return fall <= _TOLERANCE * (deviance + self.task.floor(deviance)) < math.inf
+
+    def _advance(
+        self, point: Linear, step: Linear, stride: float, deviance: float, newton: bool
+    ) -> tuple[Linear, float]:
+        """Take the step, halved until the means are valid and the deviance does not rise."""
+        ceiling = deviance + _TOLERANCE * (deviance + self.task.floor(deviance))
+        for halvings in range(40):
+            trial = point.plus(step, stride * 0.5**halvings)
+            if self._take_pass(self._terms_at(trial, newton), ceiling):
+                return trial, self.sums.deviance
+            if math.isinf(deviance) and not halvings:  # retreat towards a constant, which is valid
+                flat = np.zeros(len(point.effects))
+                flat[self.dummies.factors.spans[0]] = self.task.typical.predictor
+                point, step = (
+                    point._replace(effects=flat),
+                    step._replace(effects=step.effects - flat),
+                )
+        raise self._failure("no step kept every mean valid and lowered the deviance")
+
+    def _last_move(self, step: Linear) -> tuple[bool, Linear | None]:
+        """Tell whether every row has settled, or else is on its way to infinity along the step.
+
+        The deviance cannot tell, since one small level or a separated row adds little to it.
+        """
+        family = self.task.family
+        if family.link.exponent:  # the predictor has the response's units, and no infinite end
+            return True, None
+        moves = step.values(self.dummies.factors, self.task.source.layout)
+
+        def largest(block: Block) -> Floats:
+            moved = moves(block)
+            rows = np.flatnonzero(np.abs(moved) > 1e-5)
+            rows = rows if block.idle is None else rows[block.copies[rows] > 0]
+            sizes, outward = np.abs(moved[rows]), family.escape(block.y[rows]) * moved[rows] > 0
+            return np.array([sizes[outward].max(initial=0), sizes[~outward].max(initial=0)])
+
+        outward, other = self.task.source.sum(largest, lambda a, b: np.maximum(a, b))
+        if outward > 0.02 and not other:
+            return True, step
+        return bool(max(outward, other) < 1e-3), None
+
+    def _failure(self, reason: str) -> ConvergenceError:
+        family = self.task.family
+        return ConvergenceError(
+            f"No maximum was found for the {family.name} family with the {family.link.name} link "
+            f"and absorbed factors: {reason}. If it lies where a mean reaches its limit, use "
+            "another link, or write the factors as ordinary terms."
+        )

@@ -1,0 +1,135 @@
+"""One weighted least-squares step, with the dummies partialled out (Frisch, Waugh and Lovell)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from glmkit.arrays import Floats, Mask
+from glmkit.design.block import Block
+from glmkit.design.layout import Layout
+from glmkit.linalg.gram import Gram
+from glmkit.linalg.inverse import Inverse
+from glmkit.models.absorbed.dummies import Dummies
+from glmkit.models.absorbed.equations import Equations, Goal
+from glmkit.models.absorbed.factors import Factors, Linear
+from glmkit.solvers.task import RowTerms
+from glmkit.sources.source import Source
+
+
+class Sums(NamedTuple):
+    """A pass over the rows. V is the columns, less a guess at their projections, and then z."""
+
+    deviance: float
+    products: Floats  # V'WV
+    totals: Floats  # D'WV, and then the weight of each level
+    weights: list[Floats]  # of the rows, if there are factors to cross
+
+
+@dataclass(frozen=True, eq=False)
+class Within:
+    """X - D A: the columns less their projections on the dummies."""
+
+    factors: Factors
+    layout: Layout
+    projections: Floats  # A': columns x levels
+
+    @classmethod
+    def raw(cls, factors: Factors, layout: Layout) -> "Within":
+        return cls(factors, layout, np.zeros((layout.width, factors.levels)))
+
+    def columns(self, block: Block) -> Floats:
+        """Give columns x rows."""
+        layout = self.layout
+        if layout.groups:
+            columns = np.ascontiguousarray(block.times(layout.expand(np.eye(layout.width))).T)
+        else:
+            columns = block.numbers[layout.rows]
+        for column, effects in zip(columns, self.projections, strict=True):
+            if effects.any():
+                column -= self.factors.spread(effects, block)
+        return columns
+
+    def times(self, matrix: Floats, layout: Layout | None = None) -> Callable[[Block], Floats]:
+        """Make the function that multiplies by a matrix, in blocks of this layout or another."""
+        rotated, projections = (layout or self.layout).expand(matrix), self.projections.T @ matrix
+        return lambda block: block.times(rotated) - self.factors.spread(projections, block)
+
+    def source(self, rows: Source) -> Source:
+        """Give the rows with these columns in place of their own."""
+        order = np.arange(self.layout.width)
+        layout = Layout(len(order), len(order) + 1, (), order + 1, order)
+
+        def partialled(block: Block) -> Block:
+            numbers = np.vstack([block.numbers[:1], self.columns(block)])
+            return replace(block, layout=layout, numbers=numbers, codes=(), slopes=())
+
+        return rows.map(partialled, layout)
+
+    def sums(self, source: Source, row_terms: RowTerms) -> Sums:
+        """Take a pass. The response z is the working residual."""
+        factors, width = self.factors, self.layout.width
+
+        def in_block(block: Block) -> Sums:
+            deviance, weight, score = row_terms(block)
+            columns, weighted = self.columns(block), np.empty((width + 2, len(block)))
+            np.multiply(columns, weight, out=weighted[:width])
+            weighted[width], weighted[-1] = score, weight
+            products = np.empty((width + 1, width + 1))
+            products[:, :width] = np.dot(weighted[:-1], columns.T)
+            products[:width, width] = products[width, :width]
+            products[width, width] = np.dot(score, score / np.maximum(weight, 1e-300))
+            crossed = [np.asarray(weight, float)] if len(factors) > 1 else []
+            return Sums(deviance, products, factors.totals(weighted, block), crossed)
+
+        return source.sum(in_block)
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """The working residual's regression on the columns and the dummies."""
+
+    within: Within
+    gram: Gram  # of the partialled columns
+    score: Floats  # their products with the residual
+    effects: Floats  # the residual's own projection
+    explained: float  # by that
+    squares: Floats  # of the columns and the residual, before this pass's projections
+
+    def step(self, inverse: Inverse) -> tuple[Linear, float]:
+        """Give the regression's coefficients, and the fall in the deviance that they promise."""
+        coef = inverse.solve(self.score)
+        effects = self.effects - coef @ self.within.projections
+        return Linear(coef, effects), self.explained + float(coef @ self.score)
+
+
+def equations_of(dummies: Dummies, sums: Sums, weak: bool) -> Equations:
+    weights = np.concatenate(sums.weights) if sums.weights else np.zeros(0)
+    return dummies.equations(weights, sums.totals[-1], weak)
+
+
+def regress(
+    within: Within, sums: Sums, equations: Equations, free: Mask, tolerance: float, slack: float = 0
+) -> Regression:
+    """Improve the projections of the free columns, and project the residual.
+
+    With `slack`, both are only as exact as an early step needs.
+    """
+    chosen, squares = np.append(free, True), sums.products.diagonal()
+    goals = [Goal(each, max(tolerance, slack / 10)) for each in squares[:-1][free]]
+    sides = sums.totals[:-1]
+    changes, residuals = np.zeros_like(sides), np.zeros_like(sides)
+    goals.append(Goal(squares[-1], tolerance, slack))
+    changes[chosen], residuals[chosen] = equations.solve(sides[chosen], goals)
+    # With its last term, the error of this is of second order in that of the projections.
+    explained = sides @ changes.T + changes @ residuals.T
+    left = sums.products - (explained + explained.T) / 2
+    return Regression(
+        replace(within, projections=within.projections + changes[:-1]),
+        Gram(left[:-1, :-1], np.arange(len(free))),
+        left[-1, :-1],
+        changes[-1],
+        float(explained[-1, -1]),
+        squares,
+    )
