@@ -66,7 +66,7 @@ class Panels:
 
     def _standard(self, residuals: Floats) -> Floats:
         hat = self._hat if self.model.problem.has_leverage else 0.0
-        return np.asarray(residuals / np.sqrt(self.model.dispersion * (1 - hat)))
+        return np.asarray(residuals / np.sqrt(self.model.response_dispersion * (1 - hat)))
 
     @property
     def _rank(self) -> float:
@@ -156,22 +156,24 @@ class Panels:
         self._name_extremes(ax, places.astype(float), distances, distances, places)
         figures.titles(ax, "Cook's distance", "Observation", "Cook's distance")
 
-    def quantile(self, ax: Axes) -> None:
+    def _cdf(self, y: Floats, rows: Integers | slice = slice(None)) -> Floats:
+        """Give some observations' chances of a response no larger than y."""
+        etas, dispersion = [eta[rows] for eta in self._etas], self.model.response_dispersion
+        return self.model.family.cdf(y, etas, self._sizes[rows], dispersion)
+
+    @cached_property
+    def _quantile_residuals(self) -> Floats:
         """Dunn and Smyth's residuals, which are normal under the model even for small counts."""
         self.model.require_distribution("This plot")
-        family = self.model.family
-        dispersion = self.model.dispersion
-        y = self._y
-        sizes = self._sizes
-        chance = family.cdf(y, self._etas, sizes, dispersion)
+        family, y = self.model.family, self._y
+        chance = self._cdf(y)
         if family.known_distribution.discrete:
-            below = family.cdf(
-                y - 1 / (sizes if family.takes_proportions else 1), self._etas, sizes, dispersion
-            )
+            below = self._cdf(y - 1 / (self._sizes if family.takes_proportions else 1))
             chance = below + self.rng.random(len(y)) * (chance - below)
-        elif family.variance.mean_range[0] == 0:
-            chance = np.where(y == 0, self.rng.random(len(y)) * chance, chance)  # a mass at 0
-        self._quantile_plot(ax, special.ndtri(chance.clip(1e-16, 1 - 1e-16)), False, False)
+        return special.ndtri(chance.clip(1e-16, 1 - 1e-16))
+
+    def quantile(self, ax: Axes) -> None:
+        self._quantile_plot(ax, self._quantile_residuals, False, False)
         figures.titles(
             ax, "Randomised quantile residuals", "Normal quantiles", "Quantile residuals"
         )
@@ -189,11 +191,8 @@ class Panels:
         width = np.ceil((high - low + 1) / np.clip(len(counts) // 3, 12, 40))
         edges = np.arange(low - 1, high + width, width)
         some = spread_out(self._mean * trials, 10_000)
-        etas = [eta[some] for eta in self._etas]
         share = weights[some] / weights[some].sum()
-        below = [
-            share @ family.cdf(edge / trials[some], etas, self._sizes[some], 1.0) for edge in edges
-        ]
+        below = [share @ self._cdf(edge / trials[some], some) for edge in edges]
         observed = np.histogram(counts, edges + 0.5, weights=weights)[0]
         figures.hanging_bars(ax, edges, observed, np.diff(below).clip(0) * weights.sum())
         figures.titles(ax, "Rootogram", str(self.model.design.response_name), "√frequency")
@@ -203,7 +202,7 @@ class Panels:
         family, mean = self.model.family, self._mean
         weights = self.source.values(lambda block: block.prior)[self._rows]
         spread = family.spread(self._etas, self._sizes) * self._sizes
-        variance = self.model.dispersion * spread / weights
+        variance = self.model.response_dispersion * spread / weights
         x, y, total, places = binned(mean, self._y, weights, count)
         return x, y, np.sqrt(np.bincount(places, weights**2 * variance)) / total
 

@@ -205,6 +205,13 @@ class Generalized(Model):
             excess = squares * rows / self.df_dispersion - variance
             return float(excess / np.sqrt(variance + 2 * fourth))
 
+    @property
+    def is_overdispersed(self) -> bool:
+        """Whether the residuals are clearly too large for a dispersion of 1."""
+        df = self.df_dispersion
+        clear = df > 0 and self.pearson > 1.5 * df and chi2_tail(self.pearson, df) < 1e-3
+        return bool(clear and self.excess_variance > 2)
+
     def model_based_notes(self) -> Iterator[str]:
         """Name the remedies if a Poisson or grouped binomial fit is clearly overdispersed."""
         if not self.family.fixed_dispersion or self.shown_parameters():
@@ -213,9 +220,8 @@ class Generalized(Model):
             if self.models_risk:
                 yield 'Note: Poisson errors are too large for 0/1 data. Use vcov="HC0" (Zou 2004).'
             return
-        df = self.df_dispersion
-        clear = df > 0 and self.pearson > 1.5 * df and chi2_tail(self.pearson, df) < 1e-3
-        if clear and self.excess_variance > 2:
+        if self.is_overdispersed:
+            df = self.df_dispersion
             grouped = self.family.takes_proportions
             remedies = "quasibinomial or glm_betabin()" if grouped else "quasipoisson or glm_nb()"
             yield (

@@ -73,10 +73,26 @@ class GeneralizedMixed(MixedModel):
 
     def notes(self) -> Iterator[str]:
         yield from super().notes()
+        if self.view == "zero" and self.family.link.exponent != 1:
+            yield "Means are those of a group whose random effects are zero."
+        elif self.view == "marginal":
+            yield "Means are averaged over the random effects."
         if self.solution.unsettled > 1e-3:
             yield (
                 "Note: the random effects are so large that the most quadrature points still "
                 f"leave the log-likelihood uncertain by {self.solution.unsettled:.1g}."
+            )
+
+    def model_based_notes(self) -> Iterator[str]:
+        """Name the remedies if counts are clearly overdispersed even given the random effects."""
+        if not self.family.fixed_dispersion or self.solution.block("theta") or self.is_binary:
+            return
+        if self.is_overdispersed:
+            remedy = "" if self.family.takes_proportions else "glmer_nb(), "
+            yield (
+                "Note: overdispersed even given the random effects (Pearson chi-squared / df = "
+                f"{self.pearson / self.df_dispersion:.3g}), so these standard errors may be too "
+                f"small. Try {remedy}a random intercept for each row, or cluster=."
             )
 
     def saved(self) -> dict[str, Any]:

@@ -28,7 +28,6 @@ from glmkit.models.mixed.solution import MixedSolution
 from glmkit.models.mixed.whitening import Whitening
 from glmkit.models.negative_binomial.problem import Tally
 from glmkit.solvers.glm import GlmProblem
-from glmkit.solvers.newton import uphill_inverse
 from glmkit.solvers.semidefinite import Variances
 from glmkit.solvers.separation import without_separated
 from glmkit.sources.grouped import GroupedSource, whole_groups
@@ -135,7 +134,9 @@ class GeneralizedProblem(MixedProblem):
             starts = self._starts(whitening)
             searches = len(starts) if self.source.is_small and near is None else 1
             if start is not None:
-                starts.insert(0, Variances(whitening.free(start), (near or starts[0]).roots))
+                hint = Variances(whitening.free(start), (near or starts[0]).roots)
+                if near is not None or likelihood(hint).value < likelihood(starts[0]).value:
+                    starts.insert(0, hint)
             if restriction is None and whitening.glm.limit is None:
                 check_information(likelihood(starts[0]), likelihood, self.groupings)
             best = maximise(likelihood, starts, searches, settle=self.points is None)
@@ -176,10 +177,7 @@ class GeneralizedProblem(MixedProblem):
         self, whitening: Whitening, likelihood: MarginalLikelihood, best: Maximum
     ) -> GeneralizedSolution:
         at, glm, basis, count = best.at, whitening.glm, whitening.basis, len(best.at.free)
-        point = likelihood(at)
-        terms = self.structure.fitted(likelihood.random_part(at), likelihood.modes())
-        curvature = likelihood.curvature(at, point)
-        root = curvature.directions @ uphill_inverse(curvature.hessian / 2).root
+        terms, root = self.structure.fitted(likelihood.random_part(at), best.modes), best.root
         errors = np.linalg.norm(root, axis=1)
         # Averages over the random effects take their errors from the search's own parameters.
         entries = at.vector[count:], errors[count:]
@@ -201,7 +199,7 @@ class GeneralizedProblem(MixedProblem):
             glm.rank,
             Inverse(np.vstack([basis @ root[:count], root[count:]]), None, glm.inverse.accurate),
             deviance=math.nan,
-            objective=point.value - 2 * constant,
+            objective=best.value - 2 * constant,
             iterations=best.iterations,
             probe=glm.probe,
             limit=glm.limit,

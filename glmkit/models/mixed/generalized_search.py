@@ -7,13 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from glmkit.arrays import Floats
 from glmkit.errors import ConvergenceError
 from glmkit.families import Family
-from glmkit.models.mixed.hermite import ladder
+from glmkit.models.mixed.hermite import MAX_POINTS, ladder
 from glmkit.models.mixed.marginal import FEW_ROWS, Deviance, MarginalLikelihood
+from glmkit.solvers.newton import uphill_inverse
 from glmkit.solvers.semidefinite import Chart, Variances
 from glmkit.solvers.variances import MAX_ITERATIONS, Minimum, minimise
 
+_MODEST = 21  # points
 _UNSETTLED = 0.05  # of the log-likelihood: with more left at the top of the ladder, there is no fit
 
 
@@ -21,6 +24,9 @@ class Maximum(NamedTuple):
     """Where the search ended."""
 
     at: Variances
+    value: float  # the deviance
+    modes: Floats
+    root: Floats  # of the covariance of `at.vector`
     iterations: int
     unsettled: float  # what more points would change in the log-likelihood, if anything
 
@@ -42,7 +48,7 @@ def maximise(
     if settle:
         best, unsettled = _with_enough_points(likelihood, starts, searches)
         if best.converged and unsettled < _UNSETTLED:
-            return Maximum(best.at, best.iterations, unsettled)
+            return _confirmed(likelihood, best, unsettled)
         if not family.is_bounded:
             raise _no_maximum(family)
         # No rule integrates well across the edge of a link's range. Laplace's needs only the mode.
@@ -50,14 +56,27 @@ def maximise(
     best = _best_of(likelihood, starts, searches)
     if not best.converged:
         raise _no_maximum(family)
-    return Maximum(best.at, best.iterations, 0.0)
+    return _confirmed(likelihood, best, 0.0)
+
+
+def _confirmed(
+    likelihood: MarginalLikelihood, best: Minimum[Deviance], unsettled: float
+) -> Maximum:
+    """Take the Hessian, and check by it that the search has not merely stalled."""
+    point, modes = likelihood(best.at), likelihood.modes()
+    hessian, directions = likelihood.curvature(best.at, point)
+    if np.isfinite(hessian).all():
+        root = directions @ uphill_inverse(hessian / 2).root
+        if np.linalg.norm(point.gradient @ root) < 0.1:  # twice Newton's step, in standard errors
+            return Maximum(best.at, point.value, modes, root, best.iterations, unsettled)
+    raise _no_maximum(likelihood.conditional.family)
 
 
 def _best_of(
-    likelihood: MarginalLikelihood, starts: Sequence[Variances], searches: int
+    likelihood: MarginalLikelihood, starts: Sequence[Variances], searches: int, enough: float = 0.0
 ) -> Minimum[Deviance]:
     # Of the deviance. Estimates end within 1e-4 of their errors, or 1e-6 where that is cheap.
-    enough = 1e-8 if likelihood.rows > FEW_ROWS else 1e-12
+    enough = enough or (1e-8 if likelihood.rows > FEW_ROWS else 1e-12)
     best = minimise(likelihood, starts[0], enough)
     for done, start in enumerate(starts[1:], 1):
         if (best.converged and done >= searches) or best.iterations == MAX_ITERATIONS:
@@ -72,16 +91,23 @@ def _best_of(
 def _with_enough_points(
     likelihood: MarginalLikelihood, starts: Sequence[Variances], searches: int
 ) -> tuple[Minimum[Deviance], float]:
-    near = minimise(likelihood, starts[0], 1.0)  # Laplace's maximum is cheap, and seldom far off
+    near = _best_of(likelihood, starts, 1, enough=1.0)  # Laplace's maximum is cheap
     at = near.at if near.converged else starts[0]
-    rung, others = _climb(likelihood, at, 1), starts[1:]
+    rung, others = _climb(likelihood, at, 1, _MODEST), starts[1:]
+    if rung.unsettled:  # it may also be far off, at a variance that would need too many points
+        likelihood.points = rung.points
+        near = minimise(likelihood, at, 1.0)
+        at, bounded = near.at, likelihood.conditional.family.is_bounded
+        rung = _climb(likelihood, at, rung.points, 2 * _MODEST + 3 if bounded else MAX_POINTS)
+        if bounded and rung.unsettled:
+            return near, math.inf
     while True:
         likelihood.points, likelihood.exact_points = rung.points, rung.finer
         best = _best_of(likelihood, [at, *others], searches)
         if best.converged and not rung.unsettled and _are_near(best.at, at):
             return best, 0.0
         at, others, used = best.at, (), rung.points
-        rung = _climb(likelihood, at, used)
+        rung = _climb(likelihood, at, used, MAX_POINTS)
         if rung.points == used:
             likelihood.points = used
             return best, rung.unsettled
@@ -93,10 +119,10 @@ def _are_near(a: Variances, b: Variances) -> bool:
     return all(np.linalg.norm(x - y) <= 0.15 * np.linalg.norm(y) for x, y in pairs)
 
 
-def _climb(likelihood: MarginalLikelihood, at: Variances, least: int) -> _Rung:
+def _climb(likelihood: MarginalLikelihood, at: Variances, least: int, most: int) -> _Rung:
     """Add points until more move neither the likelihood nor its maximum."""
     pattern = likelihood.structure.pattern
-    rungs = [points for points in ladder(pattern.widths[0]) if points >= least]
+    rungs = [points for points in ladder(pattern.widths[0]) if least <= points <= most]
     likelihood.points = rungs[0]
     coarse = likelihood(at)
     if not math.isfinite(coarse.value):

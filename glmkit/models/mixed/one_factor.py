@@ -20,7 +20,7 @@ from glmkit.models.mixed.conditional import Conditional, RowDerivatives
 from glmkit.models.mixed.hermite import Rule
 from glmkit.sources.grouped import GroupedBlock
 
-MAX_MODE_STEPS = 200
+MAX_MODE_STEPS = 100
 _CACHED = 2**15  # numbers in the arrays for one batch of nodes
 
 

@@ -143,7 +143,10 @@ class Quadrature(MarginalLikelihood):
     def coefficient_information(self, at: Variances) -> Floats | None:
         if self.points == 1:
             return self.tiles.sum(self.on_tiles(at, laplace_information))
-        if self.exact_points is None:
+        # The columns are whitened, so this is the share that the random effects leave. Where that
+        # is tiny, it is lost in the error of Louis's difference.
+        left = self._coef_informations[-1].diagonal() * self.conditional_at(at).dispersion
+        if self.exact_points is None or left.min(initial=1) < 1e-3:
             return None
         rule, logs = self.rule(self.exact_points), self._logs
 
