@@ -114,7 +114,8 @@ def gam(
         progress=progress,
         threads=threads,
     )
-    problem = GamProblem(setup.source, chosen, _diagonals(setup.design), estimates_theta)
+    random = any(term.smooth and not term.curve for term in setup.design.terms)
+    problem = GamProblem(setup.source, chosen, _diagonals(setup.design), estimates_theta, random)
     return GamFit(setup.solve(Additive, problem), setup.call)
 
 

@@ -33,9 +33,8 @@ class Additive(Generalized):
     """Errors are those of the posterior, given the smoothing parameters, as in mgcv."""
 
     kind = "gam"
-    comparison: ClassVar[Comparison] = (
-        Comparison.WALD
-    )  # a sub-model would choose its own smoothness
+    # A sub-model would choose its own smoothness, so nothing is refitted.
+    comparison: ClassVar[Comparison] = Comparison.WALD
     default_interval = "wald"
 
     @cached_property

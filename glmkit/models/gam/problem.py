@@ -1,6 +1,7 @@
 """A generalized linear model with penalised columns, as a problem."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,7 +10,7 @@ from glmkit.arrays import Floats
 from glmkit.core.parameters import Parameters
 from glmkit.core.solution import Solution
 from glmkit.design.block import Block, Tables
-from glmkit.errors import ConvergenceError, DataError
+from glmkit.errors import ConvergenceError, DataError, GlmkitError
 from glmkit.linalg.gram import Gram, assemble
 from glmkit.models.gam.fitting import Converged, Start, fit_smooths, theta_of, with_theta
 from glmkit.models.gam.reml import Smoothed
@@ -37,6 +38,15 @@ class GamProblem(GlmProblem):
 
     diagonals: Floats  # of the penalties: smoothing parameters x columns
     estimates_theta: bool = False
+    has_random_effects: bool = False
+
+    def scores(self, solution: Solution) -> Callable[[Block], Sequence[Floats]]:
+        if self.has_random_effects:
+            raise GlmkitError(
+                "Robust errors would take the random effects as fixed, and so be too small. Use "
+                'the model\'s own errors, or cluster= in place of the bs = "re" term.'
+            )
+        return super().scores(solution)
 
     def maximise(self, task: Task, start: Floats | None) -> Solution:
         with task.source.working(), np.errstate(all="ignore"):

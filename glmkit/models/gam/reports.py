@@ -29,7 +29,7 @@ class TermTests:
     def grid(self, stars: bool) -> TextTable:
         columns = dict(zip(self.headings, self.values.T, strict=True))
         *dfs, statistic, p = self.headings
-        shared = dfs if len(dfs) > 1 else []
+        shared = dfs[: 1 if stars else 2] if len(dfs) > 1 else []
         written = statistic_columns(
             columns, DIGITS, estimates=shared, tests=[statistic], p=p, nan="NA"
         )

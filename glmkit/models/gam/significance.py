@@ -117,11 +117,13 @@ def weighted_tail(value: float, weights: Floats, df: float) -> float:
         )
 
     saddle = optimize.brentq(slope, 1e-12, 0.5 - 1e-14, xtol=1e-15)
-    width = (2 * ((weights / (1 - 2 * saddle * weights)) ** 2).sum() + saddle**-2) ** -0.5
-    u = np.arange(0.04, 24, 0.08)
-    path = saddle + width * (0.4 * (np.cosh(u) - 1) + 1j * np.sinh(u))
-    terms = np.exp(exponent(path)) * width * (0.4 * np.sinh(u) + 1j * np.cosh(u))
-    return float(np.clip(0.08 * terms.imag.sum() / math.pi, 0, 1))
+    rates, own = weights / (1 - 2 * saddle * weights), value / (1 + 2 * saddle * value / df)
+    width = (2 * rates @ rates + 2 * own**2 / df + saddle**-2) ** -0.5
+    # The path bends towards the side whose singularity is the weaker.
+    u, bend = np.arange(0.03, 24, 0.06), 0.4 * (1 - 2 / (1 + df / weights.sum()))
+    path = saddle + width * (bend * (np.cosh(u) - 1) + 1j * np.sinh(u))
+    terms = np.exp(exponent(path)) * width * (bend * np.sinh(u) + 1j * np.cosh(u))
+    return float(np.clip(0.06 * terms.imag.sum() / math.pi, 0, 1))
 
 
 def _root(matrix: Floats) -> Floats:

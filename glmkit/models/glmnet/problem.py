@@ -14,7 +14,7 @@ from glmkit.core.problem import Problem, lacks
 from glmkit.core.solution import Restriction, Solution
 from glmkit.design.block import Block
 from glmkit.errors import DataError
-from glmkit.families import Family
+from glmkit.families import Family, Working
 from glmkit.linalg.inverse import Inverse
 from glmkit.models.glmnet.folds import Folds, Validation, validate
 from glmkit.models.glmnet.loss import Loss
@@ -111,6 +111,13 @@ class NetProblem(Problem):
 
     def scores(self, solution: Solution) -> Callable[[Block], Sequence[Floats]]:
         raise no_errors()
+
+    def working(self, solution: Solution) -> Callable[[Block], Working]:
+        raise no_errors()
+
+    @property
+    def has_leverage(self) -> bool:
+        return False
 
     @property
     def _unpenalised(self) -> GlmProblem:
