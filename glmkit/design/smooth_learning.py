@@ -252,8 +252,11 @@ def _basis(
     k = _THIN_PLATE_K[variables] if margin.k is None else margin.k
     if k < (least := _LEAST_K.get(margin.kind, variables + 2)):
         raise FormulaError(f"In {label}, k must be {least} or more.")
-    if (distinct := len(points.sample)) < k or not np.ptp(points.ranges, axis=1).all():
-        fix = f"Set k = {distinct} or less" if least <= distinct < k else "Use an ordinary term"
+    for node, (low, high) in zip(margin.covariates, points.ranges, strict=True):
+        if low == high:
+            raise DataError(f"In {label}, {node.label} is {low:g} in every row used. Leave it out.")
+    if (distinct := len(points.sample)) < k:
+        fix = f"Set k = {distinct} or less" if least <= distinct else "Use an ordinary term"
         raise DataError(
             f"{label} has k = {k}, but the rows used have too few distinct values of {names} "
             f"({distinct}). {fix}."

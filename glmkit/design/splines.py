@@ -140,9 +140,11 @@ def cubic_regression(knots: Floats, cyclic: bool) -> Penalised:
     overlaps = left.T @ (widths * (2 * left + right)) + right.T @ (widths * (left + 2 * right))
     inner = slice(None) if cyclic else slice(1, -1)
     bends = np.zeros((count, count))
-    bends[inner] = np.linalg.solve(overlaps[inner, inner] / 6, kinks[inner])
+    factor = np.linalg.cholesky(overlaps[inner, inner] / 6)
+    root = np.linalg.solve(factor, kinks[inner])
+    bends[inner] = np.linalg.solve(factor.T, root)
     basis = Cubic(knots, values, values @ bends, cyclic)
-    return _diagonal(basis, kinks @ bends, 1 if cyclic else 2)
+    return _diagonal(basis, root, 1 if cyclic else 2)
 
 
 def p_spline(low: float, high: float, count: int) -> Penalised:
@@ -153,7 +155,7 @@ def p_spline(low: float, high: float, count: int) -> Penalised:
     # At a knot, the three B-splines that are not 0 are 1/6, 4/6 and 1/6.
     values = np.eye(count)[1:-1] + differences / 6
     basis = Cubic(knots, values, differences / (knots[1] - knots[0]) ** 2)
-    return _diagonal(basis, differences.T @ differences, 2)
+    return _diagonal(basis, differences, 2)
 
 
 def thin_line(x: Floats, count: int) -> Penalised:
@@ -229,17 +231,20 @@ def by_values(penalised: Penalised, low: float, high: float) -> Penalised:
     basis, penalty = penalised
     assert isinstance(basis, Cubic)
     inverse = np.linalg.pinv(basis(np.linspace(low, high, len(penalty))[None]).T)
-    matrix = inverse.T @ (penalty[:, None] * inverse)
-    return _diagonal(basis.turned(inverse), matrix, np.count_nonzero(penalty == 0))
+    root = np.sqrt(penalty)[:, None] * inverse
+    return _diagonal(basis.turned(inverse), root, np.count_nonzero(penalty == 0))
 
 
-def _diagonal(basis: Cubic, penalty: Floats, free: int) -> Penalised:
-    """Rotate a basis whose functions add up to 1. `free` of them are not penalised."""
-    count = len(penalty)
+def _diagonal(basis: Cubic, root: Floats, free: int) -> Penalised:
+    """Rotate a basis whose functions add up to 1. `free` of them are not penalised.
+
+    The penalty is root'root. Uneven knots can leave the product too few digits for its small end.
+    """
+    count = root.shape[1]
     others = np.linalg.qr(np.ones((count, 1)), mode="complete").Q[:, 1:]
-    sizes, axes = np.linalg.eigh(others.T @ penalty @ others)
-    sizes = np.append(np.abs(sizes[free - 1 :] / sizes[-1])[::-1], np.zeros(free))
-    turn = np.column_stack([others @ axes[:, ::-1] * count**0.5, np.ones(count)])
+    _, sizes, axes = np.linalg.svd(root @ others)
+    sizes = np.append((sizes[: count - free] / sizes[0]) ** 2, np.zeros(free))
+    turn = np.column_stack([others @ axes.T * count**0.5, np.ones(count)])
     return Penalised(basis.turned(turn), sizes)
 
 

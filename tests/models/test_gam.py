@@ -30,8 +30,7 @@ def test_fits_are_mgcvs(case):
     assert_allclose(predicted["se"], case["link_se"], rtol=5e-3)
     assert_allclose(fit.coef[:count], case["coef"], rtol=1e-3, atol=1e-4)
     assert_allclose(fit.se[:count], case["se"], rtol=1e-3)
-    # On the way to a straight line, mgcv stops up to 0.007 df short.
-    assert_allclose(summary.smooths.values[:, :2], tests[:, :2], rtol=1e-3, atol=7e-3)
+    assert_allclose(summary.smooths.values[:, :2], tests[:, :2], rtol=1e-3)
     assert_allclose(summary.smooths.values[:, 3], tests[:, 3], rtol=5e-3, atol=2e-5)
     assert_allclose(
         [fit.deviance, fit.dispersion, summary.reml, summary.adj_r_squared],

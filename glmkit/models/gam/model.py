@@ -209,6 +209,11 @@ class Additive(Generalized):
             )
         return notes
 
+    def separation_notes(self) -> Iterator[str]:
+        *what, _ = super().separation_notes()
+        yield from what
+        yield "      The other estimates are those of the other rows."
+
     def summary_notes(self) -> Iterator[str]:
         yield from self.basis_notes
         if self.solution.block("theta") and theta_of(self.family) > MAX_THETA / 1e4:

@@ -68,7 +68,9 @@ class GamProblem(GlmProblem):
             flat[layout.columns[layout.rows == 0]] = task.typical.predictor
         free = task.free & ~self.diagonals.any(axis=0)
         base = fit_glm(replace(task, free=free), flat if flat.any() else None)
-        if task.rows <= base.rank and not task.family.fixed_dispersion:
+        if not base.rank:
+            self.require_rows()
+        if not task.family.fixed_dispersion and task.rows <= base.rank:
             raise DataError(
                 f"The model has {base.rank} unpenalised coefficients and {task.rows:.0f} rows, "
                 "which leaves none to judge smoothness by. Use fewer terms."
