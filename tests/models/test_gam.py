@@ -17,7 +17,7 @@ from glmkit.models.gam import problem
 from glmkit.models.gam.significance import weighted_tail
 
 NEW = pd.concat([DATA[:8], pd.DataFrame(R["new"])], ignore_index=True)
-SHOWN = 'claim ~ g + s(site, bs = "re") + s(hour, bs = "cc", k = 5)'
+SHOWN = 'cost ~ g + s(site, bs = "re") + s(hour, bs = "cc", k = 5)'
 
 
 @pytest.mark.parametrize("case", R["gams"], ids=name)
