@@ -110,13 +110,15 @@ class Block:
         return eta
 
     def transposed(self, values: Floats) -> Combination:
-        """Give X'v, for `Layout.contract`."""
+        """Give X'v for `Layout.contract`, from one value for each row or from rows x k."""
         numbers = np.dot(self.numbers, values)
         if not self.codes:
             return Combination(numbers, ())
         values, ones = np.asarray(values, float), self.numbers[:1]
         cells = (
             _cell_sums(codes, group.cells, _scaled(values, slope), ones)[0]
+            if values.ndim == 1
+            else _members(codes, group.cells, _scaled(ones[0], slope)) @ values
             for group, codes, slope in zip(self.layout.groups, self.codes, self.slopes, strict=True)
         )
         return Combination(numbers, tuple(cells))
@@ -231,10 +233,14 @@ def _cell_sums(codes: Integers, cells: int, weight: Floats, columns: Floats) -> 
     rows = len(codes)
     if rows < _MANY_ROWS:
         return np.array([np.bincount(codes, weight * c, cells) for c in columns], float)
-    members = sparse.csc_array(
-        (weight, codes.astype(np.int32, copy=False), _one_each(rows)), (cells, rows)
-    )
+    members = _members(codes, cells, weight)
     return np.array([members @ column for column in columns])
+
+
+def _members(codes: Integers, cells: int, weight: Floats) -> sparse.csc_array:
+    """Give cells x rows: each row's weight, in its own cell."""
+    places = codes.astype(np.int32, copy=False), _one_each(len(codes))
+    return sparse.csc_array((weight, *places), (cells, len(codes)))
 
 
 def _cross_table(

@@ -106,7 +106,7 @@ class Layout:
         """Turn the sums of `Block.transposed` into X'v."""
         if self.is_plain:
             return np.asarray(sums.numbers, float)
-        result = np.empty(self.width)
+        result = np.empty((self.width, *sums.numbers.shape[1:]))
         result[self.columns] = sums.numbers[self.rows]
         for group, cells in zip(self.groups, sums.cells, strict=True):
             result[group.columns] = group.transposed @ cells

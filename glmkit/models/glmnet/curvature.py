@@ -23,6 +23,9 @@ class Curvature(Protocol):
     def diagonal(self) -> Floats:
         """Give the diagonal."""
 
+    def scaled(self, factor: float) -> "Curvature":
+        """Give a multiple."""
+
     def times(self, vector: Floats) -> Floats:
         """Multiply a vector."""
 
@@ -45,6 +48,12 @@ class GramCurvature:
 
     def diagonal(self) -> Floats:
         return self.gram.diagonal()
+
+    def scaled(self, factor: float) -> "GramCurvature":
+        matrix, columns, large = self.gram
+        if large is not None:
+            large = large._replace(diagonal=factor * large.diagonal, cross=factor * large.cross)
+        return GramCurvature(Gram(factor * matrix, columns, large))
 
     def times(self, vector: Floats) -> Floats:
         return self.gram.times(vector)
@@ -80,6 +89,9 @@ class RowCurvature:
 
     def diagonal(self) -> Floats:
         return np.asarray(np.einsum("ij,ij,j->i", self.columns, self.columns, self.weight))
+
+    def scaled(self, factor: float) -> "RowCurvature":
+        return RowCurvature(self.columns, factor * self.weight)
 
     def times(self, vector: Floats) -> Floats:
         moved = vector.nonzero()[0]

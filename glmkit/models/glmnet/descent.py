@@ -8,8 +8,6 @@ from glmkit.models.glmnet.active_set import Penalty, minimise_quadratic
 from glmkit.models.glmnet.loss import Loss
 
 MAX_ITERATIONS = 200
-# X'WX costs several passes, so it is kept until a step gains more than this share of the last.
-_SLOW = 3e-3
 
 
 class Descent:
@@ -22,10 +20,10 @@ class Descent:
         if not np.isfinite(self.value).all():
             raise _stuck()
         self.first_value = self.value.copy()
-        if loss.family.is_linear:
-            self.curvatures = loss.moments.curvatures
-        else:
-            self.curvatures = loss.curvatures(self.coef, loss.fits)
+        # X'WX costs about so many passes, and is kept until a new one would save more.
+        layout = loss.source.layout
+        self.cost = 1 + layout.height / 30 + len(layout.groups) / 2
+        self.curvatures = loss.first_curvatures(start)
 
     def minimise(self, penalty: Penalty, tolerance: Floats, guess: Floats | None = None) -> None:
         """Step until each fit gains less than its `tolerance`, as a share of its first loss.
@@ -47,13 +45,14 @@ class Descent:
             going = (gain > enough[fits]) & (
                 (gain < last) | (gain > 1e-17 * self.first_value[fits])
             )
-            slow = (gain > _SLOW * last) | (gain > 0.01 * np.abs(self.value[fits]))
+            slow = gain * np.minimum(gain / last, 1) ** (self.cost + 2) > enough[fits]
             fits, slow, last = fits[going], slow[going], gain[going]
             if not fits.size:
                 return
             target, self.coef[fits] = self.coef[fits], before[fits]
             self._move(penalty, fits, target, ceiling[fits] + 1e-6 * last)
             if slow.any():
+                last[slow] = np.inf
                 stale = fits[slow]
                 for i, new in zip(
                     stale, self.loss.curvatures(self.coef[stale], stale), strict=True

@@ -15,7 +15,8 @@ from glmkit.linalg.gram import assemble
 from glmkit.models.glmnet.curvature import Curvature, GramCurvature, RowCurvature
 from glmkit.sources.source import Source
 
-_CACHED = 2**15  # fits x rows that are worked on at once
+_CACHED = 2**15  # rows x fits that are worked on at once
+_TAME = 100  # a linear predictor that no link turns into an overflow
 
 
 class Moments(NamedTuple):
@@ -39,98 +40,121 @@ class Loss:
         return np.arange(self.folds + 1)
 
     def weights(self, block: Block, fits: Integers) -> Floats:
-        """Give fits x rows: the prior weights, or 0 where a row is held out."""
-        weights = np.ones(len(block)) if block.weights is None else block.weights
-        return (block.extras["fold"] != fits[:, None]) * weights if self.folds else weights[None]
+        """Give rows x fits: the prior weights, or 0 where a row is held out."""
+        if not self.folds:
+            return (np.ones(len(block)) if block.weights is None else block.weights)[:, None]
+        trains = 1.0 * (self.fits[:, None] != fits)
+        weights: Floats = trains.take(block.extras["fold"].astype(np.intp), axis=0)
+        return weights if block.weights is None else weights * block.weights[:, None]
 
     @cached_property
     def totals(self) -> Floats:
         """Each fit's total weight."""
-        return self.source.sum(lambda block: self.weights(block, self.fits).sum(axis=1))
+        return self.source.sum(lambda block: self.weights(block, self.fits).sum(axis=0))
 
     def at(self, coef: Floats, fits: Integers) -> tuple[Floats, Floats]:
         """Give some fits' losses and gradients, from one pass. A loss is infinite if invalid."""
-        layout, family = self.source.layout, self.family
-        predictors = self._predictors(coef, fits)
+        layout, step = self.source.layout, _CACHED // len(fits)
+        combination = layout.expand(np.ascontiguousarray(coef.T))
 
-        def deviance_and_score(block: Block) -> tuple[Floats, Floats, tuple[Combination, ...]]:
-            (eta, weights), step = predictors(block), max(_CACHED // len(block), 1)
-            halves, scores = np.empty(len(fits)), np.empty_like(eta)
-            for some in (slice(i, i + step) for i in range(0, len(fits), step)):
-                halves[some], scores[some] = _half_deviances(
-                    family, eta[some], block.y, weights[some]
-                )
-            if block.codes:
-                return halves, np.zeros(0), tuple(map(block.transposed, scores))
-            return halves, np.dot(scores, block.numbers.T), ()
+        def deviance_and_score(block: Block) -> tuple[Floats, Combination]:
+            halves, scores = np.zeros(len(fits)), np.empty((len(block), len(fits)))
+            for rows in (slice(i, i + step) for i in range(0, len(block), step)):
+                piece = block if len(block) <= step else block.take(rows)
+                weights = self.weights(piece, fits)
+                half, unit = self._row_terms(self._etas(piece, combination, weights), piece.y)
+                halves += np.einsum("ij,ij->j", half, weights)
+                np.multiply(unit, weights, out=scores[rows])
+            return halves, block.transposed(scores)
 
-        halves, plain, coded = self.source.sum(deviance_and_score)
-        if not layout.is_plain:
-            sums = coded or [Combination(numbers, ()) for numbers in plain]
-            plain = np.array([layout.contract(each) for each in sums])
+        halves, sums = self.source.sum(deviance_and_score)
         totals = self.totals[fits]
-        return np.where(np.isfinite(halves), halves / totals, np.inf), plain / -totals[:, None]
+        losses = np.where(np.isfinite(halves), halves / totals, np.inf)
+        return losses, np.ascontiguousarray((layout.contract(sums) / -totals).T)
 
     def curvatures(self, coef: Floats, fits: Integers) -> list[Curvature]:
         """Give some fits' second derivatives: as observed, or as expected where that is concave."""
-        family, predictors = self.family, self._predictors(coef, fits)
+        family, combination = self.family, self.source.layout.expand(coef.T)
 
         def information(block: Block) -> Floats:
-            eta, weights = predictors(block)
+            weights = self.weights(block, fits)
+            eta = self._etas(block, combination, weights).ravel()
             unit = family.weight(family.link.means(eta), None)
             if family.canonical_ratio is None:
-                observed = np.array([family.observed(each, block.y, None).weight for each in eta])
+                observed = family.observed(eta, block.y.repeat(len(fits)), None).weight
                 unit = np.where(observed > 0, observed, unit)
-            return unit * weights
+            return unit.reshape(weights.shape) * weights
 
         return self._cross_products(information, fits)
+
+    def first_curvatures(self, start: Floats) -> list[Curvature]:
+        """Give every fit's curvature at one start. If all rows have one mean, it is known."""
+        family, source, layout = self.family, self.source, self.source.layout
+        if family.is_linear:
+            return list(self.moments.curvatures)
+        constant = np.isin(np.arange(layout.width), layout.columns[layout.rows == 0])
+        if start[~constant].any() or source.sum(lambda block: block.offset is not None):
+            return self.curvatures(np.tile(start, (len(self.fits), 1)), self.fits)
+        (weight,) = family.weight(family.link.means(np.array([start.sum()])), None)
+        return [curvature.scaled(weight) for curvature in self.moments.curvatures]
 
     @cached_property
     def moments(self) -> Moments:
         """What standardises the columns."""
         source, fits = self.source, self.fits
         curvatures = self._cross_products(lambda block: self.weights(block, fits), fits)
-        sums = source.sum(lambda block: tuple(map(block.transposed, self.weights(block, fits))))
-        means = np.array([source.layout.contract(each) for each in sums]) / self.totals[:, None]
+        sums = source.sum(lambda block: block.transposed(self.weights(block, fits)))
+        means = (source.layout.contract(sums) / self.totals).T
         return Moments(means, np.array([c.diagonal() for c in curvatures]), curvatures)
 
     def held_out(self, coefs: Floats) -> Floats:
         """Give folds x penalties: each fold's mean deviance, from penalties x fits x columns."""
-        family, layout = self.family, self.source.layout
-        paths = [layout.expand(coefs[:, fold].T) for fold in self.fits[1:]]
+        paths = [self.source.layout.expand(coefs[:, fold].T.copy()) for fold in self.fits[1:]]
 
         def deviances(block: Block) -> Floats:
-            halves = np.zeros((self.folds, len(coefs)))
+            halves, used = np.zeros((self.folds, len(coefs))), block.copies > 0
             for i, path in enumerate(paths):
-                rows = block.take(
-                    np.flatnonzero((block.extras["fold"] == i + 1) & (block.copies > 0))
-                )
+                rows = block.take(np.flatnonzero((block.extras["fold"] == i + 1) & used))
                 for piece in rows.pieces(4 * len(coefs)) if len(rows) else ():
                     weights = self.weights(piece, self.fits[:1])
-                    halves[i] += _half_deviances(family, _etas(piece, path), piece.y, weights)[0]
+                    half, _ = self._row_terms(self._etas(piece, path, weights), piece.y)
+                    halves[i] += weights[:, 0] @ half
             return 2 * halves
 
         means = self.source.sum(deviances) / (self.totals[0] - self.totals[1:, None])
         return np.where(np.isnan(means), np.inf, means)
 
-    def _predictors(self, coef: Floats, fits: Integers) -> Callable[[Block], tuple[Floats, Floats]]:
-        """Make the function that gives the linear predictors, valid if unused, and the weights."""
-        combination, family = self.source.layout.expand(coef.T), self.family
+    def _etas(self, block: Block, coefs: Combination, weights: Floats) -> Floats:
+        """Give rows x fits: the linear predictors, kept valid where a row has no weight."""
+        eta = block.times(coefs)
+        if block.offset is not None:
+            eta += block.offset[:, None]
+        if self.family.is_bounded or not -_TAME < eta.min(initial=0) <= eta.max(initial=0) < _TAME:
+            np.copyto(eta, self.family.safe_predictor, where=weights == 0)
+        return eta
 
-        def predictors(block: Block) -> tuple[Floats, Floats]:
-            eta, weights = _etas(block, combination), self.weights(block, fits)
-            if self.folds or block.idle is not None:
-                np.copyto(eta, family.safe_predictor, where=weights == 0)
-            return eta, weights
-
-        return predictors
+    def _row_terms(self, eta: Floats, y: Floats) -> tuple[Floats, Floats]:
+        """Give rows x fits at unit weight: half the deviance, and the score."""
+        family = self.family
+        means = family.link.means(eta.ravel())
+        scores, halves = family.variance.deviance_terms(y.repeat(eta.shape[1]), means)
+        if family.canonical_ratio != 1:
+            scores *= means.slope / family.variance.value(means)
+        if family.is_bounded:
+            low, high = family.bounds
+            halves[((eta <= low) | (eta >= high)).ravel()] = np.inf
+        return halves.reshape(eta.shape), scores.reshape(eta.shape)
 
     def _cross_products(self, weigh: Callable[[Block], Floats], fits: Integers) -> list[Curvature]:
         source, totals = self.source, self.totals[fits]
+
+        def shares(block: Block) -> Floats:
+            return np.ascontiguousarray((weigh(block) / totals).T)
+
         if self._few_rows is not None:
-            weights = source.sum(weigh, lambda a, b: np.hstack([a, b])) / totals[:, None]
+            weights = source.sum(shares, lambda a, b: np.hstack([a, b]))
             return [RowCurvature(self._few_rows, weight) for weight in weights]
-        tables = source.sum(lambda block: tuple(map(block.tables, weigh(block) / totals[:, None])))
+        tables = source.sum(lambda block: tuple(map(block.tables, shares(block))))
         return [GramCurvature(assemble(source.layout, each)) for each in tables]
 
     @cached_property
@@ -145,22 +169,3 @@ class Loss:
             return block.numbers if layout.is_plain else np.asarray(block.sparse().T.toarray())
 
         return np.ascontiguousarray(source.sum(columns, lambda a, b: np.hstack([a, b])))
-
-
-def _etas(block: Block, coefs: Combination) -> Floats:
-    eta = np.ascontiguousarray(block.times(coefs).T)
-    return eta if block.offset is None else eta + block.offset
-
-
-def _half_deviances(
-    family: Family, eta: Floats, y: Floats, weights: Floats
-) -> tuple[Floats, Floats]:
-    """Give half the deviance of each row of `eta`, and the scores."""
-    means = family.link.means(eta.ravel())
-    scores, halves = family.variance.deviance_terms(np.tile(y, len(eta)), means)
-    if family.canonical_ratio != 1:
-        scores *= means.slope / family.variance.value(means)
-    totals = np.vecdot(halves.reshape(eta.shape), weights)
-    if family.is_bounded:
-        totals[[not family.allows(each) for each in eta]] = np.inf
-    return totals, scores.reshape(eta.shape) * weights

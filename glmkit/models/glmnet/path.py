@@ -114,7 +114,7 @@ class ElasticNet:
         def moment(centre: float, power: int) -> Floats:
             def total(block: Block) -> Floats:
                 y = block.y if block.offset is None else block.y - block.offset
-                return np.asarray(loss.weights(block, loss.fits) @ (y - centre) ** power)
+                return np.asarray((y - centre) ** power @ loss.weights(block, loss.fits))
 
             return loss.source.sum(total) / loss.totals
 
