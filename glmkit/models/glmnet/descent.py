@@ -13,19 +13,18 @@ MAX_ITERATIONS = 200
 class Descent:
     """Fits side by side, each with its coefficients and a quadratic model of its loss there."""
 
-    def __init__(self, loss: Loss, start: Floats) -> None:
+    def __init__(self, loss: Loss, start: Floats, fits_to_come: int = 1) -> None:
         self.loss, self.steps = loss, 0
         self.coef = np.tile(start, (len(loss.fits), 1))
         self.value, self.gradient = loss.at(self.coef, loss.fits)
         if not np.isfinite(self.value).all():
             raise _stuck()
-        self.first_value = self.value.copy()
-        # X'WX costs about so many passes, and is kept until a new one would save more.
-        layout = loss.source.layout
-        self.cost = 1 + layout.height / 30 + len(layout.groups) / 2
+        self.first_value, self.miss = self.value.copy(), np.zeros_like(self.coef)
+        # A curvature is kept while it promises to finish within this many passes.
+        self.patience = 1 + loss.curvature_cost / fits_to_come
         self.curvatures = loss.first_curvatures(start)
 
-    def minimise(self, penalty: Penalty, tolerance: Floats, guess: Floats | None = None) -> None:
+    def minimise(self, penalty: Penalty, tolerance: Floats) -> None:
         """Step until each fit gains less than its `tolerance`, as a share of its first loss.
 
         The last step is taken on trust: `value` and `gradient` are then the quadratic model's.
@@ -35,19 +34,23 @@ class Descent:
             while (self._step(penalty, fits) > enough).any():
                 enough = 10 * enough + 1e-300  # a repeat only undoes the damping
             return
-        if guess is not None:
-            self._move(penalty, fits, guess, np.full(len(fits), np.inf))
-        last = np.full(len(fits), np.inf)
-        for _ in range(MAX_ITERATIONS):
+        last, first = np.full(len(fits), np.inf), self.coef
+        for iteration in range(MAX_ITERATIONS):
             before, ceiling = self.coef.copy(), self.value + penalty.value(self.coef)
             gain = self._step(penalty, fits)
+            if not iteration:  # along a path, the model's first step misses as it did last time
+                first = self.coef.copy()
+                reach = np.abs(first - before) / 2
+                moved = first + self.miss.clip(-reach, reach)
+                self.coef = np.where((first * moved > 0) & (gain > enough)[:, None], moved, first)
             # Once the gain is down in the rounding error, it stops falling.
             going = (gain > enough[fits]) & (
                 (gain < last) | (gain > 1e-17 * self.first_value[fits])
             )
-            slow = gain * np.minimum(gain / last, 1) ** (self.cost + 2) > enough[fits]
+            slow = gain * np.minimum(gain / last, 1) ** self.patience > enough[fits]
             fits, slow, last = fits[going], slow[going], gain[going]
             if not fits.size:
+                self.miss = self.coef - first
                 return
             target, self.coef[fits] = self.coef[fits], before[fits]
             self._move(penalty, fits, target, ceiling[fits] + 1e-6 * last)

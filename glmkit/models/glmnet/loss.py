@@ -87,6 +87,12 @@ class Loss:
 
         return self._cross_products(information, fits)
 
+    @property
+    def curvature_cost(self) -> float:
+        """Roughly how many passes one X'WX is worth."""
+        layout = self.source.layout
+        return 1.0 if self._few_rows is not None else 2 + layout.height / 30 + len(layout.groups)
+
     def first_curvatures(self, start: Floats) -> list[Curvature]:
         """Give every fit's curvature at one start. If all rows have one mean, it is known."""
         family, source, layout = self.family, self.source, self.source.layout

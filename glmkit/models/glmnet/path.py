@@ -85,8 +85,9 @@ class ElasticNet:
 
         Penalties that are `given`, from the largest down, are all fitted.
         """
-        descent, unit = Descent(self.loss, start), self.unit
-        tolerance = np.where(self.loss.fits == 0, ON_PATH, IN_FOLD)
+        descent, unit = Descent(self.loss, start, fits_to_come=5), self.unit
+        # With few rows, the quadratic model is worse and passes are cheap.
+        tolerance = np.where(self.loss.fits == 0, ON_PATH, IN_FOLD * np.clip(rows / 1e4, 0.01, 1))
         descent.minimise(unit._replace(free=unit.free & ~self.penalised), tolerance * 1e-4)
         shrunk = unit.free[0] & self.penalised
         pulls = np.abs(descent.gradient[0, shrunk]) / (self.shares * self.scales[0])[shrunk]
@@ -97,8 +98,7 @@ class ElasticNet:
 
         null, coefs, values = descent.value[0], list[Floats](), list[float]()
         for penalty in penalties:
-            guess = _extrapolated(coefs, steps[1] if given is None else 0.0)
-            descent.minimise(unit.scaled(penalty), tolerance, guess)
+            descent.minimise(unit.scaled(penalty), tolerance)
             coefs.append(descent.coef.copy())
             values.append(descent.value[0])
             if len(values) >= 5 and given is None:
@@ -121,14 +121,6 @@ class ElasticNet:
         means = moment(0, 1) * self.intercept
         variances = moment(means[0], 2) - (means - means[0]) ** 2
         return np.sqrt(np.where(variances > 0, variances, 1.0))
-
-
-def _extrapolated(coefs: list[Floats], ratio: float) -> Floats | None:
-    """Guess the next coefficients: a lasso's are nearly linear in the penalty until they meet 0."""
-    if len(coefs) < 2:
-        return coefs[-1] if coefs else None
-    guess = coefs[-1] + ratio * (coefs[-1] - coefs[-2])
-    return np.where(guess * coefs[-1] > 0, guess, 0.0)
 
 
 def recentred(loss: Loss) -> tuple[Loss, Floats]:
