@@ -280,6 +280,10 @@ class Model(Statistics):
         """Give the table for `anova` and `drop1`, if the terms have tests of their own."""
         return None
 
+    def f_tests(self, kind: int, terms: Sequence[Term]) -> Report | None:
+        """Give F tests of type 1, 2 or 3, if it has some that rest on no sums of squares."""
+        return None
+
     def criterion(self, penalty: float) -> float:
         """Give AIC for a penalty of 2, and BIC for log(sample_size)."""
         return penalty * self.parameter_count - 2 * self.loglik

@@ -82,6 +82,10 @@ def anova(
         return several_fits(models_of("anova", [fit, *others]), test)
     if (own := _own_tests(model, test, chosen or kind == 3)) is not None:
         return own
+    if test in (None, "F") and not chosen and (own := model.f_tests(kind, effects(model))):
+        return own
+    if not chosen and test != "Wald":
+        model = model.for_comparison(())
     least_squares = model.comparison is Comparison.SQUARES
     default = "Wald" if chosen else "LRT" if kind > 1 and not least_squares else ""
     tables = Tables.of(model, test, default)
@@ -144,6 +148,8 @@ def drop1(
     if (own := _own_tests(fit._model, test, scope is not None)) is not None:
         return own
     terms = droppable(fit._model) if scope is None else find_terms(fit, scope)
+    if test == "F" and (own := fit._model.f_tests(2, terms)):
+        return own
     return dropped_table(fit, terms, test, k, progress)
 
 

@@ -42,6 +42,14 @@ class Deviance:
         """What the residual sum of squares is divided by."""
         return self.observations - (self.products.basis.shape[1] if self.reml else 0)
 
+    @cached_property
+    def _square(self) -> Floats:
+        """With an effect for every row, sigma can go to 0. A trace of residual stops it short."""
+        square = self.products.square.copy()
+        if sum(self.products.border.shape) > self.observations:
+            square[-1, -1] *= 1 + 1e-14
+        return square
+
     @contextmanager
     def working(self) -> Iterator[None]:
         """Enclose a run of evaluations. BLAS's threads would only slow all but the largest."""
@@ -52,7 +60,7 @@ class Deviance:
     def __call__(self, at: Variances) -> "DevianceAt":
         products = self.products
         random = factorise_groups(products.random, self.structure.factor_roots(at))
-        whole = None if random is None else factorise(products.square, random, products.border)
+        whole = None if random is None else factorise(self._square, random, products.border)
         return DevianceAt(self, at, whole)
 
 

@@ -12,7 +12,7 @@ from glmkit.arrays import Floats, Mask
 from glmkit.core.model import Model
 from glmkit.core.tails import f_tail
 from glmkit.design import Term
-from glmkit.inference.nested import is_within
+from glmkit.inference.nested import effects, is_within
 from glmkit.inference.type_three import type_three
 from glmkit.linalg.gram import assemble
 from glmkit.linalg.inverse import invert
@@ -68,7 +68,7 @@ def _adjusted(model: Model, kind: int, term: Term, root: Floats) -> Floats:
     else:
         later = model.columns_of(*(t for t in model.terms if _contains(model, t, term)))
     before, tested = kept & ~own & ~later, kept & own
-    if kind == 2 and not later.any():
+    if kind == 2 and not later.any() and len(effects(model)) > 1:
         return _picking(tested)
     order = np.concatenate([np.flatnonzero(part) for part in (before, tested, kept & later)])
     upper = np.linalg.qr(root[:, order], mode="r")

@@ -1,7 +1,7 @@
 """A fitted linear mixed model."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -105,6 +105,15 @@ class LinearMixed(MixedModel):
             return summary
         heading = [*_TESTS_HEADINGS[self.solution.reml], *summary.overview.heading[1:]]
         return replace(summary, overview=replace(summary.overview, heading=heading))
+
+    def summary_notes(self) -> Iterator[str]:
+        yield from super().summary_notes()
+        effects = sum(term.modes.size for term in self.solution.terms) + self.solution.rank
+        if effects >= self.nobs and self.variance_parts[2] < 1e-5 * self.variance_parts[1]:
+            yield (
+                "Note: the residual variance is in effect zero, as the random effects can fit "
+                "every row. Try the model without a slope, or without a term."
+            )
 
     def criteria(self) -> dict[str, float]:
         if self.solution.reml:

@@ -11,7 +11,6 @@ from glmkit.solvers.semidefinite import Variances
 from glmkit.solvers.variances import Minimum, minimise
 
 _NO_RESIDUAL = 1e-4  # a residual that is this much rounding error may well be nothing else
-_ENOUGH = 1e-10  # for each random effect, which leaves a variance about five digits
 _FEW_LEVELS = 12
 _FEW_EFFECTS = 500
 
@@ -32,11 +31,14 @@ def search(start: DevianceAt) -> Minimum[DevianceAt]:
     deviance, pattern = start.deviance, start.deviance.structure.pattern
     best = descend(start)
     is_doubtful = best.at.is_singular or min(pattern.levels) <= _FEW_LEVELS
-    if not best.converged or (is_doubtful and pattern.size <= _FEW_EFFECTS):
+    if not _is_sound(best) or (is_doubtful and pattern.size <= _FEW_EFFECTS):
         for scale in (0.15, 10):
             other = descend(independent_effects(deviance, scale))
-            if other.point.value < best.point.value - (1e-7 if best.converged else -1e-7):
+            is_lower = other.point.value < best.point.value - 1e-7
+            if _is_sound(other) and (is_lower or not _is_sound(best)):
                 best = other
+    if best.point.noise > _NO_RESIDUAL:
+        raise no_residual()
     if not best.converged:
         raise ConvergenceError(
             "No maximum of the likelihood was found: the data say too little about the random "
@@ -52,11 +54,13 @@ def descend(start: DevianceAt) -> Minimum[DevianceAt]:
     def evaluate(at: Variances) -> DevianceAt:
         return start if at is start.at else deviance(at)
 
-    enough = min(_ENOUGH * deviance.structure.pattern.size, 1e-5)
-    found = minimise(evaluate, start.at, max(enough, start.noise * deviance.observations))
-    if found.point.noise > _NO_RESIDUAL:
-        raise no_residual()
-    return found
+    # A small fit's steps are cheap, and its summary shows seven digits of the degrees of freedom.
+    enough = min(1e-13 + 1e-15 * deviance.structure.pattern.size**2, 1e-5)
+    return minimise(evaluate, start.at, max(enough, start.noise * deviance.observations))
+
+
+def _is_sound(found: Minimum[DevianceAt]) -> bool:
+    return found.converged and found.point.noise <= _NO_RESIDUAL
 
 
 def by_moments(point: DevianceAt) -> DevianceAt:
