@@ -225,14 +225,18 @@ def negative_binomial(theta: float, link: LinkLike = "log") -> Family:
     return Family(name, as_link(link), variance, distribution, _zeros_at_a_sixth)
 
 
-def tweedie(power: float, link: LinkLike = "log") -> Family:
+class UnknownPower(Family):
+    """The Tweedie family before its power is estimated. Its variance is only a start."""
+
+
+def tweedie(power: float | None = None, link: LinkLike = "log") -> Family:
     """Make the family with variance ``mu**power``, as for insurance claims or rainfall.
 
     Parameters
     ----------
-    power : float
+    power : float, optional
         0, or at least 1. Between 1 and 2 the response is continuous with exact zeros;
-        from 2 up it is positive.
+        from 2 up it is positive. Without it, `glm` estimates a power between 1 and 2.
     link : str or Link
 
     Examples
@@ -240,6 +244,8 @@ def tweedie(power: float, link: LinkLike = "log") -> Family:
     >>> tweedie(1.5).variance
     PowerVariance(power=1.5)
     """
+    if power is None:
+        return UnknownPower("Tweedie", as_link(link), PowerVariance(1.5), None, _zeros_at_a_tenth)
     if not isinstance(power, Real) or not (power == 0 or 1 <= power < math.inf):
         raise GlmkitError(
             f"No Tweedie distribution has power {power!r}. Use 0 or at least 1; "
@@ -259,12 +265,20 @@ _BY_NAME: dict[str, Callable[[], Family]] = {
 }  # fmt: skip
 _NEED_A_PARAMETER = {
     "negative_binomial": "family=negative_binomial(theta), or use glm_nb() to estimate theta",
-    "tweedie": "family=tweedie(power), such as tweedie(1.5)",
+    "tweedie": "family=tweedie(power), such as tweedie(1.5). Only glm() estimates the power",
 }
+
+
+def unknown_power(family: object) -> Family | None:
+    """Give the family if it is `tweedie()`, `tweedie` or "tweedie", whose power is to be found."""
+    if family is tweedie or (isinstance(family, str) and family.strip().lower() == "tweedie"):
+        return tweedie()
+    return family if isinstance(family, UnknownPower) else None
 
 
 def as_family(family: object) -> Family:
     """Read a family given as R allows: `binomial`, `binomial()` or "binomial"."""
+    family = "tweedie" if isinstance(family, UnknownPower) else family
     if isinstance(family, Family):
         return _first_made(family) if LINKS.get(family.link.name) is family.link else family
     name = family if isinstance(family, str) else getattr(family, "__name__", "")
@@ -308,5 +322,7 @@ def describe_family(family: Family) -> str:
     rest = "" if link is LINKS["log"] else f", link={shown}"
     if isinstance(family.distribution, distributions.Counts):
         return f"negative_binomial({family.distribution.theta:g}{rest})"
+    if isinstance(family, UnknownPower):
+        return f"tweedie({rest.removeprefix(', ')})"
     assert isinstance(variance, PowerVariance)
     return f"tweedie({variance.power:g}{rest})"

@@ -38,7 +38,7 @@ class Amounts(NamedTuple):
     def saturated(self, power: float, log_dispersion: float) -> Floats:
         """Give the log-likelihood at means equal to the responses, and two derivatives."""
         densities = log_unit_density(power, self.points + log_dispersion)
-        return densities @ self.counts - np.array([self.log_total, 0, 0])
+        return np.asarray(densities @ self.counts - [self.log_total, 0, 0])
 
     def merged(self, other: "Amounts") -> "Amounts":
         points, places = np.unique(np.append(self.points, other.points), return_inverse=True)
@@ -87,7 +87,7 @@ class Tweedie(Distribution):
 
         def likelihood(log_dispersion: float) -> Floats:
             scaled = deviance / 2 * math.exp(-log_dispersion) * np.array([1, -1, 1])
-            return amounts.saturated(self.power, log_dispersion) - scaled
+            return np.asarray(amounts.saturated(self.power, log_dispersion) - scaled)
 
         at = math.log(start or deviance / amounts.counts.sum())  # the saddlepoint's estimate
         (value, slope, curvature), reach = likelihood(at), 1.0

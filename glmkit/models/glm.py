@@ -4,6 +4,7 @@ from numpy.typing import ArrayLike
 
 from glmkit.errors import DataError, GlmkitError
 from glmkit.families import Family, FamilyLike, as_family, gaussian
+from glmkit.families.catalogue import unknown_power
 from glmkit.fit import Fit
 from glmkit.models.absorbed.model import (
     ABSORBING,
@@ -21,6 +22,7 @@ from glmkit.models.generalized.fractional import (
     has_whole_successes,
 )
 from glmkit.models.generalized.model import Generalized
+from glmkit.models.tweedie.model import fit_tweedie
 from glmkit.preparing import Contrasts, Functions, PerRow, set_up
 from glmkit.solvers.glm import GlmProblem
 
@@ -57,6 +59,7 @@ def glm(
         pandas, polars, Arrow or Dask. Other names are looked up in the caller's variables.
     family : family, default gaussian
         As in R: ``binomial``, ``binomial()``, ``binomial(link="probit")`` or ``"binomial"``.
+        ``tweedie()`` has its power estimated.
     weights : array or str, optional
         R's prior weights. They divide a row's variance and do not add observations.
     frequency : array or str, optional
@@ -97,7 +100,8 @@ def glm(
     >>> fit.coef.round(4).to_dict()
     {'(Intercept)': -2.1971, 'TreatmentTreated': -0.2574}
     """
-    family = as_family(family)
+    open_power = unknown_power(family)
+    family = open_power or as_family(family)
     if method not in (None, "ml", "firth"):
         raise GlmkitError(f'There is no method {method!r}. Use "ml" (the default) or "firth".')
     if method == "firth":
@@ -107,6 +111,8 @@ def glm(
         offset=offset, exposure=exposure, subset=subset, contrasts=contrasts, start=start,
         method=method, functions=functions, progress=progress, threads=threads, syntax=ABSORBING,
     )  # fmt: skip
+    if open_power is not None:
+        return fit_tweedie(setup, family)
     is_binomial = family.takes_proportions and family.fixed_dispersion
     fractional = is_binomial and not has_whole_successes(setup.source)
     if setup.design.groupings:

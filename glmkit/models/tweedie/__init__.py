@@ -1,0 +1,1 @@
+"""Tweedie regression with the power estimated."""
