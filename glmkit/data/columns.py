@@ -231,7 +231,8 @@ def _from_polars(series: Any, name: str) -> Column:
         return Objects(series, declared=dtype != pl.String)
     if dtype == pl.Enum:
         codes = series.to_physical().cast(int).fill_null(-1).to_numpy()
-        return read_column(pd.Categorical.from_codes(codes, dtype.categories.to_list()), name)
+        levels = dtype.categories.to_list()
+        return read_column(pd.Categorical.from_codes(codes, levels, ordered=True), name)
     if dtype == pl.Boolean or (dtype.is_integer() and not str(dtype).endswith("128")):
         if not series.null_count():
             return np.asarray(series.to_numpy())

@@ -21,15 +21,22 @@ def in_library_of(data: object, result: "pd.Series[Any] | pd.DataFrame") -> Any:
 
         if isinstance(result, pd.Series):
             return pa.chunked_array([pa.Array.from_pandas(result)])
-        return pa.table({str(name): in_library_of(data, each) for name, each in result.items()})
+        return pa.table({_name(name): in_library_of(data, each) for name, each in result.items()})
     return result
+
+
+def _name(label: object) -> str:
+    """A column's name as text, with the levels of a name such as ("se", "age") joined."""
+    if isinstance(label, tuple):
+        return " ".join(map(str, label))
+    return "" if label is None else str(label)
 
 
 def _polars_series(column: "pd.Series[Any]") -> Any:
     """polars' own conversion needs Arrow for categories."""
     import polars as pl
 
-    name = "" if column.name is None else str(column.name)
+    name = _name(column.name)
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         return pl.Series(name, column.to_numpy(), nan_to_null=True)
     categorical = pd.Categorical(column)

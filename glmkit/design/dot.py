@@ -15,11 +15,13 @@ def without_dot(formula: Formula, learner: Learner) -> Formula:
     table = learner.table
     if table.blank:
         raise FormulaError("The . stands for the data's columns, but no data was given.")
-    outcomes = () if formula.response is None else set(_columns_behind(formula.response, learner))
+    left_out = [n for n in formula.removed if variable_name(n) and not isinstance(n, Name)]  # d$x
+    left_out += [] if formula.response is None else [formula.response]
+    taken = {column for node in left_out for column in _columns_behind(node, learner)}
     # A column keeps the formula's own spelling, so that `. - dose` removes `Dose`.
     names = [*map(trimmed, table.names), *(n for s in formula.sides for n in variable_names(s))]
     spelling = {table.find(name): name for name in names if name and learner.in_data(name)}
-    columns = (spelling.get(name, name) for name in table.names if name not in outcomes)
+    columns = (spelling.get(name, name) for name in table.names if name not in taken)
     return with_dot(formula, tuple(columns))
 
 

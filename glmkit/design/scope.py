@@ -47,7 +47,7 @@ class CallerScope(Mapping[str, object]):
             frames = _enclosing(frame)
             written = any(_mentions(_constants(each.f_code), name) for each in frames)
             holder = next((each for each in frames if name in each.f_locals), None)
-            at_top = frame.f_locals is frame.f_globals
+            at_top = _at_top(frame)
             if holder is not None and not at_top:
                 handles_text = written or _mentions(frame.f_locals.values(), name)
                 if frame is self.frame or handles_text:
@@ -92,6 +92,11 @@ def _is_installed(code: CodeType) -> bool:
     return code.co_filename.startswith(_library_folders())
 
 
+def _at_top(frame: FrameType) -> bool:
+    """Is this a script, a module or a notebook's cell, rather than a function?"""
+    return frame.f_locals is frame.f_globals
+
+
 def _enclosing(frame: FrameType) -> list[FrameType]:
     """This frame, then those still running of the functions in whose text it is defined."""
     found = [frame]
@@ -99,7 +104,8 @@ def _enclosing(frame: FrameType) -> list[FrameType]:
         name = found[-1].f_code.co_qualname
         if "<" not in name or name == "<module>":
             break
-        if outer.f_globals is frame.f_globals and found[-1].f_code in _nested(outer.f_code):
+        same_module = outer.f_globals is frame.f_globals
+        if same_module and not _at_top(outer) and found[-1].f_code in _nested(outer.f_code):
             found.append(outer)
     return found
 
@@ -112,10 +118,10 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 
 
 def _constants(code: CodeType) -> list[object]:
-    """A function's literals, apart from prose such as its docstring."""
+    """A function's literals, apart from its docstring."""
     first = code.co_consts[0] if code.co_consts and "<" not in code.co_name else None
-    is_prose = isinstance(first, str) and first.rstrip().endswith(".") and "~" not in first
-    return list(code.co_consts[is_prose:])
+    is_docstring = isinstance(first, str) and ("~" not in first or "\n" in first)
+    return list(code.co_consts[1:] if is_docstring else code.co_consts)
 
 
 def _mentions(values: Iterable[object], name: str) -> bool:

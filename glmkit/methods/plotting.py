@@ -12,6 +12,7 @@ from glmkit.arrays import Floats
 from glmkit.core.model import Model
 from glmkit.design import as_factor, numbers
 from glmkit.errors import GlmkitError, LimitError, one_of
+from glmkit.formula.nodes import Name
 from glmkit.inference.grid import check_columns, predictor_columns
 from glmkit.inference.marginal_means import Means
 from glmkit.inference.typical_values import labels, summarise_columns
@@ -182,7 +183,7 @@ def plot_effects(
     with figures.panels(ax, 1, (6.0, 4.2)) as (ax,):
         figures.effects(ax, curves, None if numeric else labels(cells[name]), by or "")
         if numeric and found[name].dates:
-            figures.dated(ax)
+            figures.dated(ax, model.design.memory.statistics.get(Name(name).text, {}).get("zone"))
         figures.titles(
             ax, "", name, " ".join(filter(None, [_response_label(model), grid_unit(grid)]))
         )

@@ -237,10 +237,11 @@ def legend(
         text.set(text=visible(label), **_AS_TEXT)  # set afterwards, as "_a" would be left out
 
 
-def dated(ax: Axes) -> None:
-    """Write days since 1970 as dates."""
-    ticks = AutoDateLocator()
-    ax.xaxis.set(major_locator=ticks, major_formatter=ConciseDateFormatter(ticks))
+def dated(ax: Axes, zone: str | None = None) -> None:
+    """Write days since 1970 as dates, by the clock of their time zone."""
+    clock = pd.Timestamp(0, tz=zone or "UTC").tzinfo
+    ticks = AutoDateLocator(clock)
+    ax.xaxis.set(major_locator=ticks, major_formatter=ConciseDateFormatter(ticks, clock))
 
 
 def forest(table: pd.DataFrame, title: str, given: Axes | None) -> Axes:

@@ -69,6 +69,12 @@ def test_means_hold_a_compared_date_at_its_mean(zone):
     assert_allclose(fit.emmeans("g").to_frame().estimate, expected)
 
 
+def test_a_plot_is_dated_by_the_zones_clock():
+    times = pd.date_range("2021-03-01", periods=20, tz="Asia/Tokyo")
+    ax = lm("y ~ t", {"t": times, "y": np.sin(np.arange(20))}).plot_effects("t")
+    assert_allclose(ax.get_xticks() % 1, 15 / 24)  # Tokyo's midnights
+
+
 @pytest.mark.parametrize("first", [BIG, 2**100])
 def test_long_ids_are_distinct_clusters(first):
     small = np.arange(20) % 4

@@ -130,3 +130,12 @@ def test_unusable_columns_are_refused_only_if_used(column):
 )
 def test_arrow_dictionaries_with_nulls_and_repeats(column):
     check(column, "~ 0 + x", ["xb", "xa"], [[1, 0], [0, 1]])
+
+
+def test_a_polars_enum_is_ordered():
+    check(
+        pl.Series(TEXT, dtype=pl.Enum(["b", "a"])),
+        "~ 0 + I(1 * (x > 'b'))",
+        ['I(1 * (x > "b"))'],
+        [[0], [1]],
+    )

@@ -1,6 +1,7 @@
 """What a formula takes from its caller: variables, functions, and the meaning of the dot."""
 
 import functools
+import runpy
 
 import numpy as np
 import pandas as pd
@@ -87,6 +88,27 @@ def test_a_local_hides_a_global(caller):
     assert np.ravel(caller(3)).tolist() == [8]
 
 
+SCRIPT = """
+k = 1
+fit = lambda formula: model_matrix(formula, ONE)
+
+def documented(formula):
+    "Fit with any k"
+    return fit(formula)
+
+def analysis(k):
+    return documented("~ 0 + I(x^k)")
+
+print(analysis(3).iloc[0, 0], documented("~ 0 + I(x^k)").iloc[0, 0])
+"""
+
+
+def test_wrappers_in_a_script(tmp_path, capsys):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    runpy.run_path(str(tmp_path / "script.py"), {"model_matrix": model_matrix, "ONE": ONE})
+    assert capsys.readouterr().out == "8.0 2.0\n"
+
+
 def written_elsewhere():
     return model_matrix("~ 0 + I(x^k)", ONE)
 
@@ -120,6 +142,11 @@ def test_the_dot_leaves_out_the_response_under_any_name(response):
     d = DATA[["y", "x", "z"]]
     copy = d.y.to_numpy()  # noqa: F841
     assert list(lm(f"{response} ~ .", d).coef.index) == ["(Intercept)", "x", "z"]
+
+
+def test_a_column_is_taken_from_the_dot_under_any_name():
+    d = DATA[["y", "x", "z"]]
+    assert list(lm("d$y ~ . - d$x", d).coef.index) == ["(Intercept)", "z"]
 
 
 ACROSS_ROWS = {
