@@ -57,11 +57,6 @@ class Grouping:
         """The names of the effects' columns. Only a random term has any."""
         return self._effects[1]
 
-    @property
-    def inputs(self) -> list[Node]:
-        """The expressions that new rows need values for."""
-        return [*self.term.keys, *effects_formula(self.term).predictors.values()]
-
     def without_levels(self) -> "Grouping":
         """The same effects, for new rows that need not say which group they are in."""
         return replace(self, term=replace(self.term, keys=()), levels=_EVERYONE)

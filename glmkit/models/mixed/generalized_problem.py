@@ -35,7 +35,7 @@ from glmkit.sources.source import MemorySource, Source
 
 # Where the searches of a small problem start, as multiples of a row's noise. It can have one
 # maximum on the boundary and another inside.
-_STARTS = (0.4, 0.0, 1.5)
+_STARTS = (0.4, 1.5, 0.0)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -40,7 +40,7 @@ class _Rung(NamedTuple):
 def maximise(
     likelihood: MarginalLikelihood, starts: Sequence[Variances], searches: int, settle: bool
 ) -> Maximum:
-    """Search from the first few starts, and from the others if none of those converges.
+    """Search from the first start; then from a few while on the boundary, or all until one converges.
 
     With `settle`, the likelihood is left with so many points that more change nothing.
     """
@@ -79,7 +79,8 @@ def _best_of(
     enough = enough or (1e-8 if likelihood.rows > FEW_ROWS else 1e-12)
     best = minimise(likelihood, starts[0], enough)
     for done, start in enumerate(starts[1:], 1):
-        if (best.converged and done >= searches) or best.iterations == MAX_ITERATIONS:
+        is_final = best.converged and (done >= searches or not best.at.is_singular)
+        if is_final or best.iterations == MAX_ITERATIONS:
             break
         found = minimise(likelihood, start, enough)
         margin = 1e-3 if found.converged and not best.converged else -1e-6
