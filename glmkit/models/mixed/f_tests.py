@@ -35,8 +35,9 @@ def f_table(
     """Test each term. `root` is the `columns_root`, and `variance` is sigma^2."""
     covariance, notes = model.covariance(), list(model.notes())
     counts, errors, ratios = (np.full(len(terms), math.nan) for _ in range(3))
+    form = kind if len(effects(model)) > 1 else 1  # a lone term has the same test in every type
     for i, term in enumerate(terms):
-        rows = _third(model, term) if kind == 3 else _adjusted(model, kind, term, root)
+        rows = _third(model, term) if form == 3 else _adjusted(model, form, term, root)
         if rows is not None and len(rows):
             counts[i], errors[i] = len(rows), covariance.df_joint(rows)
             ratios[i] = covariance.wald(rows, rows @ model.solution.coef) / len(rows)
@@ -68,7 +69,7 @@ def _adjusted(model: Model, kind: int, term: Term, root: Floats) -> Floats:
     else:
         later = model.columns_of(*(t for t in model.terms if _contains(model, t, term)))
     before, tested = kept & ~own & ~later, kept & own
-    if kind == 2 and not later.any() and len(effects(model)) > 1:
+    if kind == 2 and not later.any():
         return _picking(tested)
     order = np.concatenate([np.flatnonzero(part) for part in (before, tested, kept & later)])
     upper = np.linalg.qr(root[:, order], mode="r")
