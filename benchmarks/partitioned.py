@@ -2,7 +2,8 @@
 
     python benchmarks/partitioned.py [--millions 10 100] [--folder DIR]
 
-It writes 7 GB of files for 100 million rows, in a temporary folder unless one is named.
+It writes 7 GB of files for 100 million rows, in a temporary folder unless one is named. The fit
+needs twice that of temporary disk.
 """
 
 import argparse
@@ -67,13 +68,13 @@ def by_dask_glm(folder, millions, solver, persist):
 
 def traffic(folder):
     """Measure one iteration's function and sums, as they are pickled for a cluster."""
-    from glmkit.sources import stream
+    from glmkit.sources import shipping, stream
 
     sizes, gather = [], stream.Stream.gather
 
     def noting(self, reads, function, *rest):
         result = gather(self, reads, function, *rest)
-        sizes.append((len(pickle.dumps(stream.Shipped(function))), len(pickle.dumps(result))))
+        sizes.append((len(pickle.dumps(shipping.Shipped(function))), len(pickle.dumps(result))))
         return result
 
     stream.Stream.gather = noting

@@ -84,12 +84,12 @@ class Cone:
         """Give the directions at which each coefficient is least and greatest."""
         if self.corners is not None:
             return self.corners
+        found = [sparse.csc_array(interior[:, None])]
         if self._is_sparse:
             witnesses = SparseCone(self.faces.rows).witnesses(sparse.csr_array(self.basis))
             others = self._scaled(self.basis @ witnesses)
-            return sparse.csc_array(sparse.hstack([interior[:, None], others], format="csc"))
+            return sparse.csc_array(sparse.hstack([found[0], others], format="csc"))
         average, count = self._still(np.zeros(len(self.sizes)))
-        found = [sparse.csc_array(interior[:, None])]
         basis, few = sparse.csr_array(self.basis), self.basis.shape[1] <= _FEW
         signs = {1: interior > 0, -1: interior < 0}
         for j in np.flatnonzero(np.diff(basis.indptr)):

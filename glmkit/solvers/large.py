@@ -202,7 +202,7 @@ class _Scoring:
         result = self.inverse.solve(left)
         for step, fall in self.secants:
             result += (shares.pop() - fall @ result / (step @ fall)) * step
-        move = typical_largest(self.task, result, abs(result @ score) / self.weight)
+        move = typical_largest(self.task, result, abs(result.dot(score)) / self.weight)
         family, extra = self.task.family, self.inverse.extra
         is_log_linear = family.canonical_ratio is not None and family.link.exponent == 0
         if extra is not None and extra.any() and is_log_linear and self.need is not Need.SCORE:

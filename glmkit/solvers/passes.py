@@ -35,7 +35,12 @@ class Extent(NamedTuple):
 
     def merged(self, other: "Extent") -> "Extent":
         """Give the extent of both sets of rows."""
-        return Extent(np.minimum(self[0], other[0]), *map(np.maximum, self[1:], other[1:]))
+        return Extent(
+            np.minimum(self.lowest, other.lowest),
+            np.maximum(self.highest, other.highest),
+            np.maximum(self.slopes, other.slopes),
+            max(self.sensitivity, other.sensitivity),
+        )
 
     def largest_change(self, step: Combination) -> float:
         """Bound the relative change that a step makes in any row's weight."""

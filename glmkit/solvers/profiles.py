@@ -116,5 +116,5 @@ def _transposed(block: Block, values: Floats) -> Combination:
     for group, codes, slope in zip(block.layout.groups, block.codes, block.slopes, strict=True):
         entries = np.ones(rows) if slope is None else slope
         members = sparse.csc_array((entries, codes, np.arange(rows + 1)), (group.cells, rows))
-        cells.append(members @ values)
+        cells.append(np.asarray(members @ values))
     return Combination(block.numbers.dot(values), tuple(cells))

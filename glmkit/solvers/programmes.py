@@ -1,6 +1,6 @@
 """Linear programmes over a cone, `rows @ d >= 0`."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -23,7 +23,7 @@ def maximum_in_cone(objective: Floats, rows: Coding, plane: Floats | None = None
 
     limit = 1.0 if plane is None else 1e7
     presolve = rows.shape[1] > 50
-    attempts = (
+    attempts: Any = (
         ("highs", presolve, 1e-10),
         ("highs", not presolve, 1e-9),
         ("highs-ipm", True, 1e-9),

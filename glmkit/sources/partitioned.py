@@ -16,19 +16,13 @@ from glmkit.design.layout import Layout
 from glmkit.errors import DataError
 from glmkit.formula.sample import Part, Sample
 from glmkit.formula.values import Vector
+from glmkit.sources.checksums import Noting, locator
 from glmkit.sources.keeping import Kept, Task
 from glmkit.sources.plans import has_fixed_partitions
 from glmkit.sources.sampling import sampled_rows
+from glmkit.sources.shipping import Shipped, ship
 from glmkit.sources.source import Change, MemorySource, Source, add
-from glmkit.sources.stream import (
-    Noting,
-    Read,
-    Shipped,
-    Stream,
-    ship,
-    tidied,
-    unknown_categories,
-)
+from glmkit.sources.stream import Read, Stream, tidied, unknown_categories
 
 T = TypeVar("T")
 
@@ -211,9 +205,10 @@ class DaskSource(Source):
         The function gets the rows, the partitions of the fit that they make up, and `more`.
         """
         stream, encoder = self.held.stream, self.held.encoder
-        chosen = stream.selected(encoder.design.columns)
+        names = stream.found(encoder.design.columns)
+        chosen = stream.selected(names)
         unknown = unknown_categories(chosen)
-        locate = stream.locator(encoder.design.columns) if has_fixed_partitions(chosen) else None
+        locate = locator(stream.digests, names) if has_fixed_partitions(chosen) else None
 
         def row_values(frame: pd.DataFrame, *more: Any) -> Any:
             table = Noting(tidied(frame, unknown))

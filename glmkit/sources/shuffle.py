@@ -21,8 +21,9 @@ from glmkit.sources.grouped import (
 )
 from glmkit.sources.keeping import Task
 from glmkit.sources.partitioned import DaskSource, Held
+from glmkit.sources.shipping import ship
 from glmkit.sources.source import MemorySource, Source
-from glmkit.sources.stream import Read, ship
+from glmkit.sources.stream import Read
 
 Values = tuple[Integers, Mapping[str, Floats]]  # some rows' positions, and their values
 

@@ -1,41 +1,28 @@
 """Reading a Dask frame's partitions, pass after pass, and making sure that they stay the same."""
 
-import io
-import pickle
 import sys
-import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
-import cloudpickle
-import numpy as np
 import pandas as pd
 from dask.dataframe.utils import has_known_categories
 from dask.delayed import delayed
-from numpy.typing import NDArray
 
-from glmkit.data.table import is_partitioned
-from glmkit.design import Table, as_table
+from glmkit.design import Table
 from glmkit.errors import DataError
-from glmkit.formula.values import Factor, Value, numbers
+from glmkit.sources.checksums import Digest, Noting, changed
 from glmkit.sources.keeping import Kept, Task, scheduler
 from glmkit.sources.plans import has_fixed_order
 from glmkit.sources.progress import count_pass
+from glmkit.sources.shipping import ship
 from glmkit.sources.threads import quietly
 
 T = TypeVar("T")
 
 _FAN_IN = 4
-_CHUNK = 2**15  # rows
-_ODD = np.uint64(0x9E3779B97F4A7C15)
-
-
-# What some rows held: sums of their bits, for each column and for each leading run of columns.
-# They add up over partitions, and ignore the order of the rows, which a shuffle does not keep.
-Digest = dict[tuple[str, ...], int]
 
 
 @dataclass(frozen=True)
@@ -48,58 +35,6 @@ class Read(Generic[T]):
 
     def __sizeof__(self) -> int:
         return sys.getsizeof(self.value)  # Dask decides by this when to spill to disk
-
-
-class Noting(Table):
-    """A partition that converts each column once, and notes which ones were asked for."""
-
-    def __init__(self, frame: pd.DataFrame) -> None:
-        self.frame, self.base = frame, as_table(frame)
-        self.size, self.values = self.base.size, dict[str, Value]()
-
-    @property
-    def names(self) -> Sequence[str]:
-        return self.base.names
-
-    @property
-    def labels(self) -> "pd.Index[Any] | None":
-        return self.base.labels
-
-    def has(self, name: str) -> bool:
-        return self.base.has(name)
-
-    def held(self, name: str) -> Any:
-        return self.base.held(name)
-
-    def snapshot(self, used: Collection[str]) -> Table:
-        return self
-
-    def column(self, name: str) -> Value:
-        if name not in self.values:
-            self.values[name] = self.base.column(name)
-        return self.values[name]
-
-    def digest(self, names: tuple[str, ...]) -> Digest:
-        columns = [_bits(self.column(name)) for name in names]
-        sums = dict[tuple[str, ...], int]()
-        for start in range(0, max(self.size, 1), _CHUNK):
-            row = np.ones(min(_CHUNK, self.size - start), np.uint64)
-            for count, column in enumerate(columns, 1):
-                bits = column(slice(start, start + _CHUNK))
-                row += bits
-                row ^= row >> np.uint64(31)
-                row *= _ODD
-                for key, values in ((names[count - 1 : count], bits), (("", *names[:count]), row)):
-                    sums[key] = (sums.get(key, 0) + int(values.sum())) % 2**64
-        return sums
-
-
-def _bits(value: Value) -> Callable[[slice], NDArray[np.uint64]]:
-    if isinstance(value, Factor):
-        hashes = np.append(pd.util.hash_array(np.array(value.levels, object)), np.uint64(1))
-        return lambda rows: hashes.take(value.codes[rows])
-    bits = numbers(value, "").view(np.uint64)
-    return lambda rows: bits[rows]
 
 
 class Stream:
@@ -172,27 +107,6 @@ class Stream:
         read = partial(_read, self.found(columns), unknown_categories(chosen))
         return [delayed(read)(part, f"{i + 1} of {len(parts)}") for i, part in enumerate(parts)]
 
-    def locator(self, columns: Collection[str]) -> Callable[[Noting], range]:
-        """Make the function that tells which run of the partitions first read some rows are.
-
-        Dask may merge neighbouring partitions when it reads few of their columns.
-        """
-        names, keys = self.found(columns), list(self.digests[0])
-        sums = np.array([[0] * len(keys), *([d[k] for k in keys] for d in self.digests)], np.uint64)
-        sums = sums.cumsum(axis=0)
-
-        def locate(table: Noting) -> range:
-            digest = table.digest(names)
-            shared = sums[:, [key in digest for key in keys]]
-            own = np.array([digest[key] for key in keys if key in digest], np.uint64)
-            ends = {total.tobytes(): end for end, total in enumerate(shared)}
-            for start, total in enumerate(shared + own):
-                if (end := ends.get(total.tobytes())) is not None:
-                    return range(start, end)
-            raise changed("The data")
-
-        return locate
-
     def gather(
         self,
         reads: list[Task],
@@ -216,13 +130,6 @@ class Stream:
                 raise changed(f"The column {key[-1]!r}")
         self.digests = self.digests or digests
         return result
-
-
-def changed(what: str) -> DataError:
-    return DataError(
-        f"{what} changed between two passes over the partitions, so the results would be a blend. "
-        "Stop writing to its files, seed anything random in it, or persist() it; then fit again."
-    )
 
 
 def _itself(value: T) -> T:
@@ -284,38 +191,3 @@ def _merge(merge: Callable[..., T], *parts: tuple[T, list[Digest]]) -> tuple[T, 
     for value, _ in parts[1:]:
         total = quietly(partial(merge, total), value)
     return total, [digest for _, digests in parts for digest in digests]
-
-
-def ship(function: Callable[..., Any]) -> Task:
-    """Put a function in the graph once, for all the tasks that call it."""
-    shipped = Shipped(function)
-    return delayed(shipped, name=shipped.name, traverse=False)
-
-
-class Shipped:
-    """A function that travels without any data that its closure happens to reach."""
-
-    def __init__(self, function: Callable[..., Any], name: str = "") -> None:
-        self.function, self.name = function, name or f"glmkit-{uuid.uuid4().hex}"
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self.function(*arguments)
-
-    def __dask_tokenize__(self) -> str:
-        return self.name
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        buffer = io.BytesIO()
-        _WithoutData(buffer).dump(self.function)
-        return _arrived, (buffer.getvalue(), self.name)
-
-
-def _arrived(pickled: bytes, name: str) -> Shipped:
-    return Shipped(pickle.loads(pickled), name)
-
-
-class _WithoutData(cloudpickle.Pickler):  # type: ignore[misc]
-    def reducer_override(self, value: object) -> Any:
-        if not isinstance(value, type) and (is_partitioned(value) or isinstance(value, Kept)):
-            return type(None), ()
-        return super().reducer_override(value)

@@ -17,7 +17,7 @@ from made import DATA
 from numpy.testing import assert_allclose
 
 from glmkit import DataError, GlmkitError, anova, glm, lm, load
-from glmkit.sources import keeping, partitioned, stream
+from glmkit.sources import keeping, partitioned, shipping, stream
 
 # Sorted, so that each level of g is missing from most partitions.
 ROWS = DATA.sort_values("g").reset_index(drop=True)
@@ -299,7 +299,7 @@ def test_on_a_cluster(client, kind):
 def test_a_function_travels_without_the_data_that_it_can_reach():
     fit = lm("y ~ x", dd.from_pandas(ROWS.assign(note="private"), 2))
     assert b"private" in pickle.dumps(fit)
-    assert b"private" not in pickle.dumps(stream.Shipped(lambda: fit))
+    assert b"private" not in pickle.dumps(shipping.Shipped(lambda: fit))
 
 
 @pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs POSIX signals")
