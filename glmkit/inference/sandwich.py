@@ -316,6 +316,12 @@ def newey_west(model: Model, lags: int) -> Covariance:
 
     Bartlett's weights are those of adding up the scores in every window of lags + 1 rows.
     """
+    if not model.problem.source.has_fixed_order:
+        raise DataError(
+            "lags= needs the rows in order of time, and this Dask frame's order is not fixed: it "
+            "comes from a shuffle, a join, or a sort with ties. Sort it by columns that identify "
+            'the rows, as in sort_values(["time", "id"]), and fit again.'
+        )
     if len(model.solution.coef) > MAX_SERIAL_COLUMNS:
         raise LimitError(
             f"Newey-West errors take up to {MAX_SERIAL_COLUMNS:,} coefficients, and the fit has "

@@ -77,7 +77,8 @@ class Inverse:
         root = self.root[columns]
         result = root @ root.T
         if self.blocks is not None:
-            result += (self.blocks[:, columns].T @ self.blocks[:, columns]).toarray()
+            own = self.blocks[:, np.arange(len(self.root))[columns]]
+            result += (own.T @ own).toarray()
         elif self.extra is not None:
             result[np.diag_indices_from(result)] += self.extra[columns]
         return result

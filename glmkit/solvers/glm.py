@@ -16,6 +16,7 @@ from glmkit.errors import one_of
 from glmkit.families import Family, Working
 from glmkit.linalg.rank import find_rank
 from glmkit.solvers.maximum import fit_glm
+from glmkit.solvers.profiles import JointProfiles
 from glmkit.solvers.rescue import NoValidMeans
 from glmkit.solvers.separation import FAR, at_infinity, without_separated
 from glmkit.solvers.task import RowTerms, Task, take_sums, weights_of
@@ -63,6 +64,14 @@ class GlmProblem(Problem):
         source = without_separated(task.source, solution.limit.direction)
         return replace(task, source=source, free=solution.limit.finite)
 
+    def joint_profiles(self, solution: Solution, dispersion: float) -> JointProfiles | None:
+        is_regular = solution.limit is None and not solution.on_boundary
+        # A subclass maximises something other than this deviance, unless it says otherwise.
+        if type(self) is not GlmProblem or not (is_regular and solution.inverse.accurate):
+            return None
+        task = Task(self.source, solution.family, solution.kept, solution.coef)
+        return JointProfiles(task, solution.coef, solution.inverse, dispersion)
+
     def null_deviance(self, solution: Solution, intercept: bool) -> float:
         source = self.source.map(lambda block: block.bare(block.offset), INTERCEPT_ONLY)
         task = Task(source, solution.family, np.array([intercept]), np.zeros(1))
@@ -103,16 +112,17 @@ class GlmProblem(Problem):
         assert distribution is not None
         predictor = self.predictor(solution)
 
-        def of(block: Block) -> float:
-            if block.weights is None and not block.y.dot(1 - block.y):
-                return -family.deviance(predictor(block), block.y, None) / 2
+        if not self.source.sum(lambda b: b.weights is not None or b.y.dot(1 - b.y) > 0):
+            return -solution.deviance / 2  # single trials, which the saturated model fits exactly
+
+        def block_loglik(block: Block) -> float:
             size, repeats = block.sizes, block.repeats
             trials = np.rint(size)
             y = np.divide(np.rint(size * block.y), trials, trials * 0, where=trials > 0)
             deviance = family.deviance(predictor(block), y, repeats * trials)
             return float(repeats @ distribution.saturated(y, trials, 1.0)) - deviance / 2
 
-        return self.source.sum(of)
+        return self.source.sum(block_loglik)
 
     def predictor(self, solution: Solution, behind: bool = False) -> Callable[[Block], Floats]:
         """Make the function that gives a block's linear predictor for sums over the fit's rows.
@@ -125,11 +135,11 @@ class GlmProblem(Problem):
         limit = solution.limit
         direction = None if limit is None else self.source.layout.expand(limit.direction)
 
-        def of(block: Block) -> Floats:
+        def linear_predictor(block: Block) -> Floats:
             eta = np.asarray(finite(block), float)
             return eta if direction is None else at_infinity(eta, block, direction)
 
-        return of
+        return linear_predictor
 
     def working(self, solution: Solution) -> RowTerms:
         """Make the function that gives each row's working weight and score, frequencies included.
@@ -174,7 +184,7 @@ class GlmProblem(Problem):
         family, fitted = solution.family, self.predictor(solution)
         anywhere = solution.predictor(self.source.layout)
 
-        def of(block: Block) -> Floats:
+        def row_residuals(block: Block) -> Floats:
             eta = fitted(block)
             if block.idle is not None and kind in ("working", "response"):
                 eta[block.idle] = anywhere(block)[block.idle]
@@ -190,7 +200,7 @@ class GlmProblem(Problem):
                 return residual * np.sqrt(block.prior / family.variance.value(means))
             return residual
 
-        return of
+        return row_residuals
 
 
 def extended(source: Source, count: int, columns: Callable[[Block], Floats]) -> Source:

@@ -161,7 +161,7 @@ def _stable_order(codes: Integers, within: Integers | None = None) -> Integers |
     if int(keys.max()).bit_length() + bits > 63:
         return np.argsort(keys, kind="stable")
     # With each row's position in its key, a plain sort is stable, and several times quicker.
-    return np.sort(keys << bits | np.arange(len(keys))) & (2**bits - 1)
+    return np.asarray(np.sort(keys << bits | np.arange(len(keys))) & (2**bits - 1))
 
 
 def joined(blocks: Sequence[Block]) -> Block:

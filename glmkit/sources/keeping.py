@@ -20,9 +20,10 @@ from dask.delayed import delayed
 
 Task = Any  # a Dask Delayed
 
-HELD_BYTES = 2**29  # without a cluster, this much is kept in memory, and the rest on disk
+HELD_BYTES = 2**28  # without a cluster, this much is kept in memory, and the rest on disk
 SPARE_BYTES = 2**30  # of the disk, which are left free
 _ALIGNMENT = 64
+_MAPPED_BYTES = 2**20  # smaller arrays are copied, lest one of them keep a whole map in memory
 
 
 class Kept:
@@ -134,7 +135,8 @@ class _Store:
             mmap.mmap(self.file.fileno(), size, access=mmap.ACCESS_COPY, offset=value.start)
         )
         *buffers, pickled = (view[extent.start : extent.stop] for extent in value.extents)
-        return pickle.loads(pickled, buffers=buffers)
+        arrays = [b if len(b) >= _MAPPED_BYTES else bytearray(b) for b in buffers]
+        return pickle.loads(pickled, buffers=arrays)
 
     def _write(self, value: object, size: int) -> _OnDisk | None:
         """Give None if the disk has no room: that partition is then read again in each pass."""

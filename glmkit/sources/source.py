@@ -190,7 +190,7 @@ class MemorySource(Source):
         parts = self.each(partial(thinned, every))
         count = max(min(every, len(parts) // 2), 1)  # few tiles, but still one for a second thread
         blocks = tuple(joined(parts[i : i + count]) for i in range(0, len(parts), count))
-        return replace(self, blocks=blocks, changes=())
+        return replace(self, blocks=blocks, rows=None, changes=())
 
     def sum(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
         if self.changes:

@@ -72,6 +72,8 @@ def test_the_converged_maximum_is_reached(model, monkeypatch):
     assert_array_equal(quick.coef[~finite], exact.coef[~finite])
     assert ((quick.coef - exact.coef) / exact.se)[finite].abs().max() < 1e-4
     assert_allclose(quick.se, exact.se, rtol=1e-4)
+    if fitter is glm_nb:
+        assert abs(quick.theta - exact.theta) < 1e-4 * exact.theta_se
     assert_allclose(quick.deviance, exact.deviance, rtol=1e-6 if fitter is glm_nb else 1e-10)
 
 

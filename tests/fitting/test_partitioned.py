@@ -155,9 +155,7 @@ def test_dask_sees_the_size_of_the_blocks_that_it_holds():
 
 
 def files(folder):
-    in_pieces([piece.reset_index(drop=True) for piece in PIECES]).to_parquet(
-        folder, write_index=False
-    )
+    in_pieces().to_parquet(folder, write_index=False)
     return dd.read_parquet(folder)
 
 
@@ -202,7 +200,11 @@ def test_lazy_results_line_up_with_their_frame(frame, tmp_path):
 def test_serial_correlation_needs_a_fixed_order(change, is_fixed):
     data = change(dd.from_pandas(ROWS.assign(row=ROWS.index[::-1]), 3))
     fit = lm("y ~ x", data)
-    assert fit._model.problem.source.has_fixed_order == is_fixed
+    if is_fixed:
+        assert_allclose(fit.vcov(lags=3), lm("y ~ x", data.compute()).vcov(lags=3))
+    else:
+        with pytest.raises(DataError, match="order is not fixed"):
+            fit.vcov(lags=3)
 
 
 def test_a_large_fit_reads_its_data_once_and_takes_three_passes(monkeypatch, tmp_path):

@@ -90,6 +90,8 @@ class NegativeBinomialProblem(GlmProblem):
             theta, error = _best_theta(self._at_means(task, fit), self.tally, theta)
             if math.isinf(theta):
                 return None
+            if before and done and task.source.is_large and abs(theta - before) < 5e-5 * error:
+                return self._scored(fit, before, error)  # within the tolerance of a large fit
             fit = self.maximise_near(replace(task, family=self.family_at(theta)), fit)
             if (
                 before
@@ -168,7 +170,8 @@ def _best_theta(means: Source, tally: Tally, start: float | None) -> tuple[float
         point = evaluate(np.minimum(parameters, ceiling))
         return point if parameters[0] < ceiling else point._replace(score=np.zeros(1))
 
-    ascent = maximise(capped, np.log([start]), 1e-8, lambda step: 3 / (abs(step[0]) or 1))
+    enough = 1e-3 if means.is_large else 1e-8  # a step that small leaves a far smaller error
+    ascent = maximise(capped, np.log([start]), enough, lambda step: 3 / (abs(step[0]) or 1))
     theta = math.exp(ascent.parameters[0])
     if ascent.parameters[0] >= ceiling or (theta > 1e3 and abs(ascent.point.value) < 1e-7):
         return math.inf, math.nan
