@@ -131,6 +131,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     warnings.simplefilter("error")
+    warnings.simplefilter("ignore", glmkit.GlmkitWarning)  # of separation
     rng = np.random.default_rng(options.seed)
     problems = [draw(rng) for _ in range(options.count)]
     tally = Counter({"glmkit failed": 0, "glmkit was worse": 0})
