@@ -55,6 +55,7 @@ class Model(Statistics):
 
     kind: ClassVar[str]
     comparison: ClassVar[Comparison] = Comparison.LIKELIHOOD
+    why_wald: ClassVar[str] = "has no likelihood"  # if that is how its fits compare
     default_interval: ClassVar[str] = "profile"
     default_residuals: ClassVar[str] = "pearson"
     default_plots: ClassVar[tuple[str, ...]] = ("residuals", "quantile", "rootogram", "calibration")
@@ -176,9 +177,14 @@ class Model(Statistics):
         """Make the function that gives a block's residuals, each for one copy of its row."""
         return self.problem.residuals(self.solution, kind)
 
+    @property
+    def has_distribution(self) -> bool:
+        """Whether the family describes more of the response than its mean."""
+        return self.comparison is not Comparison.WALD
+
     def require_distribution(self, purpose: str) -> None:
         """For work that needs more of the response than its mean."""
-        if self.comparison is Comparison.WALD:
+        if not self.has_distribution:
             raise GlmkitError(
                 f"{purpose} needs the response's distribution, and this model has no likelihood."
             )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
+from glmkit.core.covariance import Covariance
 from glmkit.core.model import Model
 from glmkit.core.tails import critical, criticals, two_sided
 from glmkit.design.design import OFFSET_KEYWORDS
@@ -28,6 +29,7 @@ from glmkit.inference.grid import (
 from glmkit.inference.marginal_effects import average_effects
 from glmkit.inference.marginal_means import Means
 from glmkit.inference.typical_values import labels, summarise_columns
+from glmkit.linalg.inverse import Inverse
 from glmkit.methods.covariances import chosen_covariance, table_notes
 from glmkit.methods.intervals import Names, as_names
 from glmkit.methods.pairs import Pairs
@@ -93,7 +95,7 @@ def emmeans(
     model = fit._model.for_means()
     names, within = _specs(fit, specs, by)
     kind = one_of("type", type, [each for each in model.prediction_types if each != "terms"])
-    covariance = chosen_covariance(fit, vcov, cluster, lags)
+    covariance = covariance_if_any(fit, vcov, cluster, lags)
     grid = chosen_grid(fit, model, [*names, *within], at, offset, exposure)
     quantities = model.quantities("response" if kind == "link" else kind)
     with np.errstate(all="ignore"):
@@ -151,6 +153,13 @@ def _specs(fit: Fit, specs: Names, by: Names) -> tuple[list[str], list[str]]:
             'emmeans() needs a column whose means are wanted, as in emmeans("treat").'
         )
     return names, list(dict.fromkeys(within))
+
+
+def covariance_if_any(fit: Fit, vcov: str | None, cluster: object, lags: int | None) -> Covariance:
+    """Give the chosen covariance or, for a model with no errors, one that makes them all NaN."""
+    if fit._model.has_errors or not (vcov is None and cluster is None and lags is None):
+        return chosen_covariance(fit, vcov, cluster, lags)
+    return Covariance(Inverse(np.full((len(fit._names), 1), np.nan)), np.inf)
 
 
 def chosen_grid(
@@ -239,7 +248,7 @@ def marginal_effects(
     model = fit._model.for_averages()
     known = predictor_columns(model.design)
     names = as_names(variables) or known
-    covariance = chosen_covariance(fit, vcov, cluster, lags)
+    covariance = covariance_if_any(fit, vcov, cluster, lags)
     check_columns(model.design, names, known)
     critical(level)
     summaries, quantities = summarise_columns(model, names), model.response()

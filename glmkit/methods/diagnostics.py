@@ -62,7 +62,7 @@ def _no_reference(fit: Fit) -> str | None:
         return "the model has no residual degrees of freedom."
     if not fit.family.fixed_dispersion:
         return "the dispersion is estimated from these same residuals."
-    if model.comparison is Comparison.WALD:
+    if not model.has_distribution:
         return "the model has no likelihood."
     if model.comparison is Comparison.LIKELIHOOD:
         return "the model's own further parameters absorb the misfit that they measure."
@@ -185,7 +185,9 @@ def link_test(fit: Fit) -> SingleTest:
     True
     """
     if fit._model.comparison is Comparison.WALD:
-        raise GlmkitError("link_test() compares likelihoods, and this model has no likelihood.")
+        raise GlmkitError(
+            f"link_test() compares likelihoods, and this model {fit._model.why_wald}."
+        )
     found, fixed = checks.curvature(fit._model), fit.family.fixed_dispersion
     larger, statistic, notes = found.larger, math.nan, []
     if larger.solution.rank > fit._model.solution.rank:

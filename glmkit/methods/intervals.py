@@ -99,7 +99,7 @@ def interval_method(fit: Fit, method: str | None, covariance: Covariance) -> str
     if method == "wald" or (model.is_quadratic and not robust):
         return method
     if model.comparison is Comparison.WALD:
-        raise GlmkitError('This model has no likelihood to profile. Use method="wald".')
+        raise GlmkitError(f'A profile refits, and this model {model.why_wald}. Use method="wald".')
     if robust:
         raise GlmkitError('A profile cannot use a robust covariance. Use method="wald".')
     if model.rows is None:

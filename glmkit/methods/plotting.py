@@ -17,8 +17,7 @@ from glmkit.inference.grid import check_columns, predictor_columns
 from glmkit.inference.marginal_means import Means
 from glmkit.inference.typical_values import labels, summarise_columns
 from glmkit.inference.written_scale import Scale
-from glmkit.methods.averaging import chosen_grid
-from glmkit.methods.covariances import chosen_covariance
+from glmkit.methods.averaging import chosen_grid, covariance_if_any
 from glmkit.methods.intervals import as_names
 from glmkit.methods.units import grid_unit
 from glmkit.plots.reductions import binned
@@ -159,7 +158,7 @@ def plot_effects(
             f"by= draws up to {MAX_GROUPS} levels, and {by} has {len(groups):,}. Choose some "
             "with at=."
         )
-    quantities, covariance = model.response(), chosen_covariance(fit, vcov, cluster, lags)
+    quantities, covariance = model.response(), covariance_if_any(fit, vcov, cluster, lags)
     with np.errstate(all="ignore"):
         table = Means.on(grid, quantities, covariance).table(level)
         if None in quantities:

@@ -248,7 +248,7 @@ def test(
     covariance = chosen_covariance(fit, vcov, cluster, lags)
     if kind != "wald":
         if model.comparison is Comparison.WALD:
-            raise GlmkitError('This model has no likelihood to compare. Use kind="wald".')
+            raise GlmkitError(f'This test refits, and the model {model.why_wald}. Use kind="wald".')
         if covariance.label is not None:
             raise GlmkitError('Only kind="wald" can use a robust covariance.')
         model = model.for_profile()

@@ -3,17 +3,16 @@ from kinds import Kind
 
 ONE_TABLE = {
     "one table": ["type 3", "drop1"],
-    "no likelihood to compare": ["lrt", "score"],
-    "likelihood-ratio test": ["link_test"],
+    "new smoothness": ["lrt", "score", "link_test"],
     "term by term": ["step"],
 }
 NO_ERRORS = {
     "The penalty biases": [
         *("anova", "type 2", "type 3", "nested", "drop1", "add1", "step", "vif", "compare"),
         *("confint", "ratios", "vcov", "HC1", "HC3", "cluster", "serial", "wald", "lrt", "score"),
-        *("predict se", "terms", "emmeans", "pairs", "marginal_effects", "plot_effects"),
-        *("influence", "dispersion_test", "zero_test", "link_test"),
-    ]
+        *("predict se", "terms", "influence", "dispersion_test", "zero_test"),
+    ],
+    "biased by its penalty": ["link_test"],
 }
 
 KINDS = {

@@ -188,6 +188,8 @@ def test_a_loaded_model_gives_the_same_answers(kind, tmp_path):
         assert_same(kind, method, result, usual(kind, method), 1e-12)
         assert str(result) == str(usual(kind, method))
     for method in offered(kind, ["residuals", "simulate", "marginal_effects", "add1", "plot"]):
+        if method == "plot" and fit._model.own_plots():
+            continue  # these may need no rows
         with pytest.raises(GlmkitError, match="needs the rows"):
             answer(kind, method, loaded)
     loaded.save(path)

@@ -33,8 +33,8 @@ class Additive(Generalized):
     """Errors are those of the posterior, given the smoothing parameters, as in mgcv."""
 
     kind = "gam"
-    # A sub-model would choose its own smoothness, so nothing is refitted.
     comparison: ClassVar[Comparison] = Comparison.WALD
+    why_wald = "would choose a new smoothness for each sub-model"
     default_interval = "wald"
 
     @cached_property
@@ -78,6 +78,10 @@ class Additive(Generalized):
     @property
     def df_residual(self) -> float:
         return self.nobs - self.total_edf
+
+    @property
+    def has_distribution(self) -> bool:
+        return True
 
     @property
     def is_quadratic(self) -> bool:

@@ -26,6 +26,7 @@ class Shrunken(Generalized):
 
     kind = "glmnet"
     comparison: ClassVar[Comparison] = Comparison.WALD
+    why_wald = "is biased by its penalty"
     default_interval = "wald"
     has_errors = False
 
@@ -50,6 +51,10 @@ class Shrunken(Generalized):
         if self.family.fixed_dispersion:
             return 1.0
         return self.pearson / self.df_residual if self.df_residual > 0 else math.nan
+
+    @property
+    def has_distribution(self) -> bool:
+        return True
 
     @property
     def is_quadratic(self) -> bool:
@@ -120,7 +125,7 @@ class Shrunken(Generalized):
         )
 
     def model_based_notes(self) -> Iterator[str]:
-        return iter(())
+        yield "Note: the penalty biases these estimates, so they have no standard errors."
 
     def own_plots(self) -> dict[str, Callable[[Any], None]]:
         from glmkit.models.glmnet import plots
