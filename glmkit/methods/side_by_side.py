@@ -45,7 +45,7 @@ def compare(*fits: Any, **named: Any) -> Report:
     if len({*titles, *named}) < len(every):
         titles = [f"({number})" for number in numbered(fits)]
     titles += named
-    glances = [model.glance() | {"Dispersion": model.dispersion} for model in models]
+    glances = [{"Dispersion": model.dispersion} | model.glance() for model in models]
     own = [each.name for model in models for each in model.shown_parameters()]
     found = {
         _LABELS.get(name, name): [glance.get(name, math.nan) for glance in glances]

@@ -9,7 +9,16 @@ from made import FIXTURES
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
-from glmkit import DataError, GlmkitError, GlmkitWarning, anova, from_coefficients, glm, tweedie
+from glmkit import (
+    DataError,
+    GlmkitError,
+    GlmkitWarning,
+    anova,
+    compare,
+    from_coefficients,
+    glm,
+    tweedie,
+)
 
 R = json.loads((FIXTURES / "tweedie.json").read_text())
 DATA = pd.DataFrame(R["data"])
@@ -67,7 +76,7 @@ def test_fits(case):
 
 def test_the_errors_of_the_power_and_the_dispersion_are_glmmtmbs():
     fit, theirs = glm("y ~ x", DATA, family="tweedie"), R["glmmTMB"]
-    errors = {each.name: each.se for each in fit.summary().parameters}
+    errors = {each.name.lower(): each.se for each in fit.summary().parameters}
     assert_allclose(
         [errors["power"], errors["dispersion"]], [theirs["power"], theirs["dispersion"]], 1e-3
     )
@@ -104,6 +113,13 @@ def test_simulation_and_prediction_intervals_have_the_zeros():
     assert (fit.simulate(200, rng=1) == 0).mean(axis=None) == pytest.approx(zeros, abs=0.01)
     limits = fit.predict({"x": [0, 9]}, interval="prediction")
     assert limits.lower[0] == 0 < limits.lower[1]
+
+
+def test_fits_side_by_side_show_one_dispersion():
+    fit = glm("y ~ x", DATA, family=tweedie())
+    assert (
+        compare(fit, fit.update(family=tweedie(1.5))).statistics["Dispersion"][0] == fit.dispersion
+    )
 
 
 def test_a_power_at_the_edge_is_a_warning():

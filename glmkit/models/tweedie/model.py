@@ -52,7 +52,7 @@ class EstimatedPower(Generalized):
             yield f"Note: the power is at the edge of its range, {power}. {advice}."
 
     def saved_family(self) -> dict[str, Any]:
-        values = {each.name: each.estimate for each in self.shown_parameters()}
+        values = {each.name.lower(): each.estimate for each in self.shown_parameters()}
         return {"link": saved_link(self.family.link), **values}
 
     @classmethod

@@ -122,6 +122,6 @@ def _blocks(
         log_variance += variance * (math.log(above.dispersion / below.dispersion) / 2 / _STEP) ** 2
     errors = np.sqrt([[variance], [log_variance * best.dispersion**2]])
     return (
-        Parameters("power", np.array([power]), errors[0], 1),
-        Parameters("dispersion", np.array([best.dispersion]), errors[1], 1, (), LINKS["log"]),
+        Parameters("Power", np.array([power]), errors[0], 1),
+        Parameters("Dispersion", np.array([best.dispersion]), errors[1], 1, (), LINKS["log"]),
     )
