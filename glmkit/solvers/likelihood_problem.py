@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
-from typing import cast
+from typing import ClassVar, cast
 
 import numpy as np
 
@@ -41,6 +41,8 @@ class LikelihoodProblem(Problem):
     family: LikelihoodFamily
     parts: tuple[Mask, ...]
     estimates_shape: bool = False
+
+    advice: ClassVar[str] = "Try fewer terms, another link, or start=."  # if no maximum is found
 
     def solve(
         self, restriction: Restriction | None = None, start: Floats | None = None
@@ -85,7 +87,7 @@ class LikelihoodProblem(Problem):
             if best is None:
                 raise ConvergenceError(
                     f"No maximum was found for the {self.family.name} model by Newton's method "
-                    "with step halving, from any start. Try fewer terms, another link, or start=."
+                    f"with step halving, from any start. {self.advice}"
                 )
             best = self._with_or_without_shape(likelihood, best)
             return self._solution(best, ranks, restriction, describe)

@@ -70,3 +70,39 @@ def test_more_levels_than_a_dense_square_may_have():
     fit = glm_betabin("cbind(k, 10 - k) ~ x + g", levels_data(10_500, 4))
     assert len(fit.coef) == 10_501
     assert fit.coef["x"] == pytest.approx(0.3, abs=0.05)
+
+
+def random_problem(seed):
+    """Give the data of benchmarks/submodels.py, in which extra zeros often have little pattern."""
+    rng = np.random.default_rng(seed)
+    n = int(rng.choice([40, 80, 200, 600]))
+    x, z, b = rng.normal(size=n), rng.normal(size=n), rng.integers(0, 2, n)
+    counts = rng.negative_binomial(2, 2 / (2 + np.exp(rng.uniform(-1.5, 0.7) + 0.4 * x)))
+    y = counts * (rng.random(n) > expit(rng.uniform(-2, 1.5) + 0.6 * z))
+    return {"y": y, "x": x, "z": z, "b": b}
+
+
+@pytest.mark.parametrize("seed", [19, 47, 49, 61, 88, 97, 126, 417])
+def test_no_submodel_beats_its_parent(seed):
+    fit = zeroinfl("y ~ x + b | z + b", random_problem(seed), dist="negbin")
+    for smaller in ("b | z + b", "x | z + b", "x + b | z", "x + b | b"):
+        assert fit.update(f"y ~ {smaller}").loglik < fit.loglik + 1e-6
+
+
+@pytest.mark.parametrize(
+    ("fitter", "seed", "name"),
+    [
+        (hurdle, 23, "count_x"),
+        (zeroinfl, 2, "count_x"),
+        (zeroinfl, 27, "zero_z"),
+        (zeroinfl, 28, "zero_b"),
+        (zeroinfl, 38, "zero_b"),
+    ],
+)
+def test_each_profile_limit_agrees_with_its_test(fitter, seed, name):
+    fit = fitter("y ~ x + b | z + b", random_problem(seed), dist="negbin")
+    for limit in fit.confint(parm=name).iloc[0]:
+        if np.isinf(limit):
+            assert fit.test({name: 20 * np.sign(limit)}, kind="lrt").p > 0.05
+        else:
+            assert fit.test({name: limit}, kind="lrt").p == pytest.approx(0.05, rel=1e-3)

@@ -25,6 +25,11 @@ class BetaProblem(LikelihoodProblem):
 
     family: BetaFamily
 
+    advice = (
+        "There is none if the mean fits exactly all the rows that share a precision, as in a level "
+        "with one row or one value. Pool such levels, or give the precision fewer terms."
+    )
+
     def nearest_glm(self, part: int, free: Mask, held: Floats) -> Task:
         if part:
             return super().nearest_glm(part, free, held)

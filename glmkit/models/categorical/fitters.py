@@ -17,6 +17,7 @@ from glmkit.families.links import probability_link
 from glmkit.formula.evaluate import Evaluator
 from glmkit.formula.labels import listing
 from glmkit.formula.levels import positions
+from glmkit.formula.nodes import Call
 from glmkit.formula.values import Factor
 from glmkit.inference.nested import effects
 from glmkit.inference.typical_values import row_columns
@@ -38,6 +39,7 @@ from glmkit.sources.source import MemorySource, Source
 
 MAX_ORDERED_LEVELS = 500
 MAX_UNORDERED_LEVELS = 100
+_MAKE_FACTORS = ("ordered", "as.ordered", "factor")
 
 
 class OrdinalFit(CategoricalFit, model=Ordinal):
@@ -191,9 +193,19 @@ def _require_order(design: Design, source: Source) -> None:
     response, memory, levels = design.parsed.response, design.memory, design.response_levels or ()
     assert response is not None
 
+    # Without levels, ordered() sorts text by the alphabet.
+    only_sorts = (
+        isinstance(response, Call)
+        and response.function in _MAKE_FACTORS
+        and set(response.keywords[1:]) <= {"ordered"}
+    )
+
     def has_order(rows: MemorySource) -> bool:
-        value = Evaluator(rows.table, memory).value(response)
-        return not isinstance(value, Factor) or (value.ordered and value.sorting != "text")
+        evaluator = Evaluator(rows.table, memory)
+        value = evaluator.value(response)
+        inner = evaluator.value(response.children[0]) if only_sorts else value
+        alphabetical = isinstance(inner, Factor) and inner.sorting == "text"
+        return not alphabetical and (not isinstance(value, Factor) or value.ordered)
 
     if source.portions(has_order, min):
         return

@@ -32,7 +32,7 @@ class Categorical(Model):
     """A model for the level in which a row's response falls."""
 
     default_residuals = "deviance"
-    description: ClassVar[str]  # in the title of a comparison
+    plural: ClassVar[str]  # in the title of a comparison
 
     @property
     def family(self) -> CategoricalFamily:
@@ -107,7 +107,7 @@ class Categorical(Model):
     ) -> Report | None:
         formulas = [model.design.formula for model in models]
         residual_df = [model.df_residual for model in models]
-        return likelihood_ratio_table(self.description, formulas, residual_df, tests, notes)
+        return likelihood_ratio_table(self.plural, formulas, residual_df, tests, notes)
 
 
 class CategoricalFit(Fit):

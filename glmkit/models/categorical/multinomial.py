@@ -24,7 +24,7 @@ class Multinomial(Categorical):
     """An equation for each level but the reference. A term is tested in all of them at once."""
 
     kind = "multinomial"
-    description = "Multinomial Models"
+    plural = "Multinomial Models"
     prediction_types = ("response", "link")
 
     @property
@@ -78,7 +78,7 @@ class Multinomial(Categorical):
 
     @property
     def likelihood_name(self) -> Hashable:
-        return self.kind, self.family.reference
+        return self.kind, self.has_offset and self.family.reference  # an offset is against it
 
     def reference_notes(self) -> Iterator[str]:
         yield from dict.fromkeys(super().reference_notes())

@@ -30,7 +30,7 @@ class Ordinal(Categorical):
     solution: OrdinalSolution
 
     kind = "ordinal"
-    description = "ordinal regression models"
+    plural = "ordinal regression models"
     has_implicit_intercept = True
     prediction_types = ("response", "link", "latent", "terms")
 
