@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,14 +14,17 @@ from glmkit.linalg.gram import Gram, assemble
 from glmkit.linalg.inverse import Inverse
 from glmkit.linalg.rank import Rank, find_rank
 from glmkit.solvers.newton import Ascent, Point, maximise
+from glmkit.solvers.pilot import sample_of
 from glmkit.solvers.task import refuse_overflow
-from glmkit.sources.source import Source
+from glmkit.sources.source import Source, add
 
+T = TypeVar("T")
 Rows = Callable[[Block], Mask]
 
 _ITERATIONS = 150
-_STRIDE = 16
-_ROWS_PER_COLUMN = 100  # that a sample needs, to be worth fitting first
+_SAMPLED = 16_000  # rows; with fewer, a pass costs about as much in calls as in arithmetic
+_FEW_CELLS = 100  # the tables of more would cost too much to add up piece by piece
+_NEGLIGIBLE = 2e-6  # a move in the predictors, which changes the errors by less than that share
 _SETTLED = 1e5  # the rows' total variance; on the way to infinity it passes 1e6
 
 
@@ -66,7 +71,9 @@ class Squares:
         sums = self.source.sum(
             lambda block: block.transposed(block.predictor(coef, part) * rows(block))
         )
-        return held - self.rank(free).inverse.solve(layout.contract(sums))
+        if not (totals := layout.contract(sums)).any():
+            return held
+        return held - self.rank(free).inverse.solve(totals)
 
     def mean_squares(self, vectors: Floats) -> Floats:
         """Give the mean square of X v for each column v, which must lie in one part."""
@@ -101,7 +108,13 @@ def climb(
 ) -> Ascent:
     """Take Newton's steps, given the `size` of the move that one makes in the predictors."""
     stride = _Stride(size, enough, max(2.0, size(start) / 4), start, start)
-    return maximise(evaluate, start, enough, stride.longest, _ITERATIONS, propose=stride.propose)
+
+    def unless_arrived(parameters: Floats) -> Point:
+        return stride.arrival or evaluate(parameters)
+
+    return maximise(
+        unless_arrived, start, enough, stride.longest, _ITERATIONS, propose=stride.propose
+    )
 
 
 @dataclass(eq=False)
@@ -119,12 +132,16 @@ class _Stride:
     expected: Floats  # where it ends, unless it was halved
     gain: float = math.inf
     leap: float = 1.0
+    arrival: Point | None = None  # where a last step ends that is too short to be worth a pass
 
     def propose(self, parameters: Floats, point: Point) -> Floats:
         if (parameters != self.expected).any():
             self.reach = max(1.5 * self.size(parameters - self.before), self.reach / 8)
-        step = point.invert().solve(point.score)
+        inverse = point.invert()
+        step = inverse.solve(point.score)
         gain = float(step @ point.score)
+        if gain <= 100 * self.enough and self.size(step) < _NEGLIGIBLE:
+            self.arrival = Point(point.value + gain / 2, 0 * point.score, lambda: inverse)
         steady = 0.8 * self.gain < gain * math.exp(self.leap) < 1.25 * self.gain
         leaps = steady and 9 * self.enough < gain < 0.05
         self.leap = min(math.log(gain / self.enough) + 0.5, 8) if leaps else 1.0
@@ -139,8 +156,22 @@ class _Stride:
         return share
 
 
-def thinned(source: Source, rows: float) -> Source | None:
-    """Give every 16th row, if there are so many that their maximum is near the whole's."""
-    if rows < _STRIDE * _ROWS_PER_COLUMN * max(source.layout.width / 4, 10):
-        return None
-    return source.map(lambda block: block.take(np.arange(0, len(block), _STRIDE)), keep=True)
+def thinned(source: Source) -> Source | None:
+    """Give a sample of the rows, if there are so many that its maximum is near the whole's."""
+    sampled = sample_of(source) if source.size >= _SAMPLED else None
+    return None if sampled is None else sampled[0]
+
+
+def sum_in_pieces(source: Source, function: Callable[[Block], T]) -> T:
+    """Add up a function that reads a block many times, on pieces that stay in the cache."""
+    layout = source.layout
+    if source.is_small or sum(group.cells for group in layout.groups) > _FEW_CELLS:
+        return source.sum(function)
+
+    def by_piece(block: Block) -> T:
+        pieces = block.pieces(max(layout.height * 2 // 3, 8))
+        copies = (replace(piece, numbers=np.ascontiguousarray(piece.numbers)) for piece in pieces)
+        total: T = reduce(add, map(function, copies))
+        return total
+
+    return source.sum(by_piece)

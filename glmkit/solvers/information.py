@@ -247,9 +247,9 @@ def level_columns(layout: Layout, parts: Sequence[Mask]) -> Integers:
     """Give cells x parts: the large factor's coefficient for each cell in each part, or -1."""
     group = layout.groups[-1]
     cells, columns = sparse.coo_array(group.coding).coords
-    columns, result = group.columns[columns], np.full((group.cells, len(parts)), -1)
+    owned, result = group.columns[columns], np.full((group.cells, len(parts)), -1)
     for part, mask in enumerate(parts):
-        result[cells[mask[columns]], part] = columns[mask[columns]]
+        result[cells[mask[owned]], part] = owned[mask[owned]]
     return result
 
 

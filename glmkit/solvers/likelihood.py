@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,10 @@ from glmkit.arrays import Floats, Mask
 from glmkit.core.predictors import Predictors
 from glmkit.design.block import Block
 from glmkit.families.likelihood import Derivatives, LikelihoodFamily
+from glmkit.linalg.inverse import Inverse
+from glmkit.solvers.climbing import sum_in_pieces
 from glmkit.solvers.information import AtOnce, ByBasis, ByTables, Distinct, Information, Tied
-from glmkit.solvers.newton import Point
+from glmkit.solvers.newton import Ascent, Point, maximise
 from glmkit.sources.source import Source
 
 
@@ -61,7 +63,9 @@ class Likelihood:
         if self.has_shape:
             basis[-1, -1] = 1
         if self.accurate and not layout.absorbs:
-            return Tied(self.predictors, parts, basis.any(axis=1), Distinct.of(layout), basis)
+            return Tied(
+                self.predictors, parts, np.abs(basis).sum(axis=1) > 0, Distinct.of(layout), basis
+            )
         return ByBasis(self.predictors, parts, free, basis)
 
     @cached_property
@@ -73,6 +77,10 @@ class Likelihood:
         if not self.has_shape:
             return self.family
         return self.family.at(math.exp(min(max(parameters[-1], -300), 300)))
+
+    def split(self, parameters: Floats) -> tuple[Floats, float]:
+        """Give the coefficients and the shape."""
+        return parameters[: len(self.free)], self.family_at(parameters).shape
 
     def etas(self, parameters: Floats) -> Callable[[Block], list[Floats]]:
         """Make the function that gives a block's predictor for each part, valid in idle rows."""
@@ -95,22 +103,29 @@ class Likelihood:
         family, etas = self.family_at(parameters), self.etas(parameters)
         return lambda block: weighted(block, family, etas(block))
 
-    def evaluate(self, parameters: Floats) -> Point:
-        """Take one pass over the rows."""
-        return self.total(self.rows(parameters))
-
-    def total(self, rows: Callable[[Block], Derivatives]) -> Point:
-        """Add up the rows' derivatives, by the chain rule."""
-        information = self.information
+    def evaluate(self, parameters: Floats, known: Inverse | None = None) -> Point:
+        """Take one pass over the rows: a quick one, if an inverse is `known` that will do."""
+        rows, information = self.rows(parameters), self.information
 
         def sums(block: Block) -> tuple[Any, ...]:
             value, first, second = rows(block)
             scores = tuple(block.transposed(first[i]) for i in range(len(first)))
-            return float(value.sum()), scores, information.sums(block, second)
+            return float(value.sum()), scores, None if known else information.sums(block, second)
 
-        value, scores, curvatures = self.source.sum(sums)
+        value, scores, curvatures = sum_in_pieces(self.source, sums)
         score = self.predictors.contract(scores)
-        return Point(value, score, lambda: information.invert(curvatures, score))
+        return Point(value, score, lambda: known or information.invert(curvatures, score))
+
+    def refined(self, sampled: Ascent, share: float) -> Floats:
+        """Go on from the maximum of a share of the rows, by two steps with their information."""
+        inverse = sampled.point.invert()
+        if inverse.extra is not None or not inverse.accurate:
+            return sampled.parameters
+        known = Inverse(inverse.root * math.sqrt(share))
+        ascent = maximise(partial(self.evaluate, known=known), sampled.parameters, math.inf)
+        if len(ascent.path) < 2:  # the first step lost ground
+            return sampled.parameters
+        return ascent.parameters + known.solve(ascent.point.score)
 
     def within(self, free: Mask) -> "Likelihood":
         """Give the same likelihood with fewer coefficients free."""

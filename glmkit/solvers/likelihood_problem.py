@@ -155,11 +155,12 @@ class LikelihoodProblem(Problem):
         free, held = likelihood.free, restriction.values
         if given is not None:
             yield np.where(free, given[0], held), given[1]
-        if (sample := thinned(self.source, self.squares.count)) is not None:
+        if (sample := thinned(self.source)) is not None:
             few, part = replace(self, source=sample), replace(likelihood, source=sample)
             climb = few.climb(part, next(few._starts(restriction, part, None)), 0.5)
             if climb.ascent.converged:
-                yield climb.end
+                whole = replace(climb.likelihood, source=self.source)
+                yield whole.split(whole.refined(climb.ascent, sample.size / self.source.size))
         tasks = [self.nearest_glm(i, free & part, held * part) for i, part in enumerate(self.parts)]
         yield from self.starts(tasks, self._shapes)
 

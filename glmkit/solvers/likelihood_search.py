@@ -22,8 +22,7 @@ class Climb(NamedTuple):
 
     @property
     def end(self) -> Start:
-        parameters = self.ascent.parameters
-        return parameters[: len(self.likelihood.free)], self.likelihood.family_at(parameters).shape
+        return self.likelihood.split(self.ascent.parameters)
 
     @property
     def height(self) -> float:

@@ -122,9 +122,10 @@ def test_no_result_depends_on_a_columns_origin_or_scale(fitter, response):
 
 @pytest.mark.parametrize(("fitter", "response"), FITS)
 def test_a_start_from_a_sample_changes_nothing(fitter, response, monkeypatch):
-    usual = fitter(f"{response} ~ x + g", DATA)
-    monkeypatch.setattr(climbing, "_ROWS_PER_COLUMN", 1)
-    fit = fitter(f"{response} ~ x + g", DATA)
+    data = made(3000)
+    usual = fitter(f"{response} ~ x + g", data)
+    monkeypatch.setattr(climbing, "_SAMPLED", 1)
+    fit = fitter(f"{response} ~ x + g", data)
     assert_allclose([*fit.coef, *fit.se], [*usual.coef, *usual.se], 1e-6)
 
 

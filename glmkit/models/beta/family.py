@@ -58,6 +58,13 @@ class BetaFamily(LikelihoodFamily):
         mu, rest, phi = means.mu, means.rest, precision.mu
         error, first, second = stirling_error(np.array([mu * phi, rest * phi, phi]))
         up, down = np.log(mu / y), np.log(rest / (1 - y))
+        if phi.max(initial=0) > 1e4:  # it magnifies the rounding error of two logs that cancel
+            gap = mu - y
+            near = np.abs(gap) < y * (1 - y) / 2
+            up[near], down[near] = (
+                np.log1p(gap[near] / y[near]),
+                np.log1p(gap[near] / (y[near] - 1)),
+            )
         divergence = phi * (mu * up + rest * down)
         value = 0.5 * np.log(phi * mu * rest / (2 * math.pi)) - np.log(y * (1 - y)) - divergence
         value += error[2] - error[0] - error[1]

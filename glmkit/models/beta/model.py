@@ -96,7 +96,8 @@ class Beta(Model):
 
         def products(block: Block) -> Floats:
             columns = np.array([np.ones(len(block)), etas(block)[0], link.link(block.y)])
-            return np.dot(np.nan_to_num(columns) * block.copies, np.nan_to_num(columns).T)
+            columns[:, block.copies == 0] = 0
+            return np.asarray(np.dot(columns * block.copies, columns.T))
 
         sums = source.sum(products)
         (fitted, both), (_, seen) = sums[1:, 1:] - np.outer(sums[0, 1:], sums[0, 1:]) / sums[0, 0]

@@ -45,7 +45,7 @@ class BetaProblem(LikelihoodProblem):
         mean, link = first_step(tasks[0]), self.family.link
         coef = self.source.layout.expand(mean)
 
-        def moments(block: Block) -> tuple[float, float]:
+        def moments(block: Block) -> tuple[Floats, Floats]:
             mu, weights = link.inverse(block.predictor(coef)), block.prior * block.copies
             return weights @ (mu * (1 - mu)), weights @ (block.y - mu) ** 2
 

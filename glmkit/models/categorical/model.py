@@ -148,7 +148,7 @@ class CategoricalFit(Fit):
 
 
 def limits_of(
-    solution: Solution, layout: Layout, margins: Sequence[Floats]
+    solution: Solution, layout: Layout, margins: Sequence[Any]
 ) -> Callable[[Block], list[Floats]]:
     """Make the function that gives each margin's limit in a block's rows, or 0 where it is finite.
 

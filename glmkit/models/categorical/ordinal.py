@@ -19,9 +19,11 @@ from glmkit.families import Family, Link
 from glmkit.families.records import restored_link
 from glmkit.models.categorical.family import OrdinalFamily
 from glmkit.models.categorical.model import Categorical, limits_of
-from glmkit.models.categorical.ordinal_problem import OrdinalSolution, split
+from glmkit.models.categorical.ordinal_solution import OrdinalSolution, split
 from glmkit.models.categorical.reports import OrdinalSummary, OrdinalText
 from glmkit.report import Coefficients, Report
+
+_LIMIT_VECTORS = ("signs", "direction", "probe", "finite")
 
 
 class Ordinal(Categorical):
@@ -121,7 +123,9 @@ class Ordinal(Categorical):
         slopes: Solution = self.solution
         thresholds, limit = self.family.thresholds, slopes.limit
         if limit is not None:
-            longer = {name: np.append(getattr(limit, name), saved[name]) for name in _LIMIT_VECTORS}
+            longer: dict[str, Any] = {
+                name: np.append(getattr(limit, name), saved[name]) for name in _LIMIT_VECTORS
+            }
             rays = sparse.vstack([limit.rays, sparse.csc_array(np.array(saved["rays"], float))])
             limit = limit._replace(**longer, rays=sparse.csc_array(rays))
         whole = replace(
@@ -142,6 +146,3 @@ class Ordinal(Categorical):
     def restored_family(cls, saved: Mapping[str, Any], link: Link | None) -> Family:
         own = restored_link(saved["link"], link)
         return OrdinalFamily.of(saved["name"], own, thresholds=tuple(saved["thresholds"]))
-
-
-_LIMIT_VECTORS = ("signs", "direction", "probe", "finite")

@@ -10,13 +10,11 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from scipy import sparse
 
 from glmkit.arrays import Floats, Mask
-from glmkit.core.parameters import Parameters
 from glmkit.core.predictors import Predictors
 from glmkit.core.problem import Problem, nearby
-from glmkit.core.solution import Limit, Restriction, Solution
+from glmkit.core.solution import Restriction, Solution
 from glmkit.design.block import Block
 from glmkit.design.layout import Layout
 from glmkit.errors import ConvergenceError
@@ -24,18 +22,14 @@ from glmkit.linalg.gram import assemble
 from glmkit.linalg.inverse import Inverse
 from glmkit.linalg.rank import Rank
 from glmkit.models.categorical.family import Interval, OrdinalFamily
+from glmkit.models.categorical.ordinal_solution import OrdinalSolution, split
 from glmkit.models.categorical.separation import Margins, find_limit
-from glmkit.solvers.climbing import Squares, climb, counted, thinned
+from glmkit.solvers.climbing import Squares, climb, counted, sum_in_pieces, thinned
 from glmkit.solvers.maximum import probe_of
 from glmkit.solvers.newton import Ascent, Point, uphill_inverse
 from glmkit.sources.source import Source
 
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class OrdinalSolution(Solution):
-    """Its coefficients are the slopes. Aliasing and separation involve the thresholds too."""
-
-    whole: Solution  # whose coefficients are the slopes and then the thresholds
+_FEW_LEVELS = 16  # up to here, a product for each threshold is quicker than sums by level
 
 
 class Directions(NamedTuple):
@@ -71,7 +65,8 @@ class OrdinalProblem(Problem):
     def totals(self) -> Floats:
         """The weight of each level."""
         levels = len(self.labels) + 1
-        return self.source.sum(lambda b: np.bincount(b.y.astype(np.intp), b.weights, levels) * 1.0)
+        sums = self.source.sum(lambda b: np.bincount(b.y.astype(np.intp), b.weights, levels))
+        return np.asarray(sums, float)
 
     def solve(
         self, restriction: Restriction | None = None, start: Floats | None = None
@@ -118,7 +113,7 @@ class OrdinalProblem(Problem):
                 else self._flat(free & False, slopes)
             )
         flat = self._flat(free, held)
-        if (sample := thinned(self.source, self.squares.count)) is not None:
+        if (sample := thinned(self.source)) is not None:
             few = replace(self, source=sample)
             if few.totals.all() and (ascent := few._climb(directions, flat, 0.5)).converged:
                 yield ascent.parameters
@@ -132,11 +127,12 @@ class OrdinalProblem(Problem):
 
     def _climb(self, directions: Directions, start: Floats, enough: float) -> Ascent:
         enough *= min(self.counts.weight / self.counts.observations, 1)
-        width = self.source.layout.width
+        # The linear predictor less the first threshold stands for all the cuts.
+        first_cut = np.roll(np.arange(self.source.layout.width + 1), 1)[:, None]
+        signs = np.where(first_cut == first_cut[0], -1.0, 1.0)
 
         def size(step: Floats) -> float:
-            move = np.append(-step[width:].mean(), step[:width])
-            return math.sqrt(self.squares.mean_squares(move[:, None])[0])
+            return math.sqrt(self.squares.mean_squares(step[first_cut] * signs)[0])
 
         return climb(partial(self.evaluate, directions), start, enough, size)
 
@@ -164,40 +160,47 @@ class OrdinalProblem(Problem):
     def evaluate(self, directions: Directions, parameters: Floats) -> Point:
         """Take one pass over the rows."""
         layout, rows, levels = self.with_constant.layout, self._rows(parameters), len(self.totals)
-        columns, accurate = layout.expand(directions.columns), directions.accurate
+        X, T, accurate = directions
+
+        def by_level(block: Block, rows: Interval, *ends: Floats) -> tuple[Floats, Floats]:
+            """Sum the derivatives by level, and the columns' products with each threshold's."""
+            y = block.y.astype(np.int32)
+            if levels > _FEW_LEVELS:
+                lower, upper = (block.totals(end, y, levels, layout.expand(X)) for end in ends)
+                return np.array([np.bincount(y, v, levels) for v in rows]), lower[1:] + upper[:-1]
+            member = (y == np.arange(levels)[:, None]).astype(float)
+            each = ends[0] * member[1:] + ends[1] * member[:-1]
+            cross = [layout.contract(block.transposed(weight)) for weight in each]
+            return np.dot(rows, member.T), np.dot(cross, X)
 
         def sums(block: Block) -> tuple[Any, ...]:
-            value, *by_threshold = rows(block)
-            lower, upper, lower_lower, both, upper_upper = by_threshold
-            y = block.y.astype(np.int32)
-            ends = lower_lower + both, upper_upper + both
+            own = rows(block)
+            ends = own.lower_lower + own.lower_upper, own.upper_upper + own.lower_upper
             weight = -ends[0] - ends[1]
             if accurate:
                 square: Any = block.tables(weight, signed=weight.min(initial=0) < 0)
             else:
-                square = np.dot(block.times(columns).T * weight, block.times(columns))
-            return (
-                float(value.sum()),
-                block.transposed(-lower - upper),
-                square,
-                np.array([block.totals(end, y, levels, columns) for end in ends]),
-                np.array([np.bincount(y, each, levels) for each in by_threshold]),
-            )
+                moves = block.times(layout.expand(X))
+                square = np.dot(moves.T * weight, moves)
+            return block.transposed(-own.lower - own.upper), square, *by_level(block, own, *ends)
 
-        value, slopes, square, crosses, by_level = self.source.sum(sums)
-        lower, upper, lower_lower, both, upper_upper = by_level
+        slopes, square, totals, cross = sum_in_pieces(self.source, sums)
+        value, lower, upper, lower_lower, both, upper_upper = totals
 
         def invert() -> Inverse:
             # Threshold j is the upper end of level j, and the lower end of level j + 1.
             own = np.diag(upper_upper[:-1] + lower_lower[1:])
             own += np.diag(both[1:-1], 1) + np.diag(both[1:-1], -1)
-            X, T = directions.columns, directions.thresholds
-            cross = T.T @ (crosses[0, 1:] + crosses[1, :-1])
+            between = T.T @ cross
             among_slopes = X.T @ assemble(layout, square).matrix @ X if accurate else square
-            small = uphill_inverse(among_slopes + cross + cross.T - T.T @ own @ T)
+            small = uphill_inverse(among_slopes + between + between.T - T.T @ own @ T)
             return replace(small, root=directions.parameters @ small.root)
 
-        return Point(value, np.append(layout.contract(slopes)[1:], upper[:-1] + lower[1:]), invert)
+        return Point(
+            float(value.sum()),
+            np.append(layout.contract(slopes)[1:], upper[:-1] + lower[1:]),
+            invert,
+        )
 
     def _solution(self, ascent: Ascent, rank: Rank, restriction: Restriction) -> OrdinalSolution:
         parameters, inverse, count = ascent.parameters, ascent.point.invert(), len(self.labels)
@@ -258,30 +261,6 @@ class OrdinalProblem(Problem):
             return [-lower - upper, *own]
 
         return by_predictor
-
-
-def split(whole: Solution, labels: tuple[str, ...]) -> OrdinalSolution:
-    """Set the thresholds apart from the slopes."""
-    count, limit = len(labels), whole.limit
-    slopes, rest = slice(None, -count), slice(-count, None)
-    se = np.where(whole.regular, np.sqrt(whole.inverse.diagonal()), math.nan)
-    thresholds = Parameters(
-        "thresholds", whole.estimates[rest], se[rest], count, labels, auxiliary=True
-    )
-    if limit is not None:
-        rays = sparse.csc_array(limit.rays[slopes])
-        vectors = limit.signs, limit.direction, limit.probe
-        signs, direction, moving = (vector[slopes] for vector in vectors)
-        limit = Limit(signs, direction, rays, moving, limit.finite[slopes], limit.rows)
-    changes = {
-        "coef": whole.coef[slopes],
-        "kept": whole.kept[slopes],
-        "rank": whole.rank - count,
-        "probe": None if whole.probe is None else whole.probe[slopes],
-        "limit": limit,
-        "parameters": (thresholds,),
-    }
-    return OrdinalSolution(**vars(whole) | changes, whole=whole)
 
 
 def _unchanged(block: Block) -> Block:

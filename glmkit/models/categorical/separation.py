@@ -69,7 +69,7 @@ class Margins:
             tuple(None if slope is None else np.tile(slope, count) for slope in slopes),
             (offset.ravel(),),
             np.ones(kinds.size),
-            (block.copies * self.weights.any(axis=1)[kinds]).ravel(),
+            (block.copies * np.abs(self.weights).max(axis=1)[kinds]).ravel(),
         )
 
 
@@ -85,7 +85,7 @@ def find_limit(
         return block.prior > 0
 
     def sides(block: Block) -> Floats:
-        return (counted(block) & (block.predictor(fitted) > far)).astype(float)
+        return np.asarray(counted(block) & (block.predictor(fitted) > far), float)
 
     if not rows.sum(lambda block: bool(sides(block).any())):
         return None
