@@ -1,6 +1,6 @@
 """A design is what a formula has learnt from data. It turns any rows into a frame of values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, cycle, islice
@@ -147,7 +147,6 @@ class Design:
         """
         texts = (text for text in given.values() if isinstance(text, str))
         table = as_table(data, chain(self.reads, names_in(texts)))
-        _check_distinct(table, self.reads)
         evaluator = Evaluator(table, self.memory)
         keywords = {
             k: node for k, node in self.keywords.items() if response or k in OFFSET_KEYWORDS
@@ -193,6 +192,7 @@ class Design:
     ) -> Frame:
         """Gather the values that `evaluator` found while the rows were selected."""
         size, keep = table.size, selection.keep
+        _check_distinct(table, evaluator.columns, self)
         groupings = tuple(
             GroupedRows(
                 found.codes_in(grouping.levels),
@@ -298,8 +298,8 @@ def _encoded(value: Value, variable: Variable, keep: Mask | None) -> NDArray[Any
     return found.reshape(-1) if width == 1 else found
 
 
-def _check_distinct(table: Table, names: Sequence[str]) -> None:
-    """If a model has both `x` and `X`, new rows that lack one must not give the other for it."""
-    for name in names:
-        if not table.has(name) and table.find(name) in names:
+def _check_distinct(table: Table, read: Iterable[str], design: Design) -> None:
+    """If a model has both `x` and `X`, rows that lack one must not give the other for it."""
+    for name in read:
+        if not table.has(name) and table.find(name) in design.reads:
             raise table.absent(name)

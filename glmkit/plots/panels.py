@@ -170,6 +170,8 @@ class Panels:
         if family.known_distribution.discrete:
             below = self._cdf(y - 1 / (self._sizes if family.takes_proportions else 1))
             chance = below + self.rng.random(len(y)) * (chance - below)
+        elif family.variance.mean_range[0] == 0:  # an amount may have a mass at 0
+            chance = np.where(y == 0, self.rng.random(len(y)) * chance, chance)
         return special.ndtri(chance.clip(1e-16, 1 - 1e-16))
 
     def quantile(self, ax: Axes) -> None:

@@ -111,3 +111,7 @@ def test_new_rows_cannot_give_one_column_for_two():
     fit = lm("y ~ x + X", CLEAN.assign(X=CLEAN.w))
     with pytest.raises(FormulaError, match="no column 'X'"):
         fit.predict(CLEAN)
+    with pytest.raises(FormulaError, match="no column 'Y'"):
+        lm("Y ~ y", CLEAN)
+    fit = lm("X ~ x", CLEAN.assign(X=CLEAN.w))
+    assert_allclose(fit.predict(CLEAN), fit.fitted)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from made import FIXTURES
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 
@@ -120,6 +121,13 @@ def test_fits_side_by_side_show_one_dispersion():
     assert (
         compare(fit, fit.update(family=tweedie(1.5))).statistics["Dispersion"][0] == fit.dispersion
     )
+
+
+def test_the_quantile_residuals_of_zeros_are_spread_out():
+    ax = Figure().subplots()
+    glm("y ~ x", DATA, family=tweedie()).plot("quantile", ax=ax)
+    residuals = ax.collections[0].get_offsets()[:, 1]
+    assert stats.kstest(residuals, "norm").pvalue > 0.1
 
 
 def test_a_power_at_the_edge_is_a_warning():
