@@ -33,7 +33,9 @@ from glmkit.methods.side_by_side import compare
 from glmkit.models.beta.fitter import betareg
 from glmkit.models.beta_binomial.model import glm_betabin
 from glmkit.models.categorical.fitters import multinom, polr
+from glmkit.models.clogit.fitter import clogit
 from glmkit.models.gam.fitter import gam
+from glmkit.models.gee.fitter import geeglm
 from glmkit.models.glm import glm
 from glmkit.models.glmnet.fitter import glmnet
 from glmkit.models.lm import lm
@@ -41,6 +43,7 @@ from glmkit.models.mixed.glmer import glmer, glmer_nb
 from glmkit.models.mixed.lmer import lmer
 from glmkit.models.negative_binomial.model import glm_nb
 from glmkit.models.published import from_coefficients
+from glmkit.models.survey.fitter import svyglm
 from glmkit.models.two_part.fitters import hurdle, zeroinfl
 from glmkit.odds_and_logits import expit, logit, odds, probability
 from glmkit.rules import LinearModel, LinearModelType, Predictor
@@ -64,12 +67,14 @@ __all__ = [
     "anova",
     "betareg",
     "binomial",
+    "clogit",
     "compare",
     "datasets",
     "expit",
     "from_coefficients",
     "gam",
     "gaussian",
+    "geeglm",
     "glm",
     "glm_betabin",
     "glm_nb",
@@ -95,6 +100,7 @@ __all__ = [
     "quasibinomial",
     "quasipoisson",
     "summary",
+    "svyglm",
     "tweedie",
     "zeroinfl",
 ]

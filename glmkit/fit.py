@@ -217,7 +217,7 @@ class Fit:
     @property
     def bic(self) -> float:
         """The Bayesian information criterion."""
-        return float(self._model.criterion(math.log(self.nobs)))
+        return float(self._model.criterion(math.log(self._model.sample_size)))
 
     @property
     def nobs(self) -> int:

@@ -83,6 +83,8 @@ def chosen_covariance(
     if kind == "model":
         return model.model_based()
     with model.problem.source.working(), np.errstate(all="ignore"):
+        if (own := model.own_sandwich(kind, cluster)) is not None:
+            return own
         if cluster is not None:
             return _clustered(model, cluster, kind)
         scores = model.for_scores(kind)

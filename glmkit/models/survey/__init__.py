@@ -1,0 +1,1 @@
+"""Generalized linear models for complex surveys."""
