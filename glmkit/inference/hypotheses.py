@@ -12,7 +12,7 @@ from glmkit.arrays import Floats
 from glmkit.core.covariance import Covariance
 from glmkit.core.model import Model
 from glmkit.core.solution import NONZERO, Restriction, Solution
-from glmkit.errors import FormulaError, GlmkitError
+from glmkit.errors import FormulaError, GlmkitError, warn
 from glmkit.formula.labels import listing
 from glmkit.formula.nodes import Chain, Name, Node, Number, Unary
 from glmkit.formula.parser import parse
@@ -184,4 +184,16 @@ def restricted(model: Model, restriction: Restriction, for_score: bool = False) 
     problem = model.problem
     if (for_score or problem.source.is_small) and not problem.has_several_maxima:
         return problem.solve(restriction)
-    return problem.refit(model.solution, restriction)
+    smaller = problem.refit(model.solution, restriction)
+    if problem.has_several_maxima and beats(smaller, model.solution):
+        start = ", ".join(f"{value:.6g}" for value in smaller.coef)
+        warn(
+            "A sub-model fits better than the model itself, which is therefore not at its highest "
+            f"maximum. Fit it again with start=[{start}]."
+        )
+    return smaller
+
+
+def beats(smaller: Solution, larger: Solution) -> bool:
+    """Tell whether a sub-model has the higher likelihood, by more than rounding error."""
+    return smaller.objective < larger.objective - 1e-5 - 1e-12 * abs(larger.objective)

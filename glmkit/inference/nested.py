@@ -11,7 +11,7 @@ from glmkit.core.covariance import Covariance, selection
 from glmkit.core.model import Model
 from glmkit.core.solution import Restriction, Solution
 from glmkit.design import Term
-from glmkit.inference.hypotheses import Hypothesis, restricted, wald
+from glmkit.inference.hypotheses import Hypothesis, beats, restricted, wald
 from glmkit.inference.type_three import type_three
 from glmkit.sources.progress import Progress
 
@@ -93,7 +93,9 @@ class Submodels:
 
     def step(self, smaller: Mask, larger: Mask) -> Step:
         """Compare two sets of columns."""
-        step = Step(self.fit(smaller), self.fit(larger), math.nan)
+        step, problem = Step(self.fit(smaller), self.fit(larger), math.nan), self.model.rows
+        if problem is not None and problem.has_several_maxima and beats(*step[:2]):
+            step = step._replace(larger=problem.refit(step.smaller, Restriction.to(larger)))
         if self.progress is not None:
             self.progress.advance()
         if self.test == "Wald":

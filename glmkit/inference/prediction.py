@@ -121,7 +121,7 @@ class Predictions:
         if mean.predictor != 0:
             raise lacks(
                 "a distribution that one linear predictor fixes",
-                'For the spread of a two-part model\'s counts, use type="prob".',
+                'For the spread of new responses, use simulate() or, for counts, type="prob".',
             )
         self.model.require_distribution("A prediction interval")
         distribution, means = family.known_distribution, self.single(mean)

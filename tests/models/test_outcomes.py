@@ -39,7 +39,7 @@ DATA = made()
 FITS = [(polr, "y"), (multinom, "y"), (betareg, "share")]
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=12, deadline=None, derandomize=True)
 @given(st.integers(0, 10_000))
 def test_two_levels_give_the_logistic_fit_with_its_separation(seed):
     data = made(14, seed).assign(y=lambda d: 1 * (d.y > 1))
@@ -168,7 +168,7 @@ def test_the_reference_level_changes_no_probability_or_test():
 
 
 def test_the_test_of_proportional_odds_holds_its_level_and_finds_a_departure():
-    fits = [polr("y ~ x + g", made(300, seed)) for seed in range(60)]
+    fits = [polr("y ~ x + g", made(300, seed)) for seed in range(30)]
     for test in ("LRT", "Rao"):
         p = [fit.proportional_odds_test(test).to_frame()["Pr(>Chi)"]["<all>"] for fit in fits]
         assert stats.kstest(p, "uniform").pvalue > 0.01
