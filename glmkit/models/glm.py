@@ -19,7 +19,7 @@ from glmkit.models.firth.problem import FirthProblem
 from glmkit.models.generalized.fractional import (
     LIKELY_CAUSE,
     FractionalBinomial,
-    has_whole_successes,
+    check_successes,
 )
 from glmkit.models.generalized.model import Generalized
 from glmkit.models.tweedie.model import fit_tweedie
@@ -114,7 +114,7 @@ def glm(
     if open_power is not None:
         return fit_tweedie(setup, family)
     is_binomial = family.takes_proportions and family.fixed_dispersion
-    fractional = is_binomial and not has_whole_successes(setup.source)
+    is_fractional = check_successes(setup.source) if is_binomial else lambda: False
     if setup.design.groupings:
         if method == "firth":
             raise GlmkitError(
@@ -122,17 +122,19 @@ def glm(
                 "ordinary terms, or use clogit() for a binary response."
             )
         problem = absorbed_problem(AbsorbedProblem, setup, family)
-        model = setup.solve(AbsorbedFractional if fractional else Absorbed, problem)
+        model = setup.solve(AbsorbedFractional if is_fractional() else Absorbed, problem)
         return AbsorbedFit(model, setup.call)
-    if method == "firth" and fractional:
+    if method == "firth" and is_fractional():
         raise DataError(
             f"`{setup.design.response_name}` gives successes that are not whole numbers, so there "
             f"is no likelihood for Firth's method to penalise. {LIKELY_CAUSE}"
         )
     if method == "firth":
         return Fit(setup.solve(Firth, FirthProblem(setup.source, family)), setup.call)
-    kind = FractionalBinomial if fractional else Generalized
-    return Fit(setup.solve(kind, GlmProblem(setup.source, family)), setup.call)
+    plain = GlmProblem(setup.source, family)
+    solution = setup.solution(plain)
+    kind = FractionalBinomial if is_fractional() else Generalized
+    return Fit(setup.model(kind, plain, solution), setup.call)
 
 
 def _check_firth(family: Family) -> None:

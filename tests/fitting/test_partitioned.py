@@ -208,34 +208,28 @@ def test_serial_correlation_needs_a_fixed_order(change, is_fixed):
 
 
 def test_a_large_fit_reads_its_data_once_and_takes_three_passes(monkeypatch, tmp_path):
-    monkeypatch.setattr(keeping, "HELD_BYTES", 0)
-    reads, gather, passes = [], stream.Stream.gather, []
-
     def read(number):
         reads.append(number)
         rng = np.random.default_rng(number)
-        x = rng.normal(number / 4, size=150_000)  # it drifts, and the rows are sorted by outcome
-        return pd.DataFrame({"x": x, "y": rng.poisson(np.exp(1 + x / 4))}).sort_values("y")
+        x = rng.uniform(number / 4, 1 + number / 4, 250_000)  # it drifts, and y is sorted
+        return pd.DataFrame({"x": x, "y": rng.random(len(x)) < x / 4 + 0.3}).sort_values("y")
 
-    def counting(self, reads, function, *rest):
-        passes.append(getattr(function, "__name__", "") != "partition_sum" or sizes.pop())
-        return gather(self, reads, function, *rest)
+    def counted(owner, name, is_pass):
+        method = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a: passes.append(is_pass(a[0])) or method(*a))
 
-    def total(self, *arguments):
-        sizes.append(self.size == 600_000)
-        return whole_sum(self, *arguments)
-
-    sizes, whole_sum = [], partitioned.DaskSource.sum
-    monkeypatch.setattr(partitioned.DaskSource, "sum", total)
-    monkeypatch.setattr(stream.Stream, "gather", counting)
-    data = dd.from_map(read, range(4), meta={"x": float, "y": int})
+    reads, passes = [], []
+    counted(stream.Stream, "reduce", lambda _: True)
+    counted(partitioned.DaskSource, "sum", lambda rows: rows.size == 10**6 and not rows.waiting)
+    monkeypatch.setattr(keeping, "HELD_BYTES", 0)
+    data = dd.from_map(read, range(4), meta={"x": float, "y": bool})
     with dask.config.set({"temporary-directory": tmp_path}):
-        fit = glm("y ~ x", data, family="poisson")
-        assert sum(passes) <= 3
-        fit.drop1()
+        fit = glm("y ~ x", data, family="binomial")
+        assert sum(passes) == 3
+        fit.summary()
     assert sorted(reads) == [0, 1, 2, 3]
     assert not list(tmp_path.iterdir())
-    expected = glm("y ~ x", data.compute(), family="poisson")
+    expected = glm("y ~ x", data.compute(), family="binomial")
     assert_allclose(fit.coef / fit.se, expected.coef / fit.se, rtol=0, atol=1e-4)
     assert_allclose(fit.se, expected.se, rtol=1e-4)
 

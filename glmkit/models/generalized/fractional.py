@@ -4,7 +4,7 @@ The estimates are still consistent, with sandwich errors (Papke and Wooldridge 1
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -26,8 +26,9 @@ LIKELY_CAUSE = (
 )
 
 
-def has_whole_successes(source: Source) -> bool:
-    """Tell whether trials and successes are whole, allowing for proportions that were rounded."""
+def check_successes(source: Source) -> Callable[[], bool]:
+    """Make the function that tells whether trials or successes are fractional, allowing for
+    proportions that were rounded. Asked after the fit, it costs Dask no pass of its own."""
 
     def fits(block: Block) -> Mask:
         """Try the proportions as they stand, then as rounded to each number of decimals."""
@@ -45,7 +46,8 @@ def has_whole_successes(source: Source) -> bool:
         by_rounding = (is_rounded & (gaps <= units / 2)).all(axis=1) & (block.trials is None)
         return np.append((gaps <= 0).all(), by_rounding)
 
-    return bool(source.sum(fits, lambda a, b: a & b).any())
+    found = source.later(fits, lambda a, b: a & b)
+    return lambda: not found().any()
 
 
 class FractionalBinomial(Generalized):
