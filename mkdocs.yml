@@ -20,7 +20,7 @@ plugins:
             show_source: false
 nav:
   - index.md
-  - Fit: [fitting.md, formulas.md, data.md, overdispersion.md, dask.md]
+  - Fit: [fitting.md, formulas.md, data.md, overdispersion.md, mixed.md, dask.md]
   - Clustered and sampled data: [clustered.md, gee.md, matched.md, surveys.md]
   - After the fit: [tests.md, intervals.md, robust.md, prediction.md, diagnostics.md, saving.md]
   - Other tools: [likelihood.md, simulation.md]

@@ -109,7 +109,7 @@ class Pattern:
     @cached_property
     def size(self) -> int:
         """The number of effects."""
-        return max(span.stop for span in self.spans.values())
+        return sum(count * width for count, width in zip(self.levels, self.widths, strict=True))
 
     @cached_property
     def tail(self) -> slice:

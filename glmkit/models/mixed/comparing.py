@@ -11,6 +11,7 @@ from glmkit.core.parameters import Parameters
 from glmkit.design import Design, Grouping
 from glmkit.models.mixed.structure import FittedTerm
 from glmkit.report import AnovaTable
+from glmkit.report.numbers import Numbers
 from glmkit.solvers.semidefinite import triangle
 
 
@@ -75,7 +76,7 @@ def likelihood_table(
 ) -> AnovaTable:
     """Lay out likelihood-ratio tests as lme4 does."""
     rows = [f"Model {number}" for number in range(1, len(models) + 1)]
-    columns = {
+    columns: dict[str, Numbers] = {
         "npar": tests["#Df"],
         "AIC": [model.criterion(2) for model in models],
         "BIC": [model.criterion(math.log(model.nobs)) for model in models],

@@ -76,7 +76,8 @@ class CrossProducts:
                     square += np.dot(weighted, columns.T)
             return random, border, square
 
-        return cls(*source.portions(products), basis, origin, rank, plain, float(squares))
+        random, border, square = source.portions(products)
+        return cls(random, border, square, basis, origin, rank, plain, float(squares))
 
     @cached_property
     def log_volume(self) -> float:
@@ -106,13 +107,13 @@ class CrossProducts:
         rank = self.rank._replace(kept=restriction.free)
         if self.rank.null is not None:  # dropping a column can free one that was aliased
             rank = find_rank(self.plain, restriction.free, source, _weights, self.rank.weight)
-        moves = _unit_columns(rank.kept)
+        moves = unit_rows(rank.kept).T
         if restriction.directions is not None:
             moves = np.hstack([moves, restriction.directions])
         within, upper = np.linalg.qr(self.coordinates @ moves)
         basis = linalg.solve_triangular(upper, moves.T, trans="T").T if upper.size else moves
         gap = self.coordinates @ (self.origin - restriction.values)
-        change = linalg.block_diag(within.T, 1.0)
+        change = linalg.block_diag(within.T, np.ones((1, 1)))
         change[-1, :-1] = gap - within @ (gap @ within)
         return replace(
             self,
@@ -132,8 +133,9 @@ def _weights(block: Block) -> Floats | None:
     return block.weights
 
 
-def _unit_columns(chosen: Mask) -> Floats:
-    return (np.arange(len(chosen))[:, None] == np.flatnonzero(chosen)).astype(float)
+def unit_rows(chosen: Mask) -> Floats:
+    """Give these rows of the identity matrix."""
+    return np.asarray(np.flatnonzero(chosen)[:, None] == np.arange(len(chosen)), float)
 
 
 def _check_size(columns: int, effects: int) -> None:

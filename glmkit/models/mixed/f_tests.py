@@ -16,6 +16,7 @@ from glmkit.inference.nested import effects, is_within
 from glmkit.inference.type_three import type_three
 from glmkit.linalg.gram import assemble
 from glmkit.linalg.inverse import invert
+from glmkit.models.mixed.cross_products import unit_rows
 from glmkit.report import AnovaTable
 from glmkit.sources.source import Source
 
@@ -70,9 +71,9 @@ def _adjusted(model: Model, kind: int, term: Term, root: Floats) -> Floats:
         later = model.columns_of(*(t for t in model.terms if _contains(model, t, term)))
     before, tested = kept & ~own & ~later, kept & own
     if kind == 2 and not later.any():
-        return _picking(tested)
+        return unit_rows(tested)
     order = np.concatenate([np.flatnonzero(part) for part in (before, tested, kept & later)])
-    upper = np.linalg.qr(root[:, order], mode="r")
+    upper = np.asarray(np.linalg.qr(root[:, order], mode="r"))
     rows = np.zeros((len(order), len(kept)))
     rows[:, order] = upper / upper.diagonal()[:, None]
     return rows[before.sum() :][: tested.sum()]
@@ -83,7 +84,7 @@ def _third(model: Model, term: Term) -> Floats | None:
     kept, own = model.solution.kept, model.columns_of(term)
     rows = type_three(model, term)
     if rows is None:
-        return _picking(kept & own)
+        return unit_rows(kept & own)
     if not kept[rows.any(axis=0)].all():
         return None
     # The joint degrees of freedom depend a little on how the hypothesis is written.
@@ -94,7 +95,3 @@ def _contains(model: Model, outer: Term, inner: Term) -> bool:
     """Tell whether one term is another times some factors."""
     added = (model.design.variables[v] for v in set(outer.variables) - set(inner.variables))
     return is_within(inner, outer) and all(variable.levels is not None for variable in added)
-
-
-def _picking(chosen: Mask) -> Floats:
-    return (np.flatnonzero(chosen)[:, None] == np.arange(len(chosen))).astype(float)

@@ -64,13 +64,11 @@ def check_overlap(point: DevianceAt, groupings: Sequence[Grouping]) -> None:
 def check_information(point: DevianceAt, groupings: Sequence[Grouping]) -> None:
     """Refuse variances that can change together, and leave the likelihood as it is."""
     information, rng = point.derivatives()[1], np.random.default_rng(0)
-    for _ in range(_PROBES):
-        flat = flat_direction(information)
-        if flat is None:
-            return
-        # Average information also depends on the response, so try others before blaming the design.
+    for _ in range(_PROBES):  # average information also depends on the response, so try others
         information = information + _with_other_response(point, rng).derivatives()[1]
-
+    flat = flat_direction(information)
+    if flat is None:
+        return
     sizes = [len(triangle(len(root))[0]) for root in point.at.roots]
     labels = [grouping.label for grouping in _owners(point, groupings)]
     involved = np.repeat(labels, sizes)[abs(flat) > 1e-3]
@@ -107,7 +105,7 @@ def _owners(point: DevianceAt, groupings: Sequence[Grouping]) -> list[Grouping]:
 def _with_other_response(point: DevianceAt, rng: np.random.Generator) -> DevianceAt:
     """Add to the response Z b, for some b that has no pattern, and a residual."""
     products = point.deviance.products
-    effects = rng.normal(size=products.border.shape[1])
+    effects = rng.standard_normal(point.deviance.structure.pattern.size)
     crossed = products.random.times(effects)
     scale = np.sqrt(products.square[-1, -1] / (effects @ crossed))
     border, square, shift = (

@@ -59,7 +59,7 @@ class LinearProblem(MixedProblem):
             if block.weights is None:
                 return len(block), 0.0
             copies = block.copies
-            return copies.sum(), copies @ np.log(np.where(copies > 0, block.prior, 1))
+            return copies.sum(), float(copies @ np.log(np.where(copies > 0, block.prior, 1)))
 
         with source.working(), np.errstate(all="ignore"):
             observations, log_weights = map(float, source.sum(sizes))

@@ -250,16 +250,20 @@ class MixedModel(Generalized):
         notes = (*parts.notes, *self.summary_notes())
         return MixedText(**parts.fields() | {"notes": notes}, overview=self._overview(parts.call))
 
+    @statistic
+    def keyword_lines(self) -> list[str]:
+        """The weights, offset and subset, which a loaded design no longer has."""
+        return [
+            f"{name.capitalize():>7}: {'<values>' if node == array_name(name) else node.label}"
+            for name, node in self.design.keywords.items()
+        ]
+
     def _overview(self, call: str) -> Overview:
         data = _DATA_NAME.match(call)
-        given = {
-            name.capitalize(): "<values>" if node == array_name(name) else node.label
-            for name, node in self.design.keywords.items()
-        }
-        lines = {"Formula": wrapped(self.design.formula), "Data": data and data[1], **given}
+        lines = {"Formula": wrapped(self.design.formula), "Data": data and data[1]}
         heading = [f"{name:>7}: {text}" for name, text in lines.items() if text]
         return Overview(
-            [*self.heading(), *heading],
+            [*self.heading(), *heading, *self.keyword_lines],
             self.criteria(),
             self.components,
             self.nobs,

@@ -47,7 +47,7 @@ def component_limits(
 
     def sd_limits(variance: Function, noise: float, levels: int) -> Floats:
         guess = (variance(best.at.vector)[0] or noise) * height * math.sqrt(2 / levels)
-        return np.sqrt(limits(variance, (0, math.inf), guess).clip(0))
+        return np.asarray(np.sqrt(limits(variance, (0, math.inf), guess).clip(0)))
 
     residual, terms = covariances.residual(best.at.vector)[0], []
     for term in structure.terms:

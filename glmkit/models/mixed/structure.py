@@ -53,7 +53,8 @@ class RandomStructure:
     def learn(cls, groupings: Sequence[Grouping], source: Source) -> "RandomStructure":
         """Whiten the columns, find how the factors nest, and refuse what no model could fit."""
         keys = list(dict.fromkeys(grouping.term.keys for grouping in groupings))
-        terms, widths, firsts = [], [0] * len(keys), {}
+        terms, widths = [], [0] * len(keys)
+        firsts: dict[int, int] = {}  # each factor's first term
         for index, grouping in enumerate(groupings):
             if len(grouping.levels) < 2:
                 raise DataError(
