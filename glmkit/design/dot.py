@@ -6,7 +6,7 @@ from glmkit.data.names import trimmed
 from glmkit.design.learner import Learner
 from glmkit.errors import FormulaError
 from glmkit.formula.formulas import Formula, with_dot
-from glmkit.formula.nodes import Call, Name, Node, String, variable_name, variable_names
+from glmkit.formula.nodes import Call, Chain, Name, Node, String, variable_name, variable_names
 from glmkit.formula.values import identical
 
 
@@ -15,7 +15,9 @@ def without_dot(formula: Formula, learner: Learner) -> Formula:
     table = learner.table
     if table.blank:
         raise FormulaError("The . stands for the data's columns, but no data was given.")
-    left_out = [n for n in formula.removed if variable_name(n) and not isinstance(n, Name)]  # d$x
+    sums = (side for side in formula.sides if isinstance(side, Chain))
+    removed = (node for side in sums for sign, node in side.steps if sign == "-")
+    left_out: list[Node] = [n for n in removed if isinstance(n, Call) and variable_name(n)]  # d$x
     left_out += [] if formula.response is None else [formula.response]
     taken = {column for node in left_out for column in _columns_behind(node, learner)}
     # A column keeps the formula's own spelling, so that `. - dose` removes `Dose`.

@@ -147,6 +147,7 @@ def test_the_dot_leaves_out_the_response_under_any_name(response):
 def test_a_column_is_taken_from_the_dot_under_any_name():
     d = DATA[["y", "x", "z"]]
     assert list(lm("d$y ~ . - d$x", d).coef.index) == ["(Intercept)", "z"]
+    assert list(lm("d$y ~ .^2", d).coef.index) == ["(Intercept)", "x", "z", "x:z"]
 
 
 ACROSS_ROWS = {
