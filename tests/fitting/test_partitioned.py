@@ -16,7 +16,7 @@ from kinds import KINDS, fit_of
 from made import DATA
 from numpy.testing import assert_allclose
 
-from glmkit import DataError, GlmkitError, anova, glm, lm, load
+from glmkit import DataError, GlmkitError, anova, glm, glmnet, lm, load
 from glmkit.sources import keeping, partitioned, shipping, stream
 
 # Sorted, so that each level of g is missing from most partitions.
@@ -35,14 +35,17 @@ def in_pieces(pieces=PIECES):
     return dd.from_delayed([dask.delayed(piece) for piece in pieces], meta=pieces[0].iloc[:0])
 
 
-def assert_same_fit(found, expected):
+def assert_same_fit(found, expected, has_errors=True):
     assert list(found.coef.index) == list(expected.coef.index)
-    assert_allclose([*found.coef, *found.se], [*expected.coef, *expected.se], rtol=1e-9)
+    assert_allclose(found.coef, expected.coef, rtol=1e-9, atol=1e-15)  # some are shrunk to 0
+    if has_errors:
+        assert_allclose(found.se, expected.se, rtol=1e-9)
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_fitter(kind):
-    assert_same_fit(fit_of(kind, dd.from_pandas(KINDS[kind].data, 2)), fit_of(kind))
+    found = fit_of(kind, dd.from_pandas(KINDS[kind].data, 2))
+    assert_same_fit(found, fit_of(kind), has_errors=KINDS[kind].fitter is not glmnet)
 
 
 @pytest.mark.parametrize("kind", ["lm", "glm", "separated"])
