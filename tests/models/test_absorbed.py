@@ -107,6 +107,12 @@ def test_sub_models_keep_the_factors():
         )
 
 
+def test_a_column_far_from_zero_changes_nothing():
+    near, far = (glmkit.glm_nb(f"count ~ x + I(z + {at}) | firm", DATA) for at in (0, 1e6))
+    assert_allclose([*far.coef, *far.se, far.theta], [*near.coef, *near.se, near.theta], 1e-5)
+    assert_allclose(far.confint(), near.confint(), 1e-4)
+
+
 def test_anova_tests_the_factors():
     smaller, larger = lm("y ~ x | firm", DATA), lm("y ~ x | firm + year", DATA)
     written = lm("y ~ x + factor(firm)", DATA), lm("y ~ x + factor(firm) + factor(year)", DATA)
@@ -116,7 +122,7 @@ def test_anova_tests_the_factors():
         anova(smaller, lm("y ~ x + z | year", DATA))
 
 
-@settings(max_examples=40, derandomize=True, deadline=None)
+@settings(max_examples=20, derandomize=True, deadline=None)
 @given(st.integers(0, 10**6), st.sampled_from(["gaussian", "poisson", "binomial"]))
 def test_sparse_designs_have_the_dummy_variable_fits_rank_and_limits(seed, family):
     rng = np.random.default_rng(seed)

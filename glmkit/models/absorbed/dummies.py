@@ -48,7 +48,7 @@ class Dummies:
         """The levels that have a row with a weight."""
         if not self.has_idle_rows:
             return np.ones(self.factors.levels, bool)
-        return self.source.sum(lambda block: self.factors.totals(block.copies[None], block)[0]) > 0
+        return self.source.sum(lambda block: self.factors.counts(block.copies, block)) > 0
 
     @cached_property
     def used_codes(self) -> tuple[Integers, ...]:

@@ -119,10 +119,7 @@ class Equations:
         """Give the weights of the pairs of levels: dense, or else with an entry for each row."""
         sizes, a, b = self.connections.factors.sizes, self.codes[i], self.codes[j]
         table = sparse.coo_array((self.weights, (a, b)), (sizes[i], sizes[j]))
-        if sizes[i] * sizes[j] <= 2 * len(a):
-            return table.toarray()
-        table.has_canonical_format = True  # products allow repeated pairs, and pooling is slow
-        return table.tocsr()
+        return table.toarray() if sizes[i] * sizes[j] <= 2 * len(a) else table
 
     def _free_totals(self) -> Floats:
         totals = self.totals[self.rest]

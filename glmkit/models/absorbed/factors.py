@@ -51,6 +51,10 @@ class Factors:
                 total[span] = dummies @ column
         return totals
 
+    def counts(self, copies: Floats, block: Block) -> Floats:
+        """Give D'v for one column."""
+        return np.asarray(self.totals(copies[None], block)[0])
+
     def codes(self, source: Source, used: bool = False) -> tuple[Integers, ...]:
         """Gather each factor's codes, in all the rows or in those with a weight."""
 

@@ -37,7 +37,7 @@ class FullInverse(Inverse):
 
         def variance(block: Block) -> Floats:
             squares = [(whitened(part) ** 2).sum(axis=1) for part in block.pieces(len(self.root))]
-            return np.concatenate(squares) + of_dummies(block)
+            return np.asarray(np.concatenate(squares) + of_dummies(block))
 
         return variance
 
@@ -65,8 +65,8 @@ def dummy_variances(equations: Equations) -> RowValues:
     totals = equations.totals[equations.rest]
     schur = own_block(equations.pairs, totals, equations.others) - cross.T @ means
     inverse = generalised_inverse(schur.toarray(), totals)
-    mixed = means @ inverse
-    own = shares + np.asarray(means.multiply(mixed).sum(axis=1)).ravel()
+    mixed = np.asarray(means @ inverse)
+    own = shares + sparse.csr_array(means.multiply(mixed)) @ np.ones(len(inverse))
 
     def variance(block: Block) -> Floats:
         first = block.groupings[largest].codes

@@ -145,7 +145,8 @@ class Absorbed(Generalized):
                 f"responses are {always}."
             )
         if aliased := list(compress(self.names, ~self.solution.kept)):
-            yield f"Note: explained by the factors and earlier terms, so dropped: {listing(aliased)}."
+            named = listing(aliased)
+            yield f"Note: explained by the factors and earlier terms, so dropped: {named}."
         yield from super().notes()
         few = self.nobs < _FEW_ROWS * effects.rank
         if few and self.family.takes_proportions and not self.family.is_linear and self.is_binary:

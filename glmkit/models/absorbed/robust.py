@@ -21,7 +21,7 @@ from glmkit.models.absorbed.problem import AbsorbedProblem
 from glmkit.models.absorbed.scoring import Scoring
 from glmkit.models.absorbed.separation import without_singletons
 from glmkit.models.absorbed.solution import AbsorbedSolution
-from glmkit.models.absorbed.within import Within
+from glmkit.models.absorbed.within import Within, noted_terms
 from glmkit.models.generalized.model import Generalized
 from glmkit.solvers.glm import GlmProblem, extended
 from glmkit.solvers.task import RowTerms, Task, take_sums, weights_of
@@ -34,10 +34,8 @@ MAX_CROSSING_LEVELS = 500  # for CR2 and CR3, in the factors that are not nested
 class _Partialled(GlmProblem):
     """Partialled columns, with the working weights and scores of the whole model."""
 
-    row_terms: RowTerms
-
     def working(self, solution: Solution) -> RowTerms:
-        return self.row_terms
+        return noted_terms
 
 
 class _SlopesAlone(Generalized):
@@ -74,11 +72,11 @@ class Slopes:
         plain = Solution(**{each.name: getattr(solution, each.name) for each in fields(Solution)})
         kept = solution.kept if solution.limit is None else solution.limit.finite
         plain = replace(plain, kept=kept, rank=int(kept.sum()) + effects, limit=None)
-        source = solution.within.source(self._with_terms(rows, power))
-        return _SlopesAlone(self.model.design, plain, _Partialled(source, plain.family, _terms))
+        source = solution.within.source(rows, self._row_terms(power))
+        return _SlopesAlone(self.model.design, plain, _Partialled(source, plain.family))
 
-    def _with_terms(self, rows: Source, power: float) -> Source:
-        """Note each row's weight and score in its block, before the columns are changed.
+    def _row_terms(self, power: float) -> RowTerms:
+        """Make the function that gives each row's working weight and score.
 
         HC2 and HC3 will divide a score by a `power` of 1 - the slopes' leverage, so the dummies'
         part of the leverage is allowed for here.
@@ -87,15 +85,15 @@ class Slopes:
         working, hats = self.problem.working(solution), leverage(self.model) if power else None
         whitened = self.problem.times(solution, solution.inverse.root)
 
-        def noted(block: Block) -> Block:
+        def row_terms(block: Block) -> Working:
             _, weight, score = working(block)
             if hats is not None:
                 own = (whitened(block) ** 2).sum(axis=1) * weight / block.occurrences
                 rest = 1 - hats(block)
                 score = np.where(rest > 0, score * ((1 - own) / rest) ** power, 0.0)
-            return replace(block, extras={"weight": weight, "score": score})
+            return Working(0.0, weight, score)
 
-        return rows.map(noted)
+        return row_terms
 
     def _written_out(self, rows: Source, nested: Sequence[bool]) -> Model:
         """Give the model with columns for the factors that are not nested in the clusters.
@@ -126,18 +124,14 @@ class Slopes:
         if inner:
             factors = Factors(tuple(sizes[j] for j in inner))
             scoring = Scoring(task, Dummies(source, factors), Within.raw(factors, source.layout))
-            regression, rank = scoring.regression_at(_terms)
-            source = regression.within.source(source)
+            regression, rank = scoring.regression_at(noted_terms)
+            source = regression.within.source(source, noted_terms)
         else:
-            sums = take_sums(source, _terms)
+            sums = take_sums(source, noted_terms)
             assert sums.gram is not None
-            rank = find_rank(sums.gram, task.free, source, weights_of(_terms), sums.weight)
+            rank = find_rank(sums.gram, task.free, source, weights_of(noted_terms), sums.weight)
         solution = replace(view.solution, inverse=rank.inverse)
-        return replace(view, solution=solution, rows=_Partialled(source, family, _terms))
-
-
-def _terms(block: Block) -> Working:
-    return Working(0.0, block.extras["weight"], block.extras["score"])
+        return replace(view, solution=solution, rows=_Partialled(source, family))
 
 
 def _nesting(rows: Source, factors: Factors, clustering: Clustering) -> tuple[Mask, list[bool]]:

@@ -133,4 +133,4 @@ def generalised_inverse(matrix: Floats, weights: Floats) -> Floats:
         factor, pivots, rank, _ = lapack.dpstrf(matrix, tol=10 * _ROUNDING)
         root = lapack.dtrtri(np.triu(factor[:rank, :rank]))[0]
         result[np.ix_(pivots[:rank] - 1, pivots[:rank] - 1)] = root @ root.T
-    return result * np.outer(scale, scale)
+    return np.asarray(result * np.outer(scale, scale))

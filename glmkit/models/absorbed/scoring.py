@@ -5,12 +5,13 @@ Guimarães and Zylkin, 2020).
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Mask
 from glmkit.design.block import Block
 from glmkit.errors import ConvergenceError
 from glmkit.families import Working
@@ -19,7 +20,15 @@ from glmkit.linalg.rank import Rank, find_rank
 from glmkit.models.absorbed.dummies import Dummies
 from glmkit.models.absorbed.equations import Equations
 from glmkit.models.absorbed.factors import Linear
-from glmkit.models.absorbed.within import Regression, Sums, Within, equations_of, regress
+from glmkit.models.absorbed.separation import MOVED
+from glmkit.models.absorbed.within import (
+    Regression,
+    Sums,
+    Within,
+    equations_of,
+    noted_terms,
+    regress,
+)
 from glmkit.solvers.irls import from_means
 from glmkit.solvers.maximum import probe_of
 from glmkit.solvers.task import RowTerms, Task, refuse_overflow, weights_of
@@ -29,6 +38,7 @@ _TOLERANCE = 1e-10  # of the deviance
 _PROJECTION = 1e-7  # of a partialled column's length
 _SLACK = 1e-2
 _CANCELLATION = 1e6  # past this, sums of squares are taken again from the partialled columns
+_NEAR = 1e-3  # the score of a row that may be on its way to infinity
 _FISHER_STEPS = 3  # before Newton's, which is quicker near the maximum
 
 
@@ -55,6 +65,7 @@ class Scoring:
     dummies: Dummies
     within: Within
     weak: bool = False
+    strode: bool = False  # whether the steps ever looked like those on the way to infinity
     row_terms: RowTerms = field(init=False)  # of the latest pass
     sums: Sums = field(init=False)
     equations: Equations = field(init=False)
@@ -77,9 +88,9 @@ class Scoring:
                 done = iteration > 2 or (inverse.accurate and fall < _CANCELLATION * pearson)
                 deviance = pearson + fall
             elif self._is_negligible(fall, deviance) and not newton:
-                done, escape = self._last_move(step)
+                done, escape = self._ending(point, step)
             if done:
-                ending = max(deviance - fall, 0.0), pearson, iteration, self.equations.weak, escape
+                ending = max(deviance - fall, 0.0), pearson, iteration, self.weak, escape
                 return Maximum(
                     point.plus(step), regression.within, rank, aliasing, inverse, *ending
                 )
@@ -90,7 +101,7 @@ class Scoring:
             self.within = regression.within
             # On the way to infinity each step gains 1/e of what the last did, so stride ahead.
             stride = 4.0 if 0.3 * before < fall < min(0.45 * before, 1e-3 * deviance) else 1.0
-            before = fall
+            before, self.strode = fall, self.strode or stride > 1
             point, deviance = self._advance(point, step, stride, deviance, newton)
             regression, inverse = self._regress(rank, exact)
         raise self._failure(f"it was still moving after {MAX_ITERATIONS} iterations")
@@ -122,7 +133,6 @@ class Scoring:
         if not (math.isfinite(sums.deviance + sums.products.sum()) and sums.deviance <= ceiling):
             return False
         self.row_terms, self.sums = row_terms, sums
-        self.weak |= hasattr(self, "equations") and self.equations.weak
         self.equations = equations_of(self.dummies, sums, self.weak)
         return True
 
@@ -144,27 +154,33 @@ class Scoring:
 
         return row_terms
 
+    def _project(self, free: Mask, tolerance: float, slack: float = 0.0) -> Regression:
+        regression = regress(self.within, self.sums, self.equations, free, tolerance, slack)
+        self.weak = self.equations.weak
+        return regression
+
     def _settle_rank(self) -> tuple[Regression, Rank]:
         """Find the columns that the factors and the earlier columns explain."""
         free, raw = self.task.free, self.sums.products.diagonal()[:-1]
         if self.within.projections.any():
             raw = raw + self.within.projections**2 @ self.sums.totals[-1]
-        regression = regress(self.within, self.sums, self.equations, free, _PROJECTION)
+        regression = self._project(free, _PROJECTION)
         reduced = eliminate(regression.gram, free)._replace(squares=raw[free])
         if by_cholesky(reduced, _CANCELLATION) is None:
             for _ in range(2):  # to the last digits, which exact aliasing is judged by
                 self.within = regression.within
                 self._take_pass(self.row_terms)
-                regression = regress(self.within, self.sums, self.equations, free, 0.0)
-        source, weigh = regression.within.source(self.task.source), weights_of(self.row_terms)
+                regression = self._project(free, 0.0)
+        source = regression.within.source(self.task.source, self.row_terms)
+        weigh = weights_of(noted_terms)
         weight = float(self.sums.totals[-1, self.dummies.factors.spans[0]].sum())
         return regression, find_rank(regression.gram, free, source, weigh, weight, raw)
 
     def _regress(self, rank: Rank, exact: bool) -> tuple[Regression, Inverse]:
         slack = 0.0 if exact else _SLACK
-        regression = regress(self.within, self.sums, self.equations, rank.kept, _PROJECTION, slack)
-        source = regression.within.source(self.task.source)
-        return regression, invert(regression.gram, rank.kept, source, weights_of(self.row_terms))
+        regression = self._project(rank.kept, _PROJECTION, slack)
+        source = regression.within.source(self.task.source, self.row_terms)
+        return regression, invert(regression.gram, rank.kept, source, weights_of(noted_terms))
 
     def _is_negligible(self, fall: float, deviance: float) -> bool:
         return fall <= _TOLERANCE * (deviance + self.task.floor(deviance)) < math.inf
@@ -187,27 +203,63 @@ class Scoring:
                 )
         raise self._failure("no step kept every mean valid and lowered the deviance")
 
-    def _last_move(self, step: Linear) -> tuple[bool, Linear | None]:
-        """Tell whether every row has settled, or else is on its way to infinity along the step.
+    def _ending(self, point: Linear, step: Linear) -> tuple[bool, Linear | None]:
+        """Tell whether every row has settled or is on its way to infinity, and give that way.
 
         The deviance cannot tell, since one small level or a separated row adds little to it.
         """
-        family = self.task.family
+        family, factors, source = self.task.family, self.dummies.factors, self.task.source
         if family.link.exponent:  # the predictor has the response's units, and no infinite end
             return True, None
-        moves = step.values(self.dummies.factors, self.task.source.layout)
+        moves = step.values(factors, source.layout)
+        largest = source.sum(lambda b: float(np.abs(moves(b) * (b.copies > 0)).max(initial=0)), max)
+        escape = self._escape(point.plus(step)) if largest > 0.02 or self.strode else None
+        return escape is not None or largest < 1e-3, escape
 
-        def largest(block: Block) -> Floats:
-            moved = moves(block)
-            rows = np.flatnonzero(np.abs(moved) > 1e-5)
-            rows = rows if block.idle is None else rows[block.copies[rows] > 0]
-            sizes, outward = np.abs(moved[rows]), family.escape(block.y[rows]) * moved[rows] > 0
-            return np.array([sizes[outward].max(initial=0), sizes[~outward].max(initial=0)])
+    def _escape(self, point: Linear) -> Linear | None:
+        """Find a direction that moves some rows towards their limits, and no other row at all.
 
-        outward, other = self.task.source.sum(largest, lambda a, b: np.maximum(a, b))
-        if outward > 0.02 and not other:
-            return True, step
-        return bool(max(outward, other) < 1e-3), None
+        Near the supremum the point lies far along it, so it is the part of the point that a
+        regression on the other rows leaves. A row that this moves the wrong way joins those.
+        """
+        task, factors = self.task, self.dummies.factors
+        family, layout = task.family, task.source.layout
+        fitted, point = self._terms_at(point), point._replace(coef=point.coef - task.held)
+        tried: list[Callable[[Block], Floats]] = []
+
+        def sides(block: Block) -> Floats:
+            """The way that each row may go: none unless it is nearly at its limit."""
+            near = np.abs(fitted(block).score) < _NEAR * block.prior * block.copies
+            side = family.escape(block.y) * near
+            for moves in tried:
+                side *= side * moves(block) > -MOVED
+            return side
+
+        def less_fit(target: Linear, faint: float) -> Linear:
+            """Take away a fit to the other rows, which is `faint`ly drawn to 0 in these."""
+            linear = target.values(factors, layout)
+
+            def row_terms(block: Block) -> Working:
+                still = (sides(block) == 0) & (block.copies > 0)
+                weight = np.where(still, 1.0, faint * (block.copies > 0))
+                return Working(0.0, weight, still * linear(block))
+
+            scoring = Scoring(task, self.dummies, Within.raw(factors, layout), self.weak)
+            regression, rank = scoring.regression_at(row_terms)
+            return target.plus(regression.step(rank.inverse)[0], -1.0)
+
+        def counted(block: Block) -> Floats:
+            outward = sides(block) * moves(block)
+            return np.array([(outward > MOVED).sum(), (outward <= -MOVED).sum()])
+
+        while task.source.sum(lambda block: bool(sides(block).any())):
+            escape = less_fit(less_fit(point, 1e-7), 0.0)
+            moves = escape.values(factors, layout)
+            right, wrong = task.source.sum(counted)
+            if not wrong:
+                return escape if right else None
+            tried.append(moves)
+        return None
 
     def _failure(self, reason: str) -> ConvergenceError:
         family = self.task.family

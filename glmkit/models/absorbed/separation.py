@@ -12,7 +12,7 @@ from glmkit.families import Family
 from glmkit.models.absorbed.factors import Factors, Linear
 from glmkit.sources.source import Source
 
-_MOVED = 1e-4  # by a direction of escape
+MOVED = 1e-4  # by a direction of escape
 
 
 def without_rows(source: Source, chosen: Callable[[Block], Mask]) -> Source:
@@ -28,7 +28,7 @@ def without_rows(source: Source, chosen: Callable[[Block], Mask]) -> Source:
 def without_moved(source: Source, factors: Factors, escape: Linear) -> Source:
     """Give zero weight to the rows that a direction sends to infinity."""
     moves = escape.values(factors, source.layout)
-    return without_rows(source, lambda block: np.abs(moves(block)) > _MOVED)
+    return without_rows(source, lambda block: np.abs(moves(block)) > MOVED)
 
 
 def separated_levels(source: Source, factors: Factors, family: Family) -> Linear | None:
@@ -36,7 +36,9 @@ def separated_levels(source: Source, factors: Factors, family: Family) -> Linear
 
     Removing their rows can leave other levels so. Those found earlier move faster.
     """
-    if not any(map(np.isinf, family.ends)):
+    # The responses at which a row fits ever better as its predictor goes to infinity.
+    limits = np.isfinite(family.mean_range) & np.isinf(family.ends)
+    if not limits.any():
         return None
     direction = np.zeros(factors.levels)
 
@@ -50,17 +52,11 @@ def separated_levels(source: Source, factors: Factors, family: Family) -> Linear
     while True:
         rows, ways = source.sum(counts)
         stuck = (rows > 0) & (np.abs(ways) == rows)
-        if not stuck.any():
-            return Linear(np.zeros(source.layout.width), direction) if direction.any() else None
         # A row's levels that are stuck in one round all go its way, so they cannot cancel.
         direction = (len(factors) + 1) * direction + np.sign(ways) * stuck
-        if len(factors) == 1 or not (np.abs(ways) < rows).any() or _one_way(family):
-            return Linear(np.zeros(source.layout.width), direction)
-
-
-def _one_way(family: Family) -> bool:
-    """With no responses at an upper limit, a level that has one that is not 0 keeps it."""
-    return not np.isfinite(family.mean_range[1])
+        # With one limit, a level's other responses stay, and so no further level gets stuck.
+        if not (stuck.any() and limits.all() and len(factors) > 1):
+            return Linear(np.zeros(source.layout.width), direction) if direction.any() else None
 
 
 def without_singletons(source: Source, factors: Factors) -> Source:
@@ -71,7 +67,7 @@ def without_singletons(source: Source, factors: Factors) -> Source:
         return factors.spread(alone, block) > 0
 
     def left(block: Block) -> Floats:
-        return factors.totals((block.copies * ~is_removed(block))[None], block)[0]
+        return factors.counts(block.copies * ~is_removed(block), block)
 
     while (single := source.sum(left) == 1).any():
         alone = alone + single
@@ -88,7 +84,7 @@ def infinite_sides(
         found = np.zeros(len(block))
         for moves in reversed(directions):  # the earlier ones prevail
             moved = moves(block)
-            found = np.where(np.abs(moved) > _MOVED, np.sign(moved), found)
+            found = np.where(np.abs(moved) > MOVED, np.sign(moved), found)
         return found
 
     return sides

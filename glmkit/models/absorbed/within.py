@@ -9,6 +9,7 @@ import numpy as np
 from glmkit.arrays import Floats, Mask
 from glmkit.design.block import Block
 from glmkit.design.layout import Layout
+from glmkit.families import Working
 from glmkit.linalg.gram import Gram
 from glmkit.linalg.inverse import Inverse
 from glmkit.models.absorbed.dummies import Dummies
@@ -56,14 +57,16 @@ class Within:
         rotated, projections = (layout or self.layout).expand(matrix), self.projections.T @ matrix
         return lambda block: block.times(rotated) - self.factors.spread(projections, block)
 
-    def source(self, rows: Source) -> Source:
-        """Give the rows with these columns in place of their own."""
+    def source(self, rows: Source, row_terms: RowTerms) -> Source:
+        """Give the rows with these columns in place of their own, and `noted_terms` to read."""
         order = np.arange(self.layout.width)
         layout = Layout(len(order), len(order) + 1, (), order + 1, order)
 
         def partialled(block: Block) -> Block:
             numbers = np.vstack([block.numbers[:1], self.columns(block)])
-            return replace(block, layout=layout, numbers=numbers, codes=(), slopes=())
+            _, weight, score = row_terms(block)  # which needs the block's own columns
+            noted = {"weight": weight, "score": score}
+            return replace(block, layout=layout, numbers=numbers, codes=(), slopes=(), extras=noted)
 
         return rows.map(partialled, layout)
 
@@ -102,6 +105,11 @@ class Regression:
         coef = inverse.solve(self.score)
         effects = self.effects - coef @ self.within.projections
         return Linear(coef, effects), self.explained + float(coef @ self.score)
+
+
+def noted_terms(block: Block) -> Working:
+    """Give the weights and scores of a partialled block."""
+    return Working(0.0, block.extras["weight"], block.extras["score"])
 
 
 def equations_of(dummies: Dummies, sums: Sums, weak: bool) -> Equations:
