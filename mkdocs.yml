@@ -21,7 +21,7 @@ plugins:
 nav:
   - index.md
   - Fit: [fitting.md, formulas.md, data.md, overdispersion.md, mixed.md, dask.md]
-  - Clustered and sampled data: [clustered.md, gee.md, matched.md, surveys.md]
+  - Clustered and sampled data: [clustered.md, gee.md, absorbed.md, matched.md, surveys.md]
   - After the fit: [tests.md, intervals.md, robust.md, prediction.md, diagnostics.md, saving.md]
   - Other tools: [likelihood.md, simulation.md]
   - Look up: [coming-from.md, differences.md, performance.md, reference.md, architecture.md]

@@ -120,7 +120,7 @@ def test_every_model_and_method_is_here():
     public = {
         name for name, each in vars(Fit).items() if inspect.isfunction(each) and name[0] != "_"
     }
-    assert public - {"test", "update", "save"} <= METHODS.keys() | ONCE.keys()
+    assert public - {"plot_event_study", "test", "update", "save"} <= METHODS.keys() | ONCE.keys()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -183,11 +183,14 @@ def test_a_loaded_model_gives_the_same_answers(kind, tmp_path):
     fit.save(path)
     loaded, first = load(path), path.read_text()
     assert (type(loaded), repr(loaded)) == (type(fit), repr(fit))
-    for method in offered(kind, WITHOUT_ROWS):
+    needs_rows = KINDS[kind].needs_rows
+    for method in offered(kind, [each for each in WITHOUT_ROWS if each not in needs_rows]):
         result = answer(kind, method, loaded)
         assert_same(kind, method, result, usual(kind, method), 1e-12)
         assert str(result) == str(usual(kind, method))
-    for method in offered(kind, ["residuals", "simulate", "marginal_effects", "add1", "plot"]):
+    for method in offered(
+        kind, ["residuals", "simulate", "marginal_effects", "add1", "plot", *needs_rows]
+    ):
         if method == "plot" and fit._model.own_plots():
             continue  # these may need no rows
         with pytest.raises(GlmkitError, match="needs the rows"):
