@@ -278,6 +278,10 @@ class Model(Statistics):
         """Give the robust covariance that `vcov=` names, if the rows are not this model's units."""
         return None
 
+    def penalty_variances(self) -> Floats | None:
+        """Give what a penalty adds to the variance of each coefficient's score, for sandwiches."""
+        return None
+
     def coefficient_tests(self) -> tuple[Floats, Floats] | None:
         """Give each coefficient's statistic and p-value, if the default tests are not Wald's."""
         return None

@@ -33,7 +33,7 @@ class Smooth:
         if len(inputs) == covariates:
             return self.curves(inputs, out)
         if self.level is None:
-            return np.multiply(self.curves(inputs[:-1]), inputs[-1], out=out)
+            return np.asarray(np.multiply(self.curves(inputs[:-1]), inputs[-1], out=out))
         out = np.empty((self.penalties.shape[1], inputs.shape[1])) if out is None else out
         rows = np.flatnonzero(inputs[-1] == self.level)
         out.fill(0.0)
@@ -71,8 +71,7 @@ class Smooth:
             _BASES[each["kind"]](*(_array(each[f.name]) for f in fields(_BASES[each["kind"]])))
             for each in saved["bases"]
         )
-        arrays = (_array(saved[name]) for name in ("penalties", "ranges", "means"))
-        return cls(bases, *arrays, saved["level"], saved["position"], saved["log_volume"])
+        return cls(bases, *(_array(saved[f.name]) for f in fields(cls)[1:]))
 
 
 def _lists(record: Any) -> dict[str, Any]:

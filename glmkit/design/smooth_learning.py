@@ -237,11 +237,15 @@ def _uncentred(
         made.append(penalised)
     # Each margin's penalty applies to every function of the others.
     penalties = [
-        reduce(np.kron, [m.penalty if m is one else np.ones_like(m.penalty) for m in made])
+        _kronecker([m.penalty if m is one else np.ones_like(m.penalty) for m in made])
         for one in made
     ]
     ranges = np.vstack([points[margin.covariates].ranges for margin in margins])
     return Smooth(tuple(m.basis for m in made), np.array(penalties), ranges)
+
+
+def _kronecker(vectors: Sequence[Floats]) -> Floats:
+    return reduce(lambda slow, fast: np.outer(slow, fast).ravel(), vectors)
 
 
 def _basis(

@@ -230,9 +230,10 @@ def by_values(penalised: Penalised, low: float, high: float) -> Penalised:
     """Take evenly spaced values as the coefficients, so that a tensor's margins are alike."""
     basis, penalty = penalised
     assert isinstance(basis, Cubic)
-    inverse = np.linalg.pinv(basis(np.linspace(low, high, len(penalty))[None]).T)
+    values = basis(np.linspace(low, high, len(penalty))[None])
+    inverse = np.asarray(np.linalg.pinv(values.T), float)
     root = np.sqrt(penalty)[:, None] * inverse
-    return _diagonal(basis.turned(inverse), root, np.count_nonzero(penalty == 0))
+    return _diagonal(basis.turned(inverse), root, int((penalty == 0).sum()))
 
 
 def _diagonal(basis: Cubic, root: Floats, free: int) -> Penalised:
@@ -261,4 +262,4 @@ def _spread_out(x: Floats, count: int) -> Integers:
         by_value = x.searchsorted(np.linspace(x[0], x[-1], count)[1:-1])
         by_rank = np.rint(np.linspace(0, len(x) - 1, count)).astype(np.intp)
         chosen = np.unique(np.concatenate([by_rank, by_value, by_value - 1]))
-    return chosen[np.append(True, np.diff(x[chosen]) > 1e-9 * (x[-1] - x[0]))]
+    return np.asarray(chosen[np.append(True, np.diff(x[chosen]) > 1e-9 * (x[-1] - x[0]))])

@@ -184,7 +184,7 @@ def by_clustering(model: Model, clustering: Clustering, kind: str) -> Covariance
     problem = model.problem
     if len(clustering.ways) > 1:
         raise GlmkitError(f'vcov="{kind}" takes one way of clustering. For two, use "HC1".')
-    if not problem.has_leverage:
+    if not problem.has_leverage or model.penalty_variances() is not None:
         raise lacks("each cluster's leverage", 'Use cluster= with vcov="HC0" or "HC1".')
     inverse, working = problem.information(model.solution).dense(), problem.working(model.solution)
     rank = inverse.root.shape[1]

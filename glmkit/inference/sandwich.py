@@ -44,6 +44,7 @@ class _Scores:
     levels: sparse.csr_array | None  # the absorbed factor's cells, part by part, x parameters
     parts: int
     by_row: Callable[[Block], list[Floats]]
+    prior: Floats | float = 0.0  # a penalty's share of the meat, which allows for its bias
 
     @classmethod
     def at(cls, model: Model, dense: bool = False) -> "_Scores":
@@ -57,14 +58,16 @@ class _Scores:
             levels = sparse.csr_array(((own.T @ own).tocsr()[columns]) * (columns >= 0)[:, None])
         scores = problem.scores(model.solution)
         roots = model.predictors(layout).expand(inverse.root)
-        return cls(inverse, roots, levels, len(parts), lambda block: list(scores(block)))
+        penalty = model.penalty_variances()
+        prior = 0.0 if penalty is None else (inverse.root.T * penalty) @ inverse.root
+        return cls(inverse, roots, levels, len(parts), lambda block: list(scores(block)), prior)
 
     @property
     def rank(self) -> int:
         return int(self.inverse.root.shape[1])
 
     def covariance(self, core: Floats, cross: Floats | float, corner: Corner) -> Covariance:
-        half = self.inverse.root @ core / 2 + cross
+        half = self.inverse.root @ (core + self.prior) / 2 + cross
         return Covariance(self.inverse, math.inf, half=half, corner=corner)
 
 
@@ -87,7 +90,9 @@ def _by_rows(
     model: Model, scores: _Scores, core: Floats, cross: Floats | float, corner: Corner
 ) -> Covariance:
     """Make a covariance for which each row is a unit."""
-    unmeasured = without_scores(model, scores.inverse, core, _level_variances(corner))
+    unmeasured = without_scores(
+        model, scores.inverse, core + scores.prior, _level_variances(corner)
+    )
     return flagged(scores.covariance(core, cross, corner), unmeasured, ONE_ROW)
 
 
@@ -157,7 +162,8 @@ def _small_sample(model: Model, lost: int) -> float:
     source, limit = model.problem.source, model.solution.limit
     intercepts = len(model.solution.auxiliary) if model.has_implicit_intercept else 0
     if limit is None:
-        return (model.nobs - lost) / (model.nobs - model.solution.rank - intercepts or math.nan)
+        used = min(model.solution.rank, model.solution.df)  # a penalty makes it fewer
+        return (model.nobs - lost) / (model.nobs - used - intercepts or math.nan)
     informative = model.informative(source.layout)
     rows = source.sum(lambda block: float(informative(block).sum()))
     return (rows - lost) / (rows - int(limit.finite.sum()) - intercepts or math.nan)

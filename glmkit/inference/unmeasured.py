@@ -12,7 +12,7 @@ import numpy as np
 from glmkit.arrays import Floats
 from glmkit.core.model import Model
 from glmkit.design.block import Tables
-from glmkit.linalg.gram import Gram, assemble
+from glmkit.linalg.gram import assemble
 from glmkit.linalg.inverse import Inverse
 from glmkit.linalg.rank import find_rank
 from glmkit.sources.source import MemorySource
@@ -65,8 +65,8 @@ def within_one_cluster(
     for part in model.design.part_columns:
         free = part & model.solution.kept
         own = find_rank(plain, free, source, informative, tables[0].numbers[0, 0]).inverse
-        products = [_times(gram, own.root) for gram in marked]
-        left = own.root.T @ _times(squared, own.root) - sum(p.T @ own.solve(p) for p in products)
+        products = [gram.times(own.root) for gram in marked]
+        left = own.root.T @ squared.times(own.root) - sum(p.T @ own.solve(p) for p in products)
         values, axes = np.linalg.eigh(left)
         found.append(own.root @ axes[:, values < 1e-9])
     directions = np.hstack(found)
@@ -75,13 +75,3 @@ def within_one_cluster(
     scale = np.sqrt(inverse.diagonal()[dense, None]).clip(1e-150)
     whitened = np.linalg.lstsq(inverse.root[dense] / scale, directions[dense] / scale)[0]
     return np.asarray(np.linalg.qr(whitened)[0])
-
-
-def _times(gram: Gram, matrix: Floats) -> Floats:
-    result = np.zeros(matrix.shape)
-    result[gram.columns] = gram.matrix @ matrix[gram.columns]
-    if gram.absorbed is not None:
-        levels, diagonal, cross = gram.absorbed
-        result[gram.columns] += cross.T @ matrix[levels]
-        result[levels] = cross @ matrix[gram.columns] + diagonal[:, None] * matrix[levels]
-    return result

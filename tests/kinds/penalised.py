@@ -10,9 +10,10 @@ NO_ERRORS = {
     "The penalty biases": [
         *("anova", "type 2", "type 3", "nested", "drop1", "add1", "step", "vif", "compare"),
         *("confint", "ratios", "vcov", "HC1", "HC3", "cluster", "serial", "wald", "lrt", "score"),
-        *("predict se", "terms", "influence", "dispersion_test", "zero_test"),
+        *("predict se", "terms", "influence", "dispersion_test"),
     ],
     "biased by its penalty": ["link_test"],
+    "does not have": ["zero_test"],
 }
 
 KINDS = {

@@ -56,6 +56,12 @@ def test_two_fits_compare_as_in_mgcv():
         assert_allclose(table.iloc[1, :4], R["comparison"][:4], rtol=0.02)
 
 
+def test_a_sandwich_allows_for_bias_as_mgcvs_does():
+    fit = gam("event ~ s(x) + z", DATA, family=binomial)
+    errors = fit.predict(DATA[:8], "link", se=True, vcov="HC1")["se"]
+    assert_allclose(errors, R["sandwich"], rtol=2e-3)
+
+
 def test_aic_allows_for_the_choice_of_smoothness():
     fit = gam("event ~ s(x) + z", DATA, family=binomial)
     assert 0.2 < (fit.aic + 2 * fit.loglik) / 2 - (2 + fit.edf.sum()) < 1.5

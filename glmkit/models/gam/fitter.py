@@ -11,7 +11,7 @@ import pandas as pd
 from glmkit.arrays import Floats
 from glmkit.design import Design, Syntax
 from glmkit.errors import GlmkitError
-from glmkit.families import Family, FamilyLike, as_family, gaussian, negative_binomial, poisson
+from glmkit.families import Family, FamilyLike, as_family, gaussian, poisson
 from glmkit.fit import Fit
 from glmkit.models.gam.fitting import theta_of, with_theta
 from glmkit.models.gam.model import Additive
@@ -93,7 +93,7 @@ def gam(
     """
     if method not in (None, "REML"):
         raise GlmkitError(f"gam() chooses smoothness by REML alone, not {method!r}. Omit method=.")
-    estimates_theta = family is negative_binomial or family in ("nb", "negative_binomial")
+    estimates_theta = getattr(family, "__name__", family) in ("nb", "negative_binomial")
     chosen = poisson() if estimates_theta else _with_known_theta(as_family(family))
     setup = set_up(
         gam,

@@ -110,9 +110,9 @@ class Passes:
             terms = (each.observed(eta, y, weights) for each in families)
             found = [rows.deviance + rows.weight @ variances + rows.score @ moved for rows in terms]
             distinct, codes = np.unique(y, return_inverse=True)
-            totals = np.bincount(codes, weights, len(distinct))
+            totals = np.bincount(codes, weights, len(distinct)).astype(float)
             saturated = [Counts(each).saturated(distinct, totals, 1.0).sum() for each in thetas]
-            return np.array(found) - 2 * np.array(saturated)
+            return np.asarray(np.array(found) - 2 * np.array(saturated))
 
         below, here, above = self.task.source.sum(criterion)
         slope, curvature = (above - below) / 0.02, (above - 2 * here + below) / 1e-4

@@ -121,6 +121,9 @@ class Additive(Generalized):
         size[self.parametric_count :] = size[~self.solution.regular] = np.nan
         return size, two_sided(size, covariance.df)
 
+    def penalty_variances(self) -> Floats:
+        return np.asarray(self._fitted.chosen.penalty * self.dispersion)
+
     def for_comparison(self, others: Sequence[Model]) -> Model:
         if not others:
             return self

@@ -62,7 +62,9 @@ def _contour(ax: Axes, smooth: Smooth, coef: Floats, points: Floats | None) -> N
     if points is not None and points.size:
         distances = KDTree(points[:2].T / (high - low)).query(grid[:2].T / (high - low))[0]
         effect[distances > _TOO_FAR] = np.nan
-        ax.scatter(*points[:2, :1000], s=4, color="0.2", alpha=0.5, linewidths=0, zorder=2)
+        ax.scatter(
+            points[0, :1000], points[1, :1000], s=4, color="0.2", alpha=0.5, linewidths=0, zorder=2
+        )
     effect, size = effect.reshape(x.shape), np.nanmax(np.abs(effect))
     filled = ax.contourf(x, y, effect, 12, cmap="RdBu_r", vmin=-size, vmax=size, alpha=0.8)
     lines = ax.contour(x, y, effect, filled.levels, colors="0.2", linewidths=0.6)

@@ -155,7 +155,7 @@ def _closing(task: Task, coef: Floats) -> tuple[float, float, Gram | None]:
         skews = (y - means.mu) * family.variance.log_slope(means)
         skew = np.array([block.copies @ skews, block.copies.sum()])
         tables = None if family.canonical_ratio else block.tables(family.weight(means, weights))
-        return family.deviance(eta, y, weights), block.copies @ squares, skew, tables
+        return family.deviance(eta, y, weights), float(block.copies @ squares), skew, tables
 
     deviance, pearson, skew, tables = task.source.sum(sums)
     gram = None if tables is None else assemble(task.source.layout, tables)

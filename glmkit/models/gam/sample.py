@@ -65,7 +65,7 @@ def pattern_left(sample: Sample) -> float:
         return 0.0
     points = (points - points.min(axis=0)) / np.ptp(points, axis=0).clip(1e-300)
     points += 1e-9 * np.random.default_rng(0).random(points.shape)  # ties have no order
-    neighbours = KDTree(points).query(points, [2])[1][:, 0]
+    neighbours = np.ravel(KDTree(points).query(points, [2])[1])
     scores = (residuals - residuals.mean()) / residuals.std()
     mutual = np.count_nonzero(neighbours[neighbours] == np.arange(len(points)))
     return float(scores @ scores[neighbours] / math.sqrt(len(points) + mutual))

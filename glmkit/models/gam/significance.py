@@ -54,7 +54,7 @@ def curve_test(
     """
     root = _root(gram)
     sizes, axes = np.linalg.eigh(root @ covariance @ root.T)
-    usable = np.count_nonzero(sizes > 1e-14 * sizes.max(initial=0))
+    usable = int(np.count_nonzero(sizes > 1e-14 * sizes.max(initial=0)))
     if not usable:
         return SmoothTest(math.nan, 0.0, math.nan)
     scores = ((root @ coef) @ axes)[::-1][:usable] / np.sqrt(sizes[::-1][:usable])
@@ -109,7 +109,7 @@ def weighted_tail(value: float, weights: Floats, df: float) -> float:
 
     def exponent(s: Floats) -> Floats:
         own = -s * value if math.isinf(df) else -df / 2 * np.log1p(2 * s * value / df)
-        return own - np.log1p(-2 * s[:, None] * weights).sum(axis=1) / 2 - np.log(s)
+        return np.asarray(own - np.log1p(-2 * s[:, None] * weights).sum(axis=1) / 2 - np.log(s))
 
     def slope(s: float) -> float:
         return float(

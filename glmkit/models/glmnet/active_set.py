@@ -54,7 +54,7 @@ def minimise_quadratic(
         fits = ((entering.any(axis=1) | ~settled) & ~finished).nonzero()[0]
         if not fits.size:
             break
-        own, shrink = [curvatures[i] for i in fits], penalty.take(fits)
+        own, shrink = [curvatures[i] for i in fits.tolist()], penalty.take(fits)
         before, slope = coef[fits], gradient[fits]
         signs, step = _newton_step(own, before, slope, shrink, entering[fits])
         after, change, whole = _projected_search(own, before, slope, shrink, signs, step)
@@ -73,7 +73,7 @@ def _entering(coef: Floats, gradient: Floats, penalty: Penalty) -> Mask:
     if np.count_nonzero(entering) > _FEW:
         for i, marks in enumerate(entering):
             candidates = (marks & (penalty.lasso[i] > 0)).nonzero()[0]
-            room = max(_FEW, np.count_nonzero(coef[i]))
+            room = max(_FEW, int(np.count_nonzero(coef[i])))
             if len(candidates) > room:
                 excess = np.abs(gradient[i, candidates]) / penalty.lasso[i, candidates]
                 marks[candidates[np.argpartition(excess, -room)[:-room]]] = False

@@ -61,9 +61,9 @@ class GramCurvature:
     def solve(self, active: Mask, ridge: Floats, vector: Floats) -> Floats:
         result, ridge = np.zeros(len(vector)), ridge + self.damping
         if self.gram.absorbed is None:
-            columns = active.nonzero()[0]
-            square = self.gram.matrix.take(columns, 0).take(columns, 1)
-            result[columns] = _solve(square, ridge[columns], vector[columns])
+            used = active.nonzero()[0]
+            square = self.gram.matrix.take(used, 0).take(used, 1)
+            result[used] = _solve(square, ridge[used], vector[used])
             return result
         reduced = eliminate(self.gram.plus(ridge), active)
         assert reduced.means is not None

@@ -90,7 +90,8 @@ class Folds:
             shares = np.full(self.count, 1 / self.count)
             copies = rng.multinomial(block.frequency.astype(np.int64), shares)
             rows, columns = copies.nonzero()
-            block, frequency, folds = block.take(rows), 1.0 * copies[rows, columns], columns + 1
+            block, folds = block.take(rows), columns + 1
+            frequency = copies[rows, columns].astype(float)
             block = replace(block, weights=block.prior * frequency, frequency=frequency)
         return replace(block, extras={"fold": folds.astype(float)})
 

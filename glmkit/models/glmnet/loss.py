@@ -50,7 +50,7 @@ class Loss:
     @cached_property
     def totals(self) -> Floats:
         """Each fit's total weight."""
-        return self.source.sum(lambda block: self.weights(block, self.fits).sum(axis=0))
+        return np.asarray(self.source.sum(lambda block: self.weights(block, self.fits).sum(axis=0)))
 
     def at(self, coef: Floats, fits: Integers) -> tuple[Floats, Floats]:
         """Give some fits' losses and gradients, from one pass. A loss is infinite if invalid."""
@@ -99,7 +99,8 @@ class Loss:
         if family.is_linear:
             return list(self.moments.curvatures)
         constant = np.isin(np.arange(layout.width), layout.columns[layout.rows == 0])
-        if start[~constant].any() or source.sum(lambda block: block.offset is not None):
+        has_offset = source.sum(lambda block: block.offset is not None)
+        if has_offset or start[~constant].any():
             return self.curvatures(np.tile(start, (len(self.fits), 1)), self.fits)
         (weight,) = family.weight(family.link.means(np.array([start.sum()])), None)
         return [curvature.scaled(weight) for curvature in self.moments.curvatures]

@@ -52,7 +52,7 @@ class ElasticNet:
     def shares(self) -> Floats:
         """Each column's share of the penalty. As in glmnet, they average 1 beside the intercept."""
         columns = len(self.penalised) - self.intercept
-        return self.penalised * (columns / max(np.count_nonzero(self.penalised), 1))
+        return np.where(self.penalised, columns / int(self.penalised.sum()), 0.0)
 
     @cached_property
     def unit(self) -> Penalty:

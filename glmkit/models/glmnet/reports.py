@@ -49,7 +49,9 @@ class NetSummary(Printout):
             estimate[np.intersect1d(shown, nonzero)], DIGITS
         )
         yield f"Coefficients: {len(nonzero):,} of {len(estimate):,} are not zero"
-        yield labelled([self.names[i] for i in shown], [Column("Estimate", cells.tolist())])
+        yield labelled(
+            [self.names[i] for i in shown.tolist()], [Column("Estimate", cells.tolist())]
+        )
         if left_out:
             yield f"... and {left_out:,} more: see coef."
         explained = format_number(100 * self.deviance_explained, DIGITS)
