@@ -144,7 +144,7 @@ def test_plots_and_a_saved_curve(tmp_path):
 
 @pytest.mark.parametrize("name", ["p_values", "se"])
 def test_there_are_no_p_values(name):
-    with pytest.raises(GlmkitError, match="p-values.*biases the estimates"):
+    with pytest.raises(GlmkitError, match=r"p-values.*biases the estimates"):
         getattr(glmnet(FORMULA, DATA, penalty=0.1), name)
 
 
