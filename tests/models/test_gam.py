@@ -116,9 +116,10 @@ def test_the_summary_says_when_k_is_too_small():
             gam(f"y ~ s(x, k = {k})", {"x": x, "y": np.sin(waves * x) + noise}).summary().notes
         )
 
-    assert "k may be too small for s(x): it uses" in notes(20, 10)
-    assert "the residuals of neighbouring rows are alike" in notes(150, 10)
-    assert not notes(20, 40)
+    assert "k may be too small for s(x): it uses" in notes(30, 10)
+    assert "k may be too small" in notes(150, 10)
+    assert not notes(30, 40)
+    assert not notes(6, 10)
 
 
 def many_rows(count):

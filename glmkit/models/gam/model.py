@@ -26,7 +26,7 @@ from glmkit.models.generalized.model import Generalized
 from glmkit.report import Coefficients, Report
 
 _NEARLY_ALL = 0.9  # of a basis; a smooth that uses more may be held back by k
-_CLEAR_PATTERN = 3.5  # a z value
+_SOME_PATTERN, _CLEAR_PATTERN = 1.0, 3.5  # z values
 
 
 class Additive(Generalized):
@@ -199,21 +199,18 @@ class Additive(Generalized):
 
     @statistic
     def basis_notes(self) -> list[str]:
-        """Say which smooths have too small a basis, by their df or by the residuals' pattern."""
+        """Say which smooths have too small a basis, from the pattern left in the residuals."""
         notes = []
         for term, (edf, _) in zip(self.smooths, self.term_dfs, strict=True):
             if term.curve is None or not self.dispersion > 0:
                 continue
-            if edf > _NEARLY_ALL * len(term.columns) and term.curve.penalties.any():
-                why = f"it uses {edf:.1f} of its {len(term.columns)} degrees of freedom"
-            elif pattern_left(self._sample.of_curve(term)) > _CLEAR_PATTERN:
-                why = "the residuals of neighbouring rows are alike"
-            else:
-                continue
-            notes.append(
-                f"Note: k may be too small for {term.label}: {why}. Double k, and see whether "
-                "the fit changes."
-            )
+            columns = len(term.columns)
+            needed = _SOME_PATTERN if edf > _NEARLY_ALL * columns else _CLEAR_PATTERN
+            if pattern_left(self._sample.of_curve(term), columns) > needed:
+                notes.append(
+                    f"Note: k may be too small for {term.label}: it uses {edf:.1f} of {columns} df, "
+                    "and neighbouring rows have like residuals. Double k, and compare the fits."
+                )
         return notes
 
     def separation_notes(self) -> Iterator[str]:

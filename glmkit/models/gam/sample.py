@@ -18,7 +18,7 @@ ROWS = 5000
 
 
 class Sample(NamedTuple):
-    """The design's variables, with factors as codes, and the deviance residuals."""
+    """The design's variables, with factors as codes, and the Pearson residuals."""
 
     values: Floats  # variables x rows
     residuals: Floats
@@ -33,7 +33,7 @@ class Sample(NamedTuple):
 
 def take_sample(model: Model) -> Sample:
     """Draw the same rows every time."""
-    design, residuals = model.design, model.residuals("deviance")
+    design, residuals = model.design, model.residuals("pearson")
     needed = {v for term in design.terms if term.curve for v in term.variables}
     share = ROWS / model.problem.source.sum(len)
 
@@ -55,17 +55,20 @@ def take_sample(model: Model) -> Sample:
     return Sample(found[:-1], found[-1])
 
 
-def pattern_left(sample: Sample) -> float:
-    """Give the z value of the correlation between the residuals of nearest neighbours.
+def pattern_left(sample: Sample, columns: int) -> float:
+    """Give a z value for the correlation between the residuals of neighbouring rows.
 
-    It is the idea of mgcv's k-index: where a curve is too stiff, neighbours miss it alike.
+    It is the idea of mgcv's k-index: where a curve is too stiff, neighbours miss it alike. They
+    are taken two at a time, and also on a scale a little finer than the basis can follow.
     """
     points, residuals = sample.values.T, sample.residuals
     if len(points) < 20 or not residuals.std() > 0:
         return 0.0
     points = (points - points.min(axis=0)) / np.ptp(points, axis=0).clip(1e-300)
     points += 1e-9 * np.random.default_rng(0).random(points.shape)  # ties have no order
-    neighbours = np.ravel(KDTree(points).query(points, [2])[1])
-    scores = (residuals - residuals.mean()) / residuals.std()
-    mutual = np.count_nonzero(neighbours[neighbours] == np.arange(len(points)))
-    return float(scores @ scores[neighbours] / math.sqrt(len(points) + mutual))
+    count = min(max(len(points) // (2 * columns + 2), 2), 50)
+    neighbours = np.asarray(KDTree(points).query(points, count + 1)[1])[:, 1:]
+    centred = residuals - residuals.mean()
+    products = centred[:, None] * centred[neighbours]
+    # Most pairs are there twice.
+    return max(float(p.sum() / math.sqrt(2 * np.vdot(p, p))) for p in (products[:, :2], products))
