@@ -208,8 +208,8 @@ class Additive(Generalized):
             needed = _SOME_PATTERN if edf > _NEARLY_ALL * columns else _CLEAR_PATTERN
             if pattern_left(self._sample.of_curve(term), columns) > needed:
                 notes.append(
-                    f"Note: k may be too small for {term.label}: it uses {edf:.1f} of {columns} df, "
-                    "and neighbouring rows have like residuals. Double k, and compare the fits."
+                    f"Note: k may be too small for {term.label}: it uses {edf:.1f} of {columns} "
+                    "df, and neighbouring rows have like residuals. Double k, and compare the fits."
                 )
         return notes
 
