@@ -31,7 +31,7 @@ POWERS = {"HC2": 0.5, "HC3": 1.0}
 FEW = 30  # clusters
 MAX_CELLS = 100_000_000
 _FULL_LEVERAGE = 1e-9  # of 1 - leverage
-_CACHED = 2**19  # numbers in a temporary array
+_BATCH = 2**21  # numbers in a temporary array
 
 
 class ClusterRows(NamedTuple):
@@ -59,7 +59,7 @@ class ClusterRows(NamedTuple):
         new_keys, new_rows = [keys[:0]], [rows[:0]]
         for members in (order[places] for places in runs.by_size()):
             own = rows[members]
-            own = np.linalg.qr(own, mode="r") if members.shape[1] > width else own
+            own = np.asarray(np.linalg.qr(own, mode="r")) if members.shape[1] > width else own
             new_keys.append(np.repeat(keys[members[:, 0]], own.shape[1]))
             new_rows.append(own.reshape(-1, width))
         return ClusterRows([np.concatenate(new_keys)], [np.concatenate(new_rows)])
@@ -82,7 +82,7 @@ class Leverages:
             own = rows[members]
             axes = np.linalg.eigh(own[..., :-1] @ own[..., :-1].transpose(0, 2, 1))[1]
             rows[members] = axes.transpose(0, 2, 1) @ own
-        return cls(root, runs, np.ascontiguousarray(rows[:, :-1].T), rows[:, -1])
+        return cls(root, runs, rows[:, :-1].T, rows[:, -1])
 
     @cached_property
     def inflation(self) -> Floats:
@@ -91,7 +91,7 @@ class Leverages:
         That is the Moore-Penrose inverse of Pustejovsky and Tipton (2018).
         """
         rest = 1 - np.einsum("ij,ij->j", self.z, self.z)
-        return np.divide(1, rest, np.zeros(len(rest)), where=rest > _FULL_LEVERAGE)
+        return np.where(rest > _FULL_LEVERAGE, 1 / np.maximum(rest, _FULL_LEVERAGE), 0.0)
 
     def meat(self, kind: str) -> Floats:
         """Give the sum of squares of the clusters' adjusted scores."""
@@ -105,7 +105,7 @@ class Leverages:
         they have a covariance P, and the df are trace(P)^2 / trace(P^2).
         """
         contrasts = rows @ self.root[: rows.shape[1]]
-        step = max(_CACHED // max(self.z.size, 1), 1)
+        step = max(_BATCH // (len(self.z) * len(self.runs) + len(self.residuals)), 1)
         df = np.empty(len(contrasts))
         for start in range(0, len(contrasts), step):
             loads, shared = self._loads(contrasts[start : start + step])
@@ -138,17 +138,19 @@ class Leverages:
     def _loads(self, contrasts: Floats) -> tuple[Floats, Floats]:
         """Give each row's weight in each contrast, and the vectors b with P_gh = -b_g'b_h."""
         loads = np.dot(contrasts, self.z) * (self.inflation > 0)
-        return loads, self.runs.sum((loads * np.sqrt(self.inflation))[:, None] * self.z)
+        inflated = (loads * np.sqrt(self.inflation)).T
+        shared = [inflated[rows].swapaxes(1, 2) @ self.z.T[rows] for rows in self.runs.by_size()]
+        return loads, np.ascontiguousarray(np.concatenate(shared).swapaxes(0, 1))
 
 
 def _between_clusters(a: Floats, b: Floats, c: Floats, d: Floats) -> Floats:
-    """Sum (a_g'b_h)(c_g'd_h) over clusters g != h. Each is contrasts x columns x clusters."""
-    columns, clusters = a.shape[1:]
+    """Sum (a_g'b_h)(c_g'd_h) over clusters g != h. Each is contrasts x clusters x columns."""
+    clusters, columns = a.shape[1:]
     if clusters <= max(columns, 32):
-        products = (a.swapaxes(1, 2) @ b) * (c.swapaxes(1, 2) @ d)
+        products = (a @ b.swapaxes(1, 2)) * (c @ d.swapaxes(1, 2))
         return np.asarray((products * (1 - np.eye(clusters))).sum(axis=(1, 2)))
-    every = ((a @ c.swapaxes(1, 2)) * (b @ d.swapaxes(1, 2))).sum(axis=(1, 2))
-    return np.asarray(every - ((a * b).sum(axis=1) * (c * d).sum(axis=1)).sum(axis=1))
+    every = ((a.swapaxes(1, 2) @ c) * (b.swapaxes(1, 2) @ d)).sum(axis=(1, 2))
+    return np.asarray(every - ((a * b).sum(axis=2) * (c * d).sum(axis=2)).sum(axis=1))
 
 
 def pointer(clusters: int) -> tuple[str, ...]:

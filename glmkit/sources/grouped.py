@@ -7,19 +7,22 @@ are joined and sorted. The same two steps shuffle a Dask frame.
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
 from glmkit.arrays import Floats, Integers
 from glmkit.design.block import Block
 from glmkit.design.layout import Layout
-from glmkit.sources.source import Change, MemorySource, Source, add
+from glmkit.sources.source import MemorySource, Source, add
 from glmkit.sources.threads import in_order
 
 T = TypeVar("T")
+Scalar = TypeVar("Scalar", bound=np.generic)
+Tile: TypeAlias = Any  # a GroupedBlock, of whichever subclass `map` last made
 Key = Callable[[Block], Integers]
 
 _FEW_GROUPS = 500  # up to here, reduceat's cost for each group does not matter
@@ -64,7 +67,7 @@ class Runs:
             sums = np.array([self._members @ row for row in values.reshape(-1, values.shape[-1])])
         return np.asarray(sums).reshape(*values.shape[:-1], len(self))
 
-    def spread(self, values: Floats) -> Floats:
+    def spread(self, values: NDArray[Scalar]) -> NDArray[Scalar]:
         """Give each row its group's value, along the last axis."""
         return np.repeat(values, self.common_size or self.sizes, axis=-1)
 
@@ -218,30 +221,30 @@ class GroupedSource(Source):
     def has_column(self, name: str) -> bool:
         return self.original.has_column(name)
 
-    def sum(self, function: Callable[[GroupedBlock], T], merge: Callable[[T, T], T] = add) -> T:
-        return self.tiles.sum(function, merge)  # type: ignore[arg-type]
+    def sum(self, function: Callable[[Tile], T], merge: Callable[[T, T], T] = add) -> T:
+        return self.tiles.sum(function, merge)
 
-    def each(self, function: Callable[[GroupedBlock], T]) -> list[T]:
+    def each(self, function: Callable[[Tile], T]) -> list[T]:
         """Give the function's value on each tile."""
         return self.sum(lambda block: [function(block)], list.__add__)
 
     def map(
-        self, change: Change, layout: Layout | None = None, keep: bool = False
+        self, change: Callable[[Tile], Block], layout: Layout | None = None, keep: bool = False
     ) -> "GroupedSource":
         """Change the tiles. `change` must keep their class, as `dataclasses.replace` does."""
         original, tiles = self.original.map(change, layout), self.tiles.map(change, layout, keep)
         return replace(self, layout=tiles.layout, original=original, tiles=tiles)
 
-    def series(self, function: Callable[[GroupedBlock], Floats], name: str | None = None) -> Any:
+    def series(self, function: Callable[[Tile], Floats], name: str | None = None) -> Any:
         return self.frame(lambda block: {"values": function(block)})["values"].rename(name)
 
-    def frame(self, function: Callable[[GroupedBlock], Mapping[str, Floats]]) -> Any:
+    def frame(self, function: Callable[[Tile], Mapping[str, Floats]]) -> Any:
         assert isinstance(self.original, MemorySource)
         parts = self.each(lambda block: (block.origin, function(block)))
         return in_users_order(parts, self.original.index)
 
-    def quantiles(self, function: Callable[[GroupedBlock], Floats], shares: Floats) -> Floats:
-        return self.tiles.quantiles(function, shares)  # type: ignore[arg-type]
+    def quantiles(self, function: Callable[[Tile], Floats], shares: Floats) -> Floats:
+        return self.tiles.quantiles(function, shares)
 
     def portions(
         self,

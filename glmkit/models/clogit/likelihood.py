@@ -72,7 +72,7 @@ class SetsOfSeveralCases(Sets):
 
     @cached_property
     def sizes(self) -> Floats:
-        return self.runs.sizes * 1.0 if self.people is None else self.runs.sum(self.people)
+        return self.runs.sizes.astype(float) if self.people is None else self.runs.sum(self.people)
 
     def at(self, coef: Floats) -> Conditional:
         runs, x, eta = self.runs, self.x, self._shifted(self.predictor(coef))
@@ -186,5 +186,5 @@ class Strata(GroupedBlock):
 def tally(tile: GroupedBlock) -> tuple[Floats, Floats]:
     """Give each stratum's numbers of cases and of people."""
     if tile.weights is None:
-        return tile.runs.sum(tile.y), tile.runs.sizes * 1.0
+        return tile.runs.sum(tile.y), tile.runs.sizes.astype(float)
     return np.rint(tile.runs.sum(tile.y * tile.weights)), np.rint(tile.runs.sum(tile.weights))

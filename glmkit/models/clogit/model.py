@@ -144,7 +144,7 @@ class Conditional(Model):
         kept = np.flatnonzero(self.solution.kept)
         rows, estimates = selection(kept, len(self.names)), self.solution.estimates[kept]
         return ConditionalSummary(
-            **parts.fields() | {"coefficients": OddsCoefficients(**vars(parts.coefficients))},
+            **replace(parts, coefficients=OddsCoefficients(**vars(parts.coefficients))).fields(),
             **self._fields(),
             concordance=(self.concordance[0], self.concordance[1]),
             wald=parts.covariance.wald(rows, estimates) if kept.size else math.nan,

@@ -71,7 +71,9 @@ class ConditionalProblem(Problem):
         def counts(tile: GroupedBlock) -> Floats:
             cases, sizes = tally(tile)
             alike = (sizes > 0) & ((cases == 0) | (cases == sizes))
-            return np.array([sizes > 0, sizes, cases, alike, alike * sizes]).sum(axis=1)
+            return np.array(
+                [each.sum() for each in (sizes > 0, sizes, cases, alike, alike * sizes)]
+            )
 
         return Census(*map(int, self.grouped.sum(counts)))
 
@@ -262,10 +264,10 @@ def _newton(strata: GroupedSource, rank: Rank, held: Floats, start: Floats | Non
     """Climb the concave likelihood by Newton's method, with step halving."""
     root = rank.inverse.root
     at = _likelihood(strata, held, root)
-    change = np.zeros(root.shape[1])
+    change: Floats = np.zeros(root.shape[1])
     loglik, score, information = at(change)
     if start is not None and rank.inverse.accurate:
-        guess = np.linalg.solve(root[rank.kept], start[rank.kept])
+        guess = np.asarray(np.linalg.solve(root[rank.kept], start[rank.kept]), float)
         if (there := at(guess))[0] > loglik:
             change, (loglik, score, information) = guess, there
     for iteration in range(1, MAX_ITERATIONS + 1):

@@ -36,7 +36,7 @@ class Visits(GroupedBlock):
     @cached_property
     def patterns(self) -> list[tuple[Integers, Integers, Integers]]:
         """For each size of cluster: the rows, the distinct sets of waves, and each one's set."""
-        found = []
+        found: list[tuple[Integers, Integers, Integers]] = []
         for rows in self.runs.by_size():
             waves = self.waves[rows].astype(np.int64)
             _, first, which = np.unique((1 << waves).sum(axis=1), True, True)
@@ -125,7 +125,7 @@ class Exchangeable(Correlation):
         if tile.runs.common_size == 1:  # exactly 0, where rounding would leave a trace
             return np.zeros(1)
         totals = tile.runs.sum(values)
-        return np.array([np.dot(totals, totals) - np.dot(values, values)]) / 2
+        return np.array([(np.dot(totals, totals) - np.dot(values, values)) / 2])
 
     def whiten(self, tile: Visits, values: Floats, alpha: Floats) -> Floats:
         runs, rho = tile.runs, float(np.nan_to_num(alpha[0]))

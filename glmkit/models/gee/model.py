@@ -173,7 +173,7 @@ class Marginal(Generalized):
     def summary(self, parts: SummaryParts) -> Report:
         parts.refuse_dispersion()
         return GeeSummary(
-            **parts.fields() | {"coefficients": SquaredWald(**vars(parts.coefficients))},
+            **replace(parts, coefficients=SquaredWald(**vars(parts.coefficients))).fields(),
             corstr=self.corstr,
             scale=Parameter("(Intercept)", self.scale, self.nuisance_errors[0]),
             alpha=self._alpha_parameters(),

@@ -45,12 +45,12 @@ class Sampling:
 
         def rows(block: Block) -> Floats:
             codes = strata_of(block, stratified) if clusters is None else block.groupings[-1].codes
-            return np.bincount(codes, block.copies, count)
+            return np.asarray(np.bincount(codes, block.copies, count), float)
 
         found = source.sum(rows)
         if clusters is None:
             return found
-        return np.bincount(self.stratum_of_clusters(), found > 0, self.count)
+        return np.asarray(np.bincount(self.stratum_of_clusters(), found > 0, self.count), float)
 
     def name(self, strata: Integers) -> str:
         """Name some strata in a message."""
