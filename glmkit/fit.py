@@ -202,7 +202,7 @@ class Fit:
     @property
     def dispersion(self) -> float:
         """1 for binomial and Poisson fits; otherwise the estimate that `summary` uses."""
-        return float(self._model.dispersion)
+        return float(self._model.response_dispersion)
 
     @property
     def loglik(self) -> float:

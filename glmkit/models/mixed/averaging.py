@@ -25,7 +25,7 @@ def normal_grid(largest_sd: float) -> tuple[Floats, Floats]:
     """Give the trapezoid rule's nodes and weights, which suit a step better than Hermite's do."""
     step = 0.5 / max(largest_sd, 1)
     count = math.ceil((7 + min(largest_sd, 5)) / step)
-    nodes = np.arange(-count, count + 1) * step
+    nodes = np.linspace(-count * step, count * step, 2 * count + 1, dtype=np.float64)
     weights = np.exp(-(nodes**2) / 2)
     return nodes, weights / weights.sum()
 

@@ -86,7 +86,8 @@ class VarianceComponents(Report):
 
     def grid(self, digits: int, variances: bool = False) -> TextTable:
         """Lay out the table, with a row for each effect."""
-        groups, names, sds, lower = [], [], [], []
+        names: list[str] = []
+        groups, sds, lower = [], [], []
         for each in self.components:
             groups += [each.name, *[""] * (len(each.names) - 1)]
             names += each.names

@@ -68,7 +68,7 @@ class Conditional:
         """Give the log-likelihood and its first two derivatives."""
         family = self.family
         means = family.link.means(eta)
-        flat = Means(*(None if part is None else part.ravel() for part in means))
+        flat = Means._make(None if part is None else part.ravel() for part in means)
         terms = family.variance.deviance_terms(y if eta.ndim == 1 else np.tile(y, len(eta)), flat)
         score, loglik = (part.reshape(eta.shape) for part in terms)
         weight = means.slope

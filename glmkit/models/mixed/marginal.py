@@ -171,7 +171,8 @@ class MarginalLikelihood(ABC):
         """With many rows, the coefficients' is no longer worth a pass once it has settled."""
         if self.rows < FEW_ROWS or len(self._coef_informations) < 2:
             return True
-        return not np.allclose(*(each.diagonal() for each in self._coef_informations), 0.1, 0)
+        before, last = self._coef_informations
+        return not np.allclose(before.diagonal(), last.diagonal(), rtol=0.1, atol=0)
 
     def _information(self, found: Integral, conditional: Conditional) -> Floats:
         """Give the expected information of a linear mixed model with the working weights."""

@@ -240,7 +240,7 @@ class MixedModel(Generalized):
                 se = np.sqrt(matrix.diagonal())
             correlations = [self.names[i] for i in regular], matrix / np.outer(se, se)
         return MixedSummary(
-            **parts.fields() | {"coefficients": self.coefficient_table(parts)},
+            **replace(parts, coefficients=self.coefficient_table(parts)).fields(),
             overview=self._overview(parts.call),
             residuals=None if parts.show_residuals is False else Residuals(self.scaled_quartiles),
             correlations=correlations,
@@ -248,7 +248,9 @@ class MixedModel(Generalized):
 
     def text(self, parts: TextParts) -> Report:
         notes = (*parts.notes, *self.summary_notes())
-        return MixedText(**parts.fields() | {"notes": notes}, overview=self._overview(parts.call))
+        return MixedText(
+            **replace(parts, notes=notes).fields(), overview=self._overview(parts.call)
+        )
 
     @statistic
     def keyword_lines(self) -> list[str]:

@@ -212,7 +212,7 @@ class Integrands:
             mass = np.exp(log_mass)
             if not math.isfinite(log_mass.min()):  # far nodes can overflow, and have no mass
                 mass[np.isnan(mass)] = 0
-                empty = block.runs.spread(mass == 0)
+                empty = block.runs.spread(mass) == 0
                 for values in rows[:3]:
                     values[empty] = 0
             yield Batch(z, u, rows, mass)

@@ -32,7 +32,7 @@ def by_covariance(factor: Floats, slopes: Floats) -> Floats:
     inverse = lapack.dtrtri(factor, lower=True)[0]
     lower = np.tri(len(factor)) - np.eye(len(factor)) / 2
     half = inverse.T @ (factor.T @ slopes * lower) @ inverse
-    return np.asarray(half + half.swapaxes(-1, -2)) / 2
+    return np.asarray((half + half.swapaxes(-1, -2)) / 2)
 
 
 class _TileModes(NamedTuple):
@@ -70,7 +70,7 @@ class Quadrature(MarginalLikelihood):
         It is never quite singular, so its derivatives give those in Sigma on the boundary too.
         """
         root = self.structure.factor_roots(self.random_part(at))[0]
-        upper = np.linalg.qr(np.vstack([root.T, self.least * np.eye(len(root))]), mode="r")
+        upper = np.linalg.qr(np.vstack([root.T, self.least * np.eye(len(root))])).R
         return np.asarray(upper.T * np.sign(upper.diagonal()))
 
     def on_tiles(
