@@ -14,8 +14,9 @@ from glmkit.models.mixed.hermite import MAX_POINTS, ladder
 from glmkit.models.mixed.marginal import FEW_ROWS, Deviance, MarginalLikelihood
 from glmkit.solvers.newton import uphill_inverse
 from glmkit.solvers.semidefinite import Chart, Variances
-from glmkit.solvers.variances import MAX_ITERATIONS, Minimum, minimise
+from glmkit.solvers.variances import Minimum, minimise
 
+_RUN_OFF = 60  # iterations: a search that fails after so many would do so from any start
 _MODEST = 21  # points
 _UNSETTLED = 0.05  # of the log-likelihood: with more left at the top of the ladder, there is no fit
 
@@ -40,7 +41,7 @@ class _Rung(NamedTuple):
 def maximise(
     likelihood: MarginalLikelihood, starts: Sequence[Variances], searches: int, settle: bool
 ) -> Maximum:
-    """Search from the first start; then from a few while on the boundary, or all until one converges.
+    """Search from the first start, and from up to `searches` while the best is on the boundary.
 
     With `settle`, the likelihood is left with so many points that more change nothing.
     """
@@ -80,7 +81,7 @@ def _best_of(
     best = minimise(likelihood, starts[0], enough)
     for done, start in enumerate(starts[1:], 1):
         is_final = best.converged and (done >= searches or not best.at.is_singular)
-        if is_final or best.iterations == MAX_ITERATIONS:
+        if is_final or (not best.converged and best.iterations > _RUN_OFF):
             break
         found = minimise(likelihood, start, enough)
         margin = 1e-3 if found.converged and not best.converged else -1e-6
