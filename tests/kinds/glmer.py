@@ -1,7 +1,8 @@
 import numpy as np
+from made import DATA
+
 from glmkit import glmer, glmer_nb
 from kinds import LEVERAGE, Kind
-from made import DATA
 
 _rng = np.random.default_rng(3)
 _ward = np.arange(len(DATA)) % 10
