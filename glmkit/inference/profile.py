@@ -160,7 +160,7 @@ def limits(
     with suppress(ConvergenceError):
         for _ in range(60):
             if (height := excess(inside, searched or drop)) < 0:
-                bound = root(inside, height, -step, 100 if searched else 1e9)
+                bound = root(inside, height, -step, 100 if searched else 1e3)
                 break
             inside, step = inside + step, 2 * step
     return (bound, estimate) if estimate > 0 else (estimate, bound)

@@ -85,15 +85,17 @@ class Likelihood:
     def etas(self, parameters: Floats) -> Callable[[Block], list[Floats]]:
         """Make the function that gives a block's predictor for each part, valid in idle rows."""
         coef = self.source.layout.expand(parameters[: len(self.free), None] * self._by_part)
-        safe = self.family.safe_predictor
+        family = self.family
 
         def predictors(block: Block) -> list[Floats]:
             etas = list(np.ascontiguousarray(block.times(coef).T))
             for eta, offset in zip(etas, block.offsets, strict=False):
                 if offset is not None:
                     eta += offset
-            for eta in etas if block.idle is not None else ():
-                eta[block.idle] = safe
+            if block.idle is not None:
+                etas[0][block.idle] = family.safe_predictor
+                for eta, link in zip(etas[1:], family.links[1:], strict=True):
+                    eta[block.idle] = link.link(np.array([0.5]))
             return etas
 
         return predictors

@@ -140,6 +140,18 @@ def test_partitions_give_the_same_fit(fitter, response):
         assert lazy.predict(type="class").compute().tolist() == fit.predict(type="class").tolist()
 
 
+@pytest.mark.parametrize(("fitter", "response"), FITS)
+def test_rows_of_zero_weight_take_no_part(fitter, response):
+    data = DATA.assign(w=1.0 * (DATA.x > -1), y=np.digitize(DATA.x + DATA.share, [-0.8, 2]))
+    link = {} if fitter is multinom else {"link": "cloglog"}
+    data.loc[:2, ["x", "w", "y"]] = [-50, 0, 2]
+    data.loc[3:30, "y"] = np.arange(28) % 3
+    fit = fitter(f"{response} ~ x", data, weights="w", **link)
+    rest = fitter(f"{response} ~ x", data[data.w > 0], **link)
+    assert_allclose([*fit.coef, *fit.se, fit.bic], [*rest.coef, *rest.se, rest.bic], 1e-6)
+    assert_allclose(fit.vcov("HC1"), rest.vcov("HC1"), 1e-5)
+
+
 def test_the_order_comes_from_categories_the_formula_or_numbers():
     order = ["none", "unused", "mild", "bad", "worst"]
     data = DATA.assign(given=pd.Categorical(DATA.words, order, True), tens=DATA.y * 5.5)

@@ -88,6 +88,11 @@ class OrdinalProblem(Problem):
                 ascent = self._climb(directions, each, 1e-9)
                 if ascent.converged:
                     return self._solution(ascent, rank, restriction)
+            # Heavy tails make the way to infinity slow, though there is little left to gain.
+            if len(ascent.path) > 10 and ascent.point.value - ascent.path[-10][1] < 1e-4:
+                solution = self._solution(ascent, rank, restriction)
+                if solution.limit is not None:
+                    return solution
         raise ConvergenceError(
             "No maximum was found for the ordinal model by Newton's method with step halving. "
             "Try fewer terms, or another link."
@@ -146,8 +151,9 @@ class OrdinalProblem(Problem):
 
         def derivatives(block: Block) -> Interval:
             eta = block.predictor(coef)
-            if block.idle is not None:
-                eta[block.idle] = family.thresholds[0]
+            if block.idle is not None:  # at a threshold beside its level, a row has some chance
+                levels = block.y[block.idle].astype(np.intp)
+                eta[block.idle] = np.take(family.thresholds, levels, mode="clip")
             rows = family.interval(eta, block.y)
             return (
                 rows
