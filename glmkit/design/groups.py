@@ -107,10 +107,10 @@ def column_members(column: Any, name: str) -> Members:
     """Group the rows by a column as the user holds it. Text is not copied into Python strings."""
     dtype = getattr(column, "dtype", None)
     if isinstance(dtype, pd.CategoricalDtype):
-        if dtype.categories.inferred_type != "string":
+        labels = dtype.categories
+        if labels.inferred_type != "string" or not labels.str.contains(_UNTIDY).any():
             return _from_categories(pd.Categorical(column).codes, dtype)
-        return value_members(to_value(column, name), name)
-    if isinstance(dtype, pd.StringDtype):
+    elif isinstance(dtype, pd.StringDtype):
         codes, distinct = pd.factorize(column)
         index = pd.Index(distinct, dtype=distinct.dtype, copy=False)
         if not index.str.contains(_UNTIDY).any():
