@@ -167,7 +167,8 @@ def _check_clusters(problem: GeeProblem, ids: Grouping, waves: Grouping | None =
         raise DataError("id= puts every row in one cluster. Robust errors need at least two.")
     if waves is not None and (repeated := problem.repeated_visits()):
         code, place = repeated[0]
-        who, when = ids.levels.take([code]), waves.levels.take(problem.places == place)
+        who = ids.levels.take(np.array([code]))
+        when = waves.levels.take(np.flatnonzero(problem.places == place))
         raise DataError(
             f"Two rows have id {who.labels[0]} and wave {when.labels[0]}. If the ids start again "
             'in each centre, write id="centre:id"; if visits were repeated, use '

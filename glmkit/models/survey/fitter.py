@@ -15,7 +15,8 @@ from glmkit.errors import DataError, GlmkitError, one_of
 from glmkit.families import FamilyLike, as_family, gaussian
 from glmkit.fit import Fit
 from glmkit.formula.nodes import Name, variable_names
-from glmkit.models.survey.model import Surveyed, SurveyProblem, sampling_weights
+from glmkit.models.survey.model import Surveyed
+from glmkit.models.survey.problem import SurveyProblem, sampling_weights
 from glmkit.models.survey.sample import LONELY, Sampling, Sizes, multipliers, strata_of
 from glmkit.preparing import Contrasts, Functions, PerRow, Setup, set_up
 from glmkit.sources.source import Source

@@ -1,123 +1,29 @@
 """A model for a finite population, with errors by linearisation (Binder 1983)."""
 
 import math
-from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.core.covariance import Covariance
 from glmkit.core.model import Comparison
-from glmkit.core.solution import Solution
 from glmkit.core.statistics import statistic
 from glmkit.core.summary import SummaryParts
 from glmkit.design.block import Block
-from glmkit.errors import GlmkitError, LimitError
-from glmkit.inference.sandwich import MAX_CLUSTER_CELLS, ONE_ROW, flagged, within_groups
+from glmkit.errors import GlmkitError
+from glmkit.inference.sandwich import ONE_ROW, flagged, within_groups
 from glmkit.inference.unmeasured import without_scores
 from glmkit.models.generalized.model import Generalized
-from glmkit.models.survey.sample import Sampling, strata_of
+from glmkit.models.survey.problem import SurveyProblem, sampling_weights
+from glmkit.models.survey.sample import Sampling
+from glmkit.models.survey.summary import SurveySummary
 from glmkit.report import Report
-from glmkit.report.base import note_lines
-from glmkit.report.grid import Element
-from glmkit.report.numbers import format_number
-from glmkit.report.parts import call_lines, deleted_lines
-from glmkit.report.summaries import Summary
-from glmkit.solvers.glm import GlmProblem
 
 _ONLY_THE_DESIGN = (
     "A survey fit's errors follow from its design alone. To change them, fit again with another "
     "cluster=, strata= or fpc=."
 )
-
-
-def sampling_weights(block: Block) -> Floats:
-    """Give the rows' weights, apart from any trials."""
-    return block.prior if block.trials is None else block.repeats
-
-
-@dataclass(frozen=True, eq=False)
-class SurveyProblem(GlmProblem):
-    """Rows whose weights have a mean of 1, and what the whole sample says of their strata."""
-
-    sampled: Floats  # clusters in each stratum, with those that have no row here
-    multipliers: Floats  # of each stratum's sum of squares
-
-    def loglik(self, solution: Solution) -> float:
-        return math.nan
-
-    def residuals(self, solution: Solution, kind: str) -> Callable[[Block], Floats]:
-        weighted = super().residuals(solution, kind)
-        if kind != "pearson":
-            return weighted
-        # A sampling weight says nothing of its row's variance.
-        return lambda block: weighted(block) / np.sqrt(sampling_weights(block).clip(1e-300))
-
-    def meats(self, solution: Solution, sampling: Sampling, root: Floats) -> tuple[Floats, Floats]:
-        """Give the design-based variance of the total score, and the clusters' plain squares.
-
-        Both are in the coordinates of `root`. A cluster with no row here has a score of zero.
-        """
-        clusters, stratified, rank = sampling.clusters, sampling.strata is not None, root.shape[1]
-        count = sampling.count if clusters is None else len(clusters)
-        if count * rank > MAX_CLUSTER_CELLS:
-            raise LimitError(
-                f"{count:,} clusters or strata times {rank:,} coefficients is past the limit of "
-                f"{MAX_CLUSTER_CELLS:,}. If each row is its own cluster, leave out cluster=."
-            )
-        working, columns = self.working(solution), self.source.layout.expand(root)
-        multipliers = self.multipliers
-
-        def of_rows(block: Block) -> tuple[Floats, Floats]:
-            score, strata = working(block).score, strata_of(block, stratified)
-            squares = np.zeros((2, rank, rank))
-            for piece in block.pieces(rank):
-                rows = slice(piece.start - block.start, piece.start - block.start + len(piece))
-                squares += _squares(
-                    piece.times(columns) * score[rows, None], multipliers[strata[rows]]
-                )
-            return squares, block.totals(score, strata, count, columns)
-
-        def of_clusters(block: Block) -> Floats:
-            return block.totals(working(block).score, block.groupings[-1].codes, count, columns)
-
-        if clusters is None:
-            squares, totals = self.source.sum(of_rows)
-        else:
-            scores, strata = self.source.sum(of_clusters), sampling.stratum_of_clusters()
-            squares, totals = (
-                _squares(scores, multipliers[strata]),
-                np.zeros((sampling.count, rank)),
-            )
-            np.add.at(totals, strata, scores)
-        # A stratum's only cluster is compared with the overall mean, which is zero.
-        centring = np.where(self.sampled > 1, multipliers / self.sampled, 0.0)
-        return squares[0] - np.dot(totals.T * centring, totals), squares[1]
-
-
-def _squares(scores: Floats, multipliers: Floats) -> Floats:
-    return np.array([np.dot(scores.T * multipliers, scores), np.dot(scores.T, scores)])
-
-
-@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class SurveySummary(Summary):
-    """The summary of a survey fit, as R's survey package prints it."""
-
-    design: str
-    family: str
-    dispersion: float
-    iterations: int
-
-    def blocks(self) -> Iterator[Element]:
-        yield from call_lines(self.call)
-        yield f"Survey design:\n{self.design}\n"
-        yield from self.coefficients.blocks()
-        dispersion = format_number(self.dispersion)
-        yield f"\n(Dispersion parameter for {self.family} family taken to be {dispersion})"
-        yield from deleted_lines(self.deleted)
-        yield f"\nNumber of Fisher Scoring iterations: {self.iterations}\n"
-        yield from note_lines(self.notes, after_blank=True)
 
 
 class Surveyed(Generalized):
@@ -126,6 +32,7 @@ class Surveyed(Generalized):
     kind = "survey"
     comparison = Comparison.WALD
     default_interval = "wald"
+    default_plots = ("residuals", "scale_location", "leverage")  # the weights distort a Q-Q plot
 
     @statistic
     def occupied(self) -> list[int]:
