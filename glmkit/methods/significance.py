@@ -82,9 +82,9 @@ def anova(
         return several_fits(models_of("anova", [fit, *others]), test)
     if (own := _own_tests(model, test, chosen or kind == 3)) is not None:
         return own
-    if test in (None, "F") and not chosen and (own := model.f_tests(kind, effects(model))):
-        return own
-    if not chosen and test != "Wald":
+    if not chosen:
+        if (test is None or _is_wald(test)) and (own := model.f_tests(kind, effects(model))):
+            return own
         model = model.for_comparison(())
     least_squares = model.comparison is Comparison.SQUARES
     default = "Wald" if chosen else "LRT" if kind > 1 and not least_squares else ""
@@ -148,9 +148,14 @@ def drop1(
     if (own := _own_tests(fit._model, test, scope is not None)) is not None:
         return own
     terms = droppable(fit._model) if scope is None else find_terms(fit, scope)
-    if test == "F" and (own := fit._model.f_tests(2, terms)):
+    if _is_wald(test) and (own := fit._model.f_tests(2, terms)):
         return own
     return dropped_table(fit, terms, test, k, progress)
+
+
+def _is_wald(test: object) -> bool:
+    """A model's own F tests are Wald's, and answer to either name."""
+    return str(test).lower() in ("f", "wald")
 
 
 def _own_tests(model: Model, test: object, has_options: bool) -> Report | None:

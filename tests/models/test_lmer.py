@@ -113,6 +113,7 @@ def test_fixed_effects_are_compared_by_maximum_likelihood():
     assert fit.anova(type=2, test="LRT").to_frame()["LR Chisq"]["arm"] == pytest.approx(ratio)
     assert fit.test("armnone = 0", kind="lrt").statistic == pytest.approx(ratio, rel=1e-6)
     assert fit.drop1(test="F") == fit.anova(type=2)
+    assert fit.anova(test="wald") == fit.anova()
 
 
 def test_a_tested_variance_allows_for_its_boundary():
