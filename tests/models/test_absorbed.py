@@ -160,6 +160,15 @@ def test_weakly_connected_levels(family, centres, monkeypatch):
     assert across.isna().tolist() == [False, True]
 
 
+def test_residuals_sum_to_zero_in_each_of_very_many_levels():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.integers(0, 36_000, (250_000, 2)), columns=["a", "b"])
+    data["x"], data["y"] = rng.normal(size=(2, len(data)))
+    residuals = lm("y ~ x | a + b", data).residuals()
+    assert max(residuals.groupby(data[name]).sum().abs().max() for name in "ab") < 1e-4
+    assert abs(residuals @ data.x) < 1e-3
+
+
 def test_three_way_factors_have_their_exact_rank():
     grid = pd.MultiIndex.from_product([range(5), range(4), range(3)], names=list("ijt"))
     data = grid.to_frame(index=False).assign(y=np.sin(np.arange(60) ** 2))

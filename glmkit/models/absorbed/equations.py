@@ -4,7 +4,7 @@ The largest factor's block is diagonal, so it is eliminated. Conjugate gradients
 Stiefel, 1952) solve for the other levels, with the cross-tables in place of the rows.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
@@ -149,8 +149,7 @@ class Equations:
                 result[other] += transposed @ rest[one]
             return result
 
-        precondition: Callable[[Floats], Floats] = scale.__mul__
-        return Schur(times, precondition, down, up)
+        return Schur(times, lambda residual: scale * residual, down, up)
 
 
 def _descend(
@@ -167,8 +166,8 @@ def _descend(
             break
         product = schur.times(direction)
         curvature = float(direction @ product)
-        if not curvature > 0:  # only rounding error is left, or the sums have overflowed
-            return Solved(solution, residual)
+        if not curvature > 0:  # which is right only if what is left is rounding error
+            return Solved(solution, residual) if size <= 1e-14 * goal.squares else None
         length = size / curvature
         solution += length * direction
         residual = residual - length * product
