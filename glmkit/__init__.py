@@ -42,6 +42,7 @@ from glmkit.models.lm import lm
 from glmkit.models.mixed.glmer import glmer, glmer_nb
 from glmkit.models.mixed.lmer import lmer
 from glmkit.models.negative_binomial.model import glm_nb
+from glmkit.models.pooled import pool
 from glmkit.models.published import from_coefficients
 from glmkit.models.survey.fitter import svyglm
 from glmkit.models.two_part.fitters import hurdle, zeroinfl
@@ -94,6 +95,7 @@ __all__ = [
     "odds",
     "poisson",
     "polr",
+    "pool",
     "power",
     "probability",
     "quasi",

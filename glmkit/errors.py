@@ -2,7 +2,9 @@
 
 import sys
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -84,8 +86,23 @@ class GlmkitWarning(UserWarning):
     """
 
 
+_silenced: ContextVar[bool] = ContextVar("silenced", default=False)
+
+
+@contextmanager
+def without_warnings() -> Iterator[None]:
+    """Silence `warn` in this thread alone, for work that counts what it would warn of."""
+    token = _silenced.set(True)
+    try:
+        yield
+    finally:
+        _silenced.reset(token)
+
+
 def warn(message: str) -> None:
     """Issue a `GlmkitWarning` from the user's own line."""
+    if _silenced.get():
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back and str(frame.f_globals.get("__name__")).startswith("glmkit."):
         frame, level = frame.f_back, level + 1

@@ -13,17 +13,22 @@ from glmkit.core.model import Model
 from glmkit.families import Family
 from glmkit.inference.wald import default_table, standard_errors
 from glmkit.methods import (
+    assessing,
     averaging,
     covariances,
     diagnostics,
+    estimating,
     event_study,
     intervals,
     plotting,
     predicting,
+    resampling,
     saving,
     selection,
     significance,
+    standardising,
     summarising,
+    tabulating,
     tidying,
 )
 from glmkit.sources.progress import Progress, progress_bar
@@ -70,7 +75,14 @@ class Fit:
     predict = predicting.predict
     simulate = predicting.simulate
     emmeans = averaging.emmeans
-    marginal_effects = averaging.marginal_effects
+    margins = standardising.margins
+    marginal_effects = standardising.marginal_effects
+    estimate = estimating.estimate
+    table = tabulating.table
+    subgroups = tabulating.subgroups
+    performance = assessing.performance
+    validate = resampling.validate
+    bootstrap = resampling.bootstrap
     goodness_of_fit = diagnostics.goodness_of_fit
     dispersion_test = diagnostics.dispersion_test
     zero_test = diagnostics.zero_test

@@ -4,12 +4,11 @@ import json
 import os
 from typing import Any
 
-from glmkit.core.call import Echo
+from glmkit.core.call import Echo, Functions
 from glmkit.errors import GlmkitError
 from glmkit.families import Link
 from glmkit.fit import Fit
 from glmkit.methods.saving import as_path
-from glmkit.preparing import Functions
 from glmkit.saving import file_format
 from glmkit.saving.contents import rebuilt
 from glmkit.saving.migrations import MIGRATIONS

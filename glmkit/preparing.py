@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from glmkit.arrays import Floats
-from glmkit.core.call import PER_ROW, FitCall, origin
+from glmkit.core.call import PER_ROW, Contrasts, FitCall, Functions, PerRow, origin
 from glmkit.core.model import Model
 from glmkit.core.problem import Problem
 from glmkit.core.reader import ResponseReader
@@ -26,11 +25,16 @@ from glmkit.sources.progress import progress_bar
 from glmkit.sources.source import Change, MemorySource, Source
 from glmkit.sources.threads import thread_count
 
-M = TypeVar("M", bound=Model)
+__all__ = [
+    "Contrasts",
+    "Functions",
+    "PerRow",
+    "Setup",
+    "checked",
+    "set_up",
+]  # all that a fitter needs
 
-PerRow: TypeAlias = str | ArrayLike | None
-Contrasts: TypeAlias = str | Mapping[str, object] | None
-Functions: TypeAlias = Mapping[str, Callable[..., Any]] | None
+M = TypeVar("M", bound=Model)
 
 
 MAX_DENSE_COLUMNS = 10_000

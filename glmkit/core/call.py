@@ -3,14 +3,19 @@
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from glmkit.core.new_data import check_pairing
 from glmkit.core.statistics import needs_rows
 from glmkit.design import Table, caller_scope
 from glmkit.families import Family, describe_family
+
+PerRow: TypeAlias = str | ArrayLike | None
+Contrasts: TypeAlias = str | Mapping[str, object] | None
+Functions: TypeAlias = Mapping[str, Callable[..., Any]] | None
 
 PER_ROW = ("weights", "frequency", "offset", "exposure", "subset")
 
@@ -26,6 +31,7 @@ class FitCall:
     keywords: Mapping[str, Any]  # those that were given
     scope: Mapping[str, object]  # the caller's variables that were used
     for_new_data: Mapping[str, Any] = field(default_factory=dict)  # in place of some keywords
+    selection: tuple[str, Callable[[Any], Any]] | None = None  # the first formula, and its search
 
     def __str__(self) -> str:
         arguments = [quoted(self.formula), *([self.data_name] if self.data_name else [])]

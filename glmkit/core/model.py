@@ -243,6 +243,19 @@ class Model(Statistics):
             return "risk ratio"
         return "rate ratio" if family.takes_counts else "mean ratio"
 
+    @property
+    def has_ratios(self) -> bool:
+        """Whether the exponentials of the coefficients are ratios."""
+        try:
+            return bool(self.ratios_title())
+        except GlmkitError:
+            return False
+
+    @property
+    def gives_risks(self) -> bool:
+        """Whether its response is a probability."""
+        return self.family.takes_proportions or None not in self.response() or self.models_risk
+
     def ratios_title(self) -> str:
         """Name the exponentials of the coefficients."""
         if self.ratio_name is None:
@@ -314,6 +327,14 @@ class Model(Statistics):
     def for_comparison(self, others: Sequence["Model"]) -> "Model":
         """Give the fit whose likelihood compares with those of the others."""
         return self
+
+    @property
+    def samples(self) -> Sequence["Model"]:
+        """The fits to whose rows a table's counts refer: several, if they were pooled."""
+        return (self,)
+
+    def check_resampling(self) -> None:
+        """Refuse the bootstrap, if samples of the rows or groups would not be like the data."""
 
     def may_contain(self, other: "Model") -> bool:
         """Tell whether it has all that another fit has, leaving their columns aside."""

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -50,6 +50,9 @@ class Problem(ABC):
     """
 
     source: Source
+
+    # Whether all its other fields hold for any sample of the rows, as in a bootstrap.
+    can_reweight: ClassVar[bool] = False
 
     @abstractmethod
     def solve(

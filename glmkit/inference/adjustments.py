@@ -9,7 +9,7 @@ from scipy import special
 from glmkit.arrays import Floats
 from glmkit.core.tails import critical, two_sided
 
-METHODS = ("tukey", "holm", "bonferroni", "sidak", "fdr", "none")
+METHODS = ("tukey", "dunnett", "holm", "bonferroni", "sidak", "fdr", "none")
 
 
 def _means(tests: int) -> float:
@@ -61,14 +61,8 @@ def _nodes() -> tuple[Floats, Floats]:
     return nodes, weights
 
 
-def range_tail(q: float, means: float, df: float) -> float:
-    """Give the upper tail of the studentised range, as a tail.
-
-    SciPy's is 1 - cdf, which loses small p-values, and takes a hundred times as long.
-    """
-    if math.isinf(q):
-        return 0.0
-    nodes, weights = _nodes()
+def estimated_scales(q: float, means: float, df: float) -> tuple[Floats, Floats]:
+    """Give nodes and weights for a tail's average over the estimated standard deviation."""
     scales, mass = np.ones(1), np.ones(1)
     if math.isfinite(df):
         # The log of the estimated scale, around where it contributes most.
@@ -81,6 +75,18 @@ def range_tail(q: float, means: float, df: float) -> float:
             df / 2 * math.log(df / 2) - special.gammaln(df / 2) + df * logs - df * scales**2 / 2
         )
         mass = 2 * step * np.exp(density)
+    return scales, mass
+
+
+def range_tail(q: float, means: float, df: float) -> float:
+    """Give the upper tail of the studentised range, as a tail.
+
+    SciPy's is 1 - cdf, which loses small p-values, and takes a hundred times as long.
+    """
+    if math.isinf(q):
+        return 0.0
+    nodes, weights = _nodes()
+    scales, mass = estimated_scales(q, means, df)
     ranges = q * scales[:, None]
     largest = ranges / 2 + 8 * nodes
     below = special.ndtr(largest)

@@ -70,6 +70,15 @@ class Clustering:
     def labels(self) -> list[str]:
         return [":".join(map(_label, way)) for way in self.ways]
 
+    def count(self, source: Source) -> int:
+        """Count the clusters of the first way."""
+
+        def keys(rows: MemorySource) -> NDArray[np.uint64]:
+            found = self.of_rows(rows)[0]
+            return found.keys[np.unique(found.codes)]
+
+        return len(source.portions(keys, np.union1d, self.columns))
+
     def of_rows(self, rows: MemorySource) -> list[Clusters]:
         """Find the cluster of each row used, in each way."""
         return [

@@ -1,11 +1,12 @@
 """Predictions averaged over the observations, with some of the data's columns changed."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from glmkit.arrays import Floats
 from glmkit.core.model import Model
@@ -15,6 +16,7 @@ from glmkit.design.layout import Combination
 from glmkit.design.tiles import cut, spans
 from glmkit.errors import DataError
 from glmkit.inference.grid import keyword_values, prediction_columns
+from glmkit.inference.nesting import positions
 from glmkit.sources.source import MemorySource, add
 from glmkit.sources.threads import in_order, single_threaded_blas
 
@@ -29,10 +31,7 @@ class Rows:
     columns: dict[str, Any]
     arrays: dict[str, Any]  # the offset and exposure, if they were given as arrays
 
-    @cached_property
-    def people(self) -> Floats:
-        """Each row's weight in the average."""
-        return self.source.values(self.model.people)
+    people: Floats  # each row's weight in the average
 
     def encode(self, **changes: Any) -> Frame:
         frame = self.model.design.encode(as_table(self.columns | changes), **self.arrays)
@@ -72,29 +71,51 @@ class Rows:
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """The observations of a fit, over which one quantity is averaged."""
+    """The observations of a fit, or some of them, over which one quantity is averaged."""
 
     model: Model
     quantity: Quantity
     arrays: Mapping[str, object]  # the offset and exposure, if they were given as arrays
 
+    within: Mapping[str, str] = field(default_factory=dict)  # the subgroup's level of some columns
+    at: Mapping[str, "pd.Series[Any]"] = field(default_factory=dict)  # a value for all the rows
+    per_exposure: bool = False  # whether its size is its total exposure
+
     @cached_property
     def size(self) -> float:
-        people = self.model.without_rows().people
-        return self.model.problem.source.sum(lambda block: float(people(block).sum()))
+        per_exposure = self.per_exposure
 
-    def average(self, totals: Callable[[Rows], Any]) -> Any:
-        """Add up some totals over all the rows, and divide by the population's size."""
+        def total(rows: Rows) -> float:
+            if not per_exposure:
+                return float(rows.people.sum())
+            return float(rows.people @ np.exp(np.asarray(rows.encode().offsets[0])))
+
+        return float(self.total(total))
+
+    def total(self, totals: Callable[[Rows], Any]) -> Any:
+        """Add up some totals over all the rows."""
         design, light = self.model.design, self.model.without_rows()
-        quantity, arrays = self.quantity, self.arrays
+        quantity, arrays, within, at = self.quantity, self.arrays, self.within, self.at
         needed = prediction_columns(design)
 
         def in_portion(source: MemorySource) -> Any:
             given = keyword_values(design, source, arrays) if arrays else {}
+            people = source.values(light.people)
+            for name, level in within.items():
+                people = people * (positions(source.column(name), [level]) == 0)
             columns = {name: source.column(name).array for name in needed}
-            return totals(Rows(light, quantity, source, columns, {k: given[k] for k in arrays}))
+            columns |= {k: v.array.take(np.zeros(len(people), np.intp)) for k, v in at.items()}
+            own = {name: given[name] for name in arrays}
+            return totals(Rows(light, quantity, source, columns, own, people))
 
-        return self.model.problem.source.portions(in_portion) / self.size
+        return self.model.problem.source.portions(in_portion, columns=list(within))
+
+    def average(self, totals: Callable[[Rows], Any]) -> Any:
+        return self.total(totals) / self.size
+
+    def as_they_are(self) -> Floats:
+        """Give the average with no column changed, followed by its gradient."""
+        return np.asarray(self.average(lambda rows: rows.total(rows.encode())))
 
 
 def with_code(frame: Frame, variable: int, code: int) -> Frame:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Mask
 from glmkit.core.model import Model
 from glmkit.design import Design
 from glmkit.design.block import Block
@@ -21,6 +21,7 @@ from glmkit.errors import DataError, GlmkitError, LimitError
 from glmkit.formula.evaluate import Evaluator
 from glmkit.formula.labels import listing
 from glmkit.formula.nodes import Node
+from glmkit.inference.nesting import frequencies, looked_up, nests
 from glmkit.inference.typical_values import ColumnSummary, labels, row_columns, summarise_columns
 from glmkit.sources.source import MemorySource
 
@@ -37,6 +38,8 @@ class ReferenceGrid:
     keywords: Mapping[str, float]  # the offset and exposure
     offset: float | None  # in place of the first part's whole offset
     left_out: dict[str, list[str]]  # levels that separation keeps out of the average
+    nests: dict[str, list[str]]  # for a nested factor, those that it is nested in
+    proportional: bool  # whether the averages are weighted by the rows' frequencies
 
     @cached_property
     def cells(self) -> pd.DataFrame:
@@ -51,11 +54,48 @@ class ReferenceGrid:
     @cached_property
     def exposure(self) -> float | None:
         """The exponential of the first part's offset, if all the cells have the same."""
-        offsets = self.linear(0)[1]
+        offsets = self.linear(0)[1][self.exists]
         return math.exp(offsets[0]) if np.ptp(offsets) < 1e-12 else None
+
+    @cached_property
+    def _levels(self) -> dict[str, list[str]]:
+        return {name: labels(values) for name, values in self.values.items()}
+
+    @cached_property
+    def _nested_counts(self) -> "dict[str, pd.Series[float]]":
+        return {
+            inner: frequencies(self.model, {name: self._levels[name] for name in (inner, *outer)})
+            for inner, outer in self.nests.items()
+        }
+
+    @cached_property
+    def exists(self) -> Mask:
+        """Mark the cells that nesting allows."""
+        return self._weights(self._with_nests([])).reshape(-1, len(self.cells)).any(axis=0)
+
+    def _with_nests(self, others: Sequence[str]) -> list[str]:
+        nested = {name for inner, outer in self.nests.items() for name in (inner, *outer)}
+        return [name for name in self.averaged if name in others or name in nested]
+
+    def _weights(self, others: Sequence[str]) -> Floats:
+        """Give each point's weight in its cell's average, up to a factor."""
+        varying = [*self.names, *others]
+        indexes = {name: pd.Series(range(len(each))) for name, each in self.values.items()}
+        places = _crossed({k: v for k, v in indexes.items() if self.nests or k in varying}, varying)
+        weights = np.ones(len(places))
+        for inner, counts in self._nested_counts.items():
+            weights *= looked_up(counts, places) > 0
+            if inner in others and not self.proportional:  # each outer level counts once
+                sizes = counts.groupby(level=self.nests[inner]).size()
+                weights /= looked_up(sizes, places).clip(1)
+        if self.proportional and others:
+            counts = frequencies(self.model, {name: self._levels[name] for name in others})
+            weights *= looked_up(counts, places)
+        return weights
 
     def points(self, others: Sequence[str]) -> tuple[MemorySource, sparse.csr_array]:
         """Cross the cells with some other columns. The matrix averages the points of each cell."""
+        others = self._with_nests(others)
         design, data = self.model.design, _crossed(self.values, [*self.names, *others])
         frame = design.encode(data, **self.keywords)  # type: ignore[arg-type]
         if frame.rows is not None:
@@ -66,7 +106,10 @@ class ReferenceGrid:
         if self.offset is not None:
             frame = replace(frame, offsets=(np.full(size, self.offset), *frame.offsets[1:]))
         places = np.arange(size) % count, np.arange(size)
-        average = sparse.csr_array((np.full(size, count / size), places), (count, size))
+        weights = self._weights(others).reshape(-1, count)
+        shares = weights / weights.sum(axis=0).clip(1e-300)
+        average = sparse.csr_array((shares.ravel(), places), (count, size))
+        average.eliminate_zeros()
         return MemorySource.of(design, frame, 1), average
 
     def linear(self, part: int) -> tuple[sparse.csr_array, Floats]:
@@ -169,6 +212,7 @@ def reference_grid(
     at: Mapping[str, Any],
     keywords: Mapping[str, float],
     offset: float | None = None,
+    proportional: bool = False,
 ) -> ReferenceGrid:
     """Cross the named columns. Other factors are averaged equally, and numbers held at their means.
 
@@ -179,7 +223,7 @@ def reference_grid(
     columns = list(dict.fromkeys(columns))
     check_columns(design, [*names, *at], columns)
     summaries = summarise_columns(model, columns)
-    values = {name: _values(name, summaries[name], at) for name in columns}
+    values = {name: chosen_values(name, summaries[name], at) for name in columns}
     left_out: dict[str, list[str]] = {}
     if model.solution.limit is not None:
         others = [name for name in columns if name not in names and name not in at]
@@ -191,10 +235,17 @@ def reference_grid(
                 values[name], left_out[name] = values[name][kept], written[~kept].tolist()
         for name in (name for name in others if left_out and summaries[name].levels is None):
             values[name] = pd.Series([rest[name].mean])
-    return ReferenceGrid(model, names, values, keywords, offset, left_out)
+    factors = {k: labels(each.levels) for k, each in summaries.items() if each.levels is not None}
+    if proportional and (
+        numbers := [k for k in at if k not in (*names, *factors) and len(values[k]) > 1]
+    ):
+        raise GlmkitError(f"The rows have no frequencies for the values of {numbers[0]} in at=.")
+    return ReferenceGrid(
+        model, names, values, keywords, offset, left_out, nests(model, factors), proportional
+    )
 
 
-def _values(name: str, found: ColumnSummary, at: Mapping[str, Any]) -> "pd.Series[Any]":
+def chosen_values(name: str, found: ColumnSummary, at: Mapping[str, Any]) -> "pd.Series[Any]":
     if name not in at:
         return pd.Series([found.mean]) if found.levels is None else found.levels
     given = pd.Series(at[name] if np.ndim(at[name]) else [at[name]]).drop_duplicates()

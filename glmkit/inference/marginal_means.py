@@ -6,20 +6,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from glmkit.arrays import Floats, Integers
+from glmkit.arrays import Floats
 from glmkit.core.covariance import Covariance
 from glmkit.core.quantity import Quantities, Quantity
 from glmkit.core.solution import Solution
 from glmkit.core.tails import criticals
 from glmkit.design.layout import Coding
-from glmkit.errors import LimitError
-from glmkit.families import as_link
-from glmkit.inference import adjustments
+from glmkit.families import Link, as_link
+from glmkit.inference import adjustments, dunnett
 from glmkit.inference.grid import ReferenceGrid, matrix_of
 from glmkit.inference.prediction import on_response_scale
 from glmkit.inference.written_scale import Scale
 
-MAX_PAIRS = 20_000
 _ANYWHERE = -math.inf, math.inf
 
 
@@ -33,6 +31,7 @@ class Means:
     solution: Solution | None
     scale: Scale  # leads back to the response
     bounds: tuple[float, float] = _ANYWHERE
+    origin: "Means | None" = None  # the means that `through` made these from
 
     @classmethod
     def on(cls, grid: ReferenceGrid, quantities: Quantities, covariance: Covariance) -> "Means":
@@ -45,7 +44,14 @@ class Means:
         scale = Scale.written(grid.model.design).under(first.scale)
         if len(quantities) == 1 and first.predictor is not None:
             rows, offset = grid.linear(first.predictor)
-            return cls(covariance, rows, offset, solution, scale, first.bounds)
+            return cls(
+                covariance,
+                rows,
+                np.where(grid.exists, offset, np.nan),
+                solution,
+                scale,
+                first.bounds,
+            )
         values, gradients = zip(*(_averaged(grid, q) for q in quantities.values()), strict=True)
         linear = first.scale.link(np.concatenate(values))
         scaled = sparse.vstack(gradients, "csr") / first.scale.means(linear).slope[:, None]
@@ -53,13 +59,17 @@ class Means:
 
     def linked(self) -> "Means":
         """Give the same means, left on the scale of the link."""
-        return replace(self, scale=Scale((), "identity", self.scale.subject), bounds=_ANYWHERE)
+        return replace(self, scale=Scale.plain(self.scale.subject), bounds=_ANYWHERE)
 
-    def unlinked(self) -> "Means":
-        """Give the same means, to be compared by their differences on the response's scale."""
-        means = self.scale.link.means(self._combined(_identity(self.rows.shape[0]))[0])
-        rows = sparse.csr_array(self.rows * means.slope[:, None])
-        return replace(self.linked(), rows=rows, constant=means.mu, solution=None)
+    def through(self, link: Link, unit: float = 1.0) -> "Means":
+        """Give the same means on another scale, by the delta method, in units of this size."""
+        origin = self.origin or self
+        means = origin.scale.link.means(origin._combined(_identity(origin.rows.shape[0]))[0])
+        scale = Scale.plain(self.scale.subject, unit).under(link)
+        linear = scale.link.link(means.mu)
+        slopes = np.nan_to_num(means.slope / scale.link.means(linear).slope, posinf=0, neginf=0)
+        rows = sparse.csr_array(origin.rows * slopes[:, None])
+        return Means(self.covariance, rows, linear, None, scale, origin=origin)
 
     def _combined(self, weights: sparse.csr_array) -> tuple[Floats, Floats, Floats]:
         """Give combinations of the means, their errors and df. One may be finite if no mean is."""
@@ -75,25 +85,6 @@ class Means:
         found = on_response_scale(self.scale.link, self.bounds, eta, se, criticals(level, df))
         return {"estimate": found.pop("fit"), "se": found.pop("se"), "df": df, **found}
 
-    def pairs(
-        self, size: int, reverse: bool, method: str, level: float
-    ) -> tuple[Integers, Integers, dict[str, Floats]]:
-        """Compare the pairs within each run of `size` means. Gives their positions too."""
-        families, tests = self.rows.shape[0] // size, size * (size - 1) // 2
-        if families * tests > MAX_PAIRS:
-            raise LimitError(
-                f"{families * tests:,} pairs are past the limit of {MAX_PAIRS:,}. Choose levels "
-                "with at=."
-            )
-        within = np.tril_indices(size, -1) if reverse else np.triu_indices(size, 1)
-        first, second = ((size * np.arange(families)[:, None] + each).ravel() for each in within)
-        identity = _identity(size * families)
-        return (
-            first,
-            second,
-            self.contrasts(identity[first] - identity[second], tests, method, level),
-        )
-
     def contrasts(
         self, weights: sparse.csr_array, tests: int, method: str, level: float
     ) -> dict[str, Floats]:
@@ -101,25 +92,33 @@ class Means:
         rate = self.scale.log_ratio
         estimate, se, df = self._combined(sparse.csr_array(weights * (rate or 1.0)))
         statistic = estimate / se
-        runs = statistic.reshape(-1, tests)
-        p = map(adjustments.adjusted, runs, df.reshape(-1, tests), [method] * len(runs))
-        counts = np.count_nonzero(~np.isnan(runs), axis=1).repeat(tests)
-        cases = list(zip(df.tolist(), counts.tolist(), strict=True))
-        reach = {
-            case: adjustments.multiplier(level, case[0], method, case[1]) for case in set(cases)
-        }
+        if method == "dunnett":
+            p, reach = self._with_control(weights, statistic, df, tests, level)
+        else:
+            runs = statistic.reshape(-1, tests)
+            families = zip(runs, df.reshape(-1, tests), strict=True)
+            p = np.concatenate([adjustments.adjusted(*each, method) for each in families])
+            counts = np.count_nonzero(~np.isnan(runs), axis=1).repeat(tests)
+            cases = list(zip(df.tolist(), counts.tolist(), strict=True))
+            found = {(d, n): adjustments.multiplier(level, d, method, n) for d, n in set(cases)}
+            reach = np.array([found[case] for case in cases])
         link = as_link("identity" if rate is None else "log")
-        found = on_response_scale(
-            link, _ANYWHERE, estimate, se, np.array([reach[c] for c in cases])
-        )
-        return {
-            "estimate": found.pop("fit"),
-            "se": found.pop("se"),
-            "df": df,
-            **found,
-            "statistic": statistic,
-            "p": np.concatenate(list(p)),
-        }
+        table = on_response_scale(link, _ANYWHERE, estimate, se, reach)
+        first = {"estimate": table.pop("fit"), "se": table.pop("se"), "df": df}
+        return first | table | {"statistic": statistic, "p": p}
+
+    def _with_control(
+        self, weights: sparse.csr_array, statistic: Floats, df: Floats, tests: int, level: float
+    ) -> Floats:
+        """Give Dunnett's p-values, and the multipliers of the intervals."""
+        found, rows = np.full((2, len(df)), np.nan), sparse.csr_array(weights @ self.rows)
+        for family in np.arange(len(df)).reshape(-1, tests):
+            if (own := family[~np.isnan(statistic[family])]).size:
+                factor = dunnett.loadings(self.covariance.between(rows[own]))
+                reach = {each: dunnett.multiplier(level, factor, each) for each in set(df[own])}
+                found[0, own] = [dunnett.tail(abs(statistic[i]), factor, df[i]) for i in own]
+                found[1, own] = [reach[each] for each in df[own]]
+        return found
 
 
 def _identity(size: int) -> sparse.csr_array:
@@ -141,4 +140,5 @@ def _averaged(grid: ReferenceGrid, quantity: Quantity) -> tuple[Floats, sparse.c
     by_part: Coding = sum((average * slope) @ matrix * own for slope, own in pairs)
     shared = sparse.csr_array(average @ slopes[len(parts) :].T)
     gradient = sparse.hstack([sparse.csr_array(by_part), shared], format="csr")
-    return average @ quantity.value(etas, auxiliary), sparse.csr_array(gradient)
+    means = np.where(grid.exists, average @ quantity.value(etas, auxiliary), np.nan)
+    return means, sparse.csr_array(gradient)

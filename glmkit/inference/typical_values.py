@@ -74,12 +74,16 @@ def row_columns(design: Design, nodes: Collection[Node]) -> list[str]:
 
 
 def summarise_columns(
-    model: Model, names: Collection[str], counted: Callable[[Block], Floats] | None = None
+    model: Model,
+    names: Collection[str],
+    counted: Callable[[Block], Floats] | None = None,
+    as_levels: Collection[str] = (),
 ) -> dict[str, ColumnSummary]:
     """Summarise some columns over the observations. Levels come in the model's order."""
     design = model.design
     calls = (n for node in design.parsed.predictors.values() for n in node.walk())
     declared = {variable_name(argument) for call in calls for argument in _made_factors(call)}
+    declared |= set(as_levels)
 
     def in_portion(rows: MemorySource) -> dict[str, ColumnSummary]:
         copies = rows.values(counted or (lambda block: block.copies))
@@ -88,7 +92,7 @@ def summarise_columns(
     def merge(a: dict[str, ColumnSummary], b: dict[str, ColumnSummary]) -> dict[str, ColumnSummary]:
         return {name: a[name].merged(b[name]) for name in a}
 
-    found = model.problem.source.portions(in_portion, merge)
+    found = model.problem.source.portions(in_portion, merge, as_levels)
     return {name: _in_order(design, name, each) for name, each in found.items()}
 
 
@@ -108,6 +112,7 @@ def _summarise(column: "pd.Series[Any]", copies: Any, declared: bool) -> ColumnS
         codes = as_factor(value).codes
         first = np.full(codes.max(initial=0) + 2, -1)
         first[codes] = np.arange(len(codes))
+        first[-1] = -1  # a missing value is no level
         return ColumnSummary(column.iloc[first[first >= 0]].reset_index(drop=True))
     values = numbers(value, name)
     known = ~np.isnan(values)

@@ -46,11 +46,16 @@ class Scale:
         name = response.label.replace(inner.label, "mu").removesuffix("(mu)").removeprefix("np.")
         return cls(tuple(steps), name, inner.label)
 
+    @classmethod
+    def plain(cls, subject: str, unit: float = 1.0) -> "Scale":
+        """Make the scale of values that have only been multiplied by a unit."""
+        return cls(() if unit == 1 else (_Affine(1 / unit),), "identity", subject)
+
     def under(self, link: Link) -> "Scale":
         """Add a model's link."""
         if link.name == "identity":
             return self
-        name = f"{link.name}({self.name})" if self.steps else link.name
+        name = f"{link.name}({self.name})" if self.name != "identity" else link.name
         return Scale((link, *self.steps), name, self.subject)
 
     @property

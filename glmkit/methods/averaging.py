@@ -1,42 +1,33 @@
-"""Averaged predictions: `emmeans` and `marginal_effects`."""
+"""`emmeans`: predictions on a reference grid."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from scipy import sparse
 
 from glmkit.core.covariance import Covariance
 from glmkit.core.model import Model
-from glmkit.core.tails import critical, criticals, two_sided
 from glmkit.design.design import OFFSET_KEYWORDS
 from glmkit.design.rows import array_name
 from glmkit.errors import GlmkitError, one_of
 from glmkit.families.variances import PowerVariance
 from glmkit.formula.labels import listing
-from glmkit.inference.counterfactuals import Population
 from glmkit.inference.grid import (
     ReferenceGrid,
-    check_columns,
-    predictor_columns,
     reference_grid,
     typical_keywords,
 )
-from glmkit.inference.marginal_effects import average_effects
 from glmkit.inference.marginal_means import Means
-from glmkit.inference.typical_values import labels, summarise_columns
+from glmkit.inference.typical_values import labels
 from glmkit.linalg.inverse import Inverse
 from glmkit.methods.covariances import chosen_covariance, table_notes
 from glmkit.methods.intervals import Names, as_names
-from glmkit.methods.pairs import Pairs
-from glmkit.methods.units import exposure_name, grid_unit
-from glmkit.report import Table
-from glmkit.report import means as layout
-from glmkit.report.results import p_values
+from glmkit.methods.mean_reports import Cells, MarginalMeans
+from glmkit.methods.units import grid_unit
 
 if TYPE_CHECKING:
     from glmkit.fit import Fit
@@ -49,13 +40,14 @@ def emmeans(
     at: Mapping[str, Any] | None = None,
     *,
     type: str = "response",
+    weights: Literal["equal", "proportional"] = "equal",
     level: float = 0.95,
     offset: float | None = None,
     exposure: float | None = None,
     vcov: str | None = None,
     cluster: object = None,
     lags: int | None = None,
-) -> layout.MarginalMeans:
+) -> MarginalMeans:
     """Give estimated marginal means, as R's emmeans does.
 
     Other factors, and numbers with only two values, are averaged with equal weights on the
@@ -71,6 +63,9 @@ def emmeans(
     at : dict, optional
         The value or values at which to hold a column.
     type : {"response", "link"}, default "response"
+    weights : {"equal", "proportional"}, default "equal"
+        Of the other factors' levels: or in proportion to their frequencies in the data. A nested
+        factor is averaged within the levels that it is nested in.
     level : float, default 0.95
     offset, exposure : float, optional
         These replace the whole offset: ``exposure=1`` or ``offset=0`` gives rates. The default is
@@ -83,7 +78,7 @@ def emmeans(
     -------
     Report
         With ``estimate``, ``se``, ``df``, ``lower`` and ``upper``: NaN where the fit cannot
-        estimate a mean. ``.pairs()`` compares the means.
+        estimate a mean. ``.pairs()`` and ``.contrast()`` compare the means.
 
     Examples
     --------
@@ -96,7 +91,8 @@ def emmeans(
     names, within = _specs(fit, specs, by)
     kind = one_of("type", type, [each for each in model.prediction_types if each != "terms"])
     covariance = covariance_if_any(fit, vcov, cluster, lags)
-    grid = chosen_grid(fit, model, [*names, *within], at, offset, exposure)
+    proportional = one_of("weights", weights, ("equal", "proportional")) == "proportional"
+    grid = chosen_grid(fit, model, [*names, *within], at, offset, exposure, proportional)
     quantities = model.quantities("response" if kind == "link" else kind)
     with np.errstate(all="ignore"):
         means = Means.on(grid, quantities, covariance)
@@ -105,28 +101,27 @@ def emmeans(
             means = means.linked()
             if scale != "identity":
                 notes.append(f"Results are given on the {scale} (not the response) scale.")
-        table = means.table(level)
+
     keys = {str(name): list(column) * len(quantities) for name, column in grid.cells.items()}
     written = {str(name): labels(column) * len(quantities) for name, column in grid.cells.items()}
     if None not in quantities:
         within.append(outcome := str(model.design.response_name))
         keys[outcome] = [level for level in quantities for _ in range(len(grid.cells))]
         written[outcome] = list(map(str, keys[outcome]))
-    if np.isnan(table["estimate"]).any():
-        notes.append("NA: the mean takes in a cell that has no data. Choose cells with by= or at=.")
-    caveats = table_notes(model, covariance)
+    exists = None if grid.exists.all() else np.tile(grid.exists, len(quantities))
+    caveats, are_risks = table_notes(model, covariance), kind == "response" and model.gives_risks
+    cells = Cells(means, keys, written, names, within, level, notes, caveats, exists, are_risks)
     back = [f"Intervals are back-transformed from the {scale} scale"] if means.scale.steps else []
-    return layout.MarginalMeans(
-        **layout.fields(keys, written, within, table, _mean_name(model, means)),
-        notes=[*notes, f"Confidence level used: {level:g}", *back, *caveats],
-        compare=Pairs(means, keys, written, names, within, level, notes, caveats),
-    )
+    return MarginalMeans(**cells.fields(_mean_name(model, means), back))
 
 
 def _grid_notes(grid: ReferenceGrid) -> list[str]:
     notes = []
     if grid.averaged:
         notes.append(f"Results are averaged over the levels of: {', '.join(grid.averaged)}")
+    if grid.proportional and grid.averaged:
+        notes[0] += ", weighted by their frequencies"
+    notes += [f"{name} is nested in {', '.join(outer)}" for name, outer in grid.nests.items()]
     for name, levels in grid.left_out.items():
         notes.append(
             f"Note: the average leaves out {name} = {listing(levels)}, where the outcome is "
@@ -169,6 +164,7 @@ def chosen_grid(
     at: Mapping[str, Any] | None,
     offset: float | None = None,
     exposure: float | None = None,
+    proportional: bool = False,
 ) -> ReferenceGrid:
     """Read the keywords that place a reference grid."""
     if not isinstance(at, Mapping | None):
@@ -182,10 +178,12 @@ def chosen_grid(
         if not (isinstance(offset, Real) and isinstance(exposure, Real) and exposure > 0):
             raise GlmkitError("offset= takes one number, and exposure= one positive number.")
         total = offset + math.log(exposure)
-    return reference_grid(model, names, at or {}, typical_keywords(model, _arrays(fit)), total)
+    return reference_grid(
+        model, names, at or {}, typical_keywords(model, given_arrays(fit)), total, proportional
+    )
 
 
-def _arrays(fit: Fit) -> dict[str, object]:
+def given_arrays(fit: Fit) -> dict[str, object]:
     """Give the offset and exposure, if they were arrays."""
     design = fit._model.design
     given = fit._call.keywords
@@ -199,94 +197,7 @@ def _arrays(fit: Fit) -> dict[str, object]:
 def _mean_name(model: Model, means: Means) -> str:
     if not means.scale.steps:
         return "emmean"
-    if model.family.takes_proportions or model.models_risk or None not in model.response():
+    if model.gives_risks:
         return "prob"
     poisson = model.family.variance == PowerVariance(1) and means.solution is not None
     return "rate" if poisson and means.scale.name == "log" else "response"
-
-
-def marginal_effects(
-    fit: Fit,
-    variables: Names = None,
-    *,
-    level: float = 0.95,
-    vcov: str | None = None,
-    cluster: object = None,
-    lags: int | None = None,
-    progress: bool | None = None,
-) -> Table:
-    """Give average marginal effects on the mean, with errors by the delta method.
-
-    A number gets its slope, averaged over the observations (for proportions, the trials).
-    A factor, or a number with only two values, gets the average difference from its first level:
-    for a binomial model, the risk difference. Every term that uses the column moves with it.
-
-    Parameters
-    ----------
-    variables : str or list of str, optional
-        The data's columns. The default is all the predictors'.
-    level : float, default 0.95
-    vcov, cluster, lags : optional
-        Another covariance, as in `vcov`.
-    progress : bool, optional
-        Whether slow work shows a bar. The default is the fit's own setting.
-
-    Returns
-    -------
-    Report
-        With ``contrast``, ``estimate``, ``se``, ``statistic``, ``p``, ``lower`` and ``upper``.
-
-    Examples
-    --------
-    >>> from glmkit import datasets, glm
-    >>> fit = glm("low ~ smoke + age", datasets.load("birthwt"), family="binomial")
-    >>> fit.marginal_effects().to_frame()[["contrast", "estimate", "se"]].round(3)
-          contrast  estimate     se
-    smoke    1 - 0     0.148  0.069
-    age      dY/dX    -0.010  0.006
-    """
-    model = fit._model.for_averages()
-    known = predictor_columns(model.design)
-    names = as_names(variables) or known
-    covariance = covariance_if_any(fit, vcov, cluster, lags)
-    check_columns(model.design, names, known)
-    critical(level)
-    summaries, quantities = summarise_columns(model, names), model.response()
-    effects, outcomes = [], []
-    with (
-        fit._progress("marginal_effects", progress, len(names), " columns") as bar,
-        np.errstate(all="ignore"),
-    ):
-        for name in names:
-            for outcome, quantity in quantities.items():
-                population = Population(model, quantity, _arrays(fit))
-                for each in average_effects(population, name, summaries[name]):
-                    effects.append(each)
-                    outcomes += [str(outcome)] * len(each.contrasts)
-            bar.advance()
-        nothing = sparse.csr_array((0, 1 + len(covariance.inverse.root)))
-        table = sparse.csr_array(sparse.vstack([nothing, *(e.table for e in effects)], "csr"))
-        estimate, gradients = table[:, [0]].toarray().ravel(), table[:, 1:]
-        se = np.where(np.isfinite(estimate), np.sqrt(covariance.variances(gradients)), np.nan)
-        statistic, df = estimate / se, covariance.df_each(gradients)
-    reach = criticals(level, df) * se
-    notes = [f"Confidence level used: {level:g}"]
-    if unit := exposure_name(model):
-        notes.append(f"Effects are on the mean at each row's own {unit}")
-    return Table(
-        title="Average marginal effects",
-        rows=[each.term for each in effects for _ in each.contrasts],
-        columns={
-            **({} if None in quantities else {"outcome": outcomes}),
-            "contrast": [contrast for each in effects for contrast in each.contrasts],
-            "estimate": estimate,
-            "se": se,
-            "statistic": statistic,
-            "p": two_sided(statistic, df),
-            "lower": estimate - reach,
-            "upper": estimate + reach,
-        },
-        digits=3,
-        formats={"p": p_values},
-        notes=[*notes, *table_notes(model, covariance)],
-    )

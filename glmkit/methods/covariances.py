@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from glmkit.fit import Fit
 
 KINDS = ("model", "HC0", "HC1", "HC2", "HC3", "NW", "Newey-West", "NeweyWest", "HAC")
+VcovKind = Literal["model", "HC0", "HC1", "HC2", "HC3", "NW"]
 MAX_LAGS = 10_000
 
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
 from glmkit.core.covariance import Covariance
-from glmkit.core.model import Comparison
+from glmkit.core.model import Comparison, Model
 from glmkit.core.tails import critical, two_sided
 from glmkit.errors import GlmkitError, one_of
 from glmkit.formula.labels import listing
@@ -19,6 +19,7 @@ from glmkit.inference.wald import wald_table
 from glmkit.methods.covariances import chosen_covariance, table_notes
 from glmkit.methods.ratios import Ratios
 from glmkit.methods.units import baseline_notes
+from glmkit.report.journal import fixed_if_mixed
 from glmkit.report.results import p_values
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 _METHODS = ("profile", "wald")
 
+IntervalMethod = Literal["profile", "wald"]
 Names = str | Sequence[str] | None
 
 
@@ -76,11 +78,14 @@ def confint(
 
 def chosen_columns(fit: Fit, parm: Names) -> list[int]:
     """Find coefficients by their names, or by those of their terms."""
-    model, found = fit._model, []
-    if parm is None:
-        return list(range(len(model.names)))
+    model = fit._model
+    return list(range(len(model.names))) if parm is None else columns_named(model, as_names(parm))
+
+
+def columns_named(model: Model, names: Sequence[str]) -> list[int]:
+    found = []
     terms = {term.label: term for term in model.terms}
-    for name in as_names(parm):
+    for name in names:
         if name in model.names:
             found.append(model.names.index(name))
         elif name in terms:
@@ -195,6 +200,7 @@ def ratios(
         rows=rows,
         columns={"ratio": ratio, "lower": lower, "upper": upper, "p": p},
         digits=4,
+        writes=fixed_if_mixed,
         formats={"p": p_values},
         notes=[*(baseline_notes(model) if baseline else ()), *table_notes(model, covariance)],
     )

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from glmkit.arrays import Floats
 from glmkit.core.model import Model
@@ -18,6 +20,7 @@ from glmkit.inference.marginal_means import Means
 from glmkit.inference.typical_values import labels, summarise_columns
 from glmkit.inference.written_scale import Scale
 from glmkit.methods.averaging import chosen_grid, covariance_if_any
+from glmkit.methods.contrasts import place
 from glmkit.methods.intervals import as_names
 from glmkit.methods.units import grid_unit
 from glmkit.plots.reductions import binned
@@ -34,6 +37,8 @@ PLOTS = (
     "deviance", "cooks", "quantile", "rootogram", "binned", "calibration",
 )  # fmt: skip
 MAX_GROUPS = 20
+_MOST_POINTS = 1000
+_SCALES = ("response", "link")
 
 
 def plot(
@@ -101,6 +106,9 @@ def plot_effects(
     by: str | None = None,
     at: Mapping[str, Any] | None = None,
     *,
+    type: Literal["response", "link"] = "response",
+    data: bool = True,
+    reference: object = None,
     level: float = 0.95,
     ax: Axes | None = None,
     vcov: str | None = None,
@@ -120,6 +128,13 @@ def plot_effects(
         A column whose levels get a curve each. A number gets its 10th, 50th and 90th centiles.
     at : dict, optional
         The values of any column, as in `emmeans`.
+    type : {"response", "link"}, default "response"
+        The scale of the curves. The data are drawn only on the first.
+    data : bool, default True
+        Whether to draw the data.
+    reference : optional
+        A value of the column. The curve is then its effect against that value: for a log or
+        logit link, a ratio on a log scale.
     level : float, default 0.95
     ax : matplotlib Axes, optional
     vcov, cluster, lags : optional
@@ -137,6 +152,7 @@ def plot_effects(
     'age'
     """
     from glmkit.plots import figures
+    from glmkit.plots.forest import log_axis
 
     model, names, at = fit._model.for_means(), [name, *as_names(by)], dict(at or {})
     check_columns(model.design, names, predictor_columns(model.design))
@@ -146,6 +162,8 @@ def plot_effects(
     numeric = found[name].levels is None
     if numeric:
         at.setdefault(name, np.linspace(found[name].low, found[name].high, 100))
+        if isinstance(reference, Real):
+            at[name] = np.union1d(at[name], [float(reference)])
     if by is not None and found[by].levels is None:
         at.setdefault(
             by, [float(f"{v:.3g}") for v in _centiles(fit, by, found[by].low, found[by].high)]
@@ -160,8 +178,21 @@ def plot_effects(
         )
     quantities, covariance = model.response(), covariance_if_any(fit, vcov, cluster, lags)
     with np.errstate(all="ignore"):
-        table = Means.on(grid, quantities, covariance).table(level)
-        if None in quantities:
+        means, linked = (
+            Means.on(grid, quantities, covariance),
+            one_of("type", type, _SCALES) == "link",
+        )
+        label = " ".join(filter(None, [_response_label(model), grid_unit(grid)]))
+        if linked and means.scale.steps:
+            means, label = means.linked(), f"{label}, on the {means.scale.name} scale"
+        if reference is None:
+            table = means.table(level)
+        else:
+            table, label = _against(means, labels(cells[name]), reference, level, model, name)
+        shows_data = data and not linked and reference is None
+        if None in quantities and not shows_data:
+            points = [(np.zeros(0), np.zeros(0))] * len(groups)
+        elif None in quantities:
             is_number = {column: found[column].levels is None for column in names}
             points = _points(model, cells, is_number, grid.linear(0)[1].mean())
         else:
@@ -179,14 +210,36 @@ def plot_effects(
         )
         for i, label in enumerate(groups)
     }
+    kind = ""
+    if any(len(x) for x, _ in points):
+        kind = (
+            "Means of bins of the data"
+            if len(model.problem.source.index) > _MOST_POINTS
+            else "Data"
+        )  # type: ignore[attr-defined]
     with figures.panels(ax, 1, (6.0, 4.2)) as (ax,):
-        figures.effects(ax, curves, None if numeric else labels(cells[name]), by or "")
+        figures.effects(ax, curves, None if numeric else labels(cells[name]), by or "", kind)
+        if reference is not None:
+            as_ratios = means.scale.log_ratio is not None
+            figures.guide(ax, float(as_ratios))
+            if as_ratios:
+                log_axis(ax, "y", np.nanmax(table["upper"]) / np.nanmin(table["lower"]))
         if numeric and found[name].dates:
             figures.dated(ax, model.design.memory.statistics.get(Name(name).text, {}).get("zone"))
-        figures.titles(
-            ax, "", name, " ".join(filter(None, [_response_label(model), grid_unit(grid)]))
-        )
+        figures.titles(ax, "", name, label)
     return ax
+
+
+def _against(
+    means: Means, values: list[str], reference: object, level: float, model: Model, name: str
+) -> tuple[dict[str, Floats], str]:
+    """Give each point of each curve against its reference, and say what that is."""
+    size, own = len(values), place(reference, [[value] for value in values])
+    identity = sparse.csr_array(sparse.eye_array(means.rows.shape[0]))
+    weights = identity - identity[np.arange(identity.shape[0]) // size * size + own]
+    table = means.contrasts(sparse.csr_array(weights), size, "none", level)
+    what = "Difference" if means.scale.log_ratio is None else model.ratio_name or "Ratio"
+    return table, f"{what.capitalize()} against {name} = {values[own]}"
 
 
 def _centiles(fit: Fit, name: str, low: float, high: float) -> Any:
@@ -246,7 +299,7 @@ def _points(
     for i in range(count):
         own = np.flatnonzero((group == i) & (weights > 0) & ~np.isnan(x))
         across, up = x[own], y[own]
-        if len(x) > 1000 and own.size:
+        if len(x) > _MOST_POINTS and own.size:
             across, up, _, _ = binned(across, up, weights[own], 30 if numeric[name] else None)
         points.append((across, Scale.written(model.design).link.inverse(up)))
     return points

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
+from glmkit.core.call import PerRow
 from glmkit.core.model import Model
 from glmkit.data.results import in_library_of
 from glmkit.data.table import is_partitioned
@@ -24,7 +25,6 @@ from glmkit.formula.limits import MAX_CELLS
 from glmkit.inference.grid import prediction_columns
 from glmkit.inference.prediction import Columns, Predictions, draws
 from glmkit.methods.covariances import chosen_covariance
-from glmkit.preparing import PerRow
 from glmkit.sources.source import MemorySource, Source
 from glmkit.sources.threads import thread_count
 

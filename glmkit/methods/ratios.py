@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from glmkit.report import Table
+from glmkit.report.journal import p_value, with_interval
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -14,7 +15,7 @@ class Ratios(Table):
     """Odds, rate or risk ratios with their intervals, as `Fit.ratios` gives them."""
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw a forest plot on a log scale, without the intercept.
+        """Draw a forest plot on a log scale, with the numbers and without the intercept.
 
         Parameters
         ----------
@@ -31,8 +32,12 @@ class Ratios(Table):
         >>> fit.ratios().plot().get_xscale()
         'log'
         """
-        from glmkit.plots.figures import forest
+        from glmkit.plots.forest import Line, forest
 
         frame = self.to_frame()
         effects = frame[~frame.index.str.endswith("(Intercept)")]
-        return forest(effects if len(effects) else frame, self.title, ax)
+        lines = [
+            Line(name, ratio, lower, upper, [with_interval(ratio, lower, upper, 2), p_value(p)])
+            for name, ratio, lower, upper, p in (effects if len(effects) else frame).itertuples()
+        ]
+        return forest(lines, self.title, ax, 1.0, ["Ratio (CI)", "p"])

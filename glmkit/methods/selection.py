@@ -6,6 +6,7 @@ import inspect
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -110,7 +111,7 @@ def _addable(fit: Fit, upper: str) -> list[Candidate]:
     return found
 
 
-def _on_rows_of(fit: F, other: Fit) -> F:
+def on_rows_of(fit: F, other: Fit) -> F:
     """Fit again to just the rows that another fit uses too."""
     if other.nobs == fit.nobs:
         return fit
@@ -177,7 +178,7 @@ def _added(
     with fit._progress("add1", progress, len(candidates), " terms") as bar:
         for part, label in candidates:
             larger = _changed(fit, "+", part, label)
-            if (base := _on_rows_of(fit, larger)) is not fit:
+            if (base := on_rows_of(fit, larger)) is not fit:
                 table, base = _added(base, candidates, test, k, progress)
                 note = f"Note: all these models use the {base.nobs:,} complete observations."
                 return replace(table, notes=[*tables.notes, note]), base
@@ -233,6 +234,7 @@ def step(
     >>> fit.step().formula
     'low ~ smoke + ht + lwt'
     """
+    search = fit.formula, partial(step, scope=scope, direction=direction, criterion=criterion, k=k)
     default = "backward" if scope is None else "both"
     direction = one_of("direction", direction or default, ("backward", "forward", "both"))
     bounds = scope if isinstance(scope, Mapping) else {"upper": scope}
@@ -257,7 +259,7 @@ def step(
     k = penalty(k) if k is not None else math.log(fit._model.sample_size) if bic else 2.0
     with fit._progress("step", progress, None, " steps") as bar:
         while (move := _best_move(fit, lower, upper, direction, k, trace)) is not None:
-            moved = _on_rows_of(_changed(fit, *move), start)
+            moved = on_rows_of(_changed(fit, *move), start)
             after, before = (each._model.for_comparison(()).criterion(k) for each in (moved, fit))
             if after >= before + 1e-7:
                 break
@@ -265,7 +267,7 @@ def step(
             bar.advance()
     assert isinstance(fit._call, FitCall)
     # The rows that were held fixed belong to this data alone.
-    return type(fit)(fit._model, replace(fit._call, for_new_data=own))
+    return type(fit)(fit._model, replace(fit._call, for_new_data=own, selection=search))
 
 
 def _complete_for(fit: F, upper: str) -> F:
@@ -277,7 +279,7 @@ def _complete_for(fit: F, upper: str) -> F:
     more = sorted(wanted - {variable.name for variable in fit._model.design.variables})
     # A variable that a formula mentions and removes drops rows, and costs no columns.
     mentioned = f"{fit.formula} - ({' + '.join(more)})"
-    return _on_rows_of(fit, fit._call.again(mentioned)) if more else fit
+    return on_rows_of(fit, fit._call.again(mentioned)) if more else fit
 
 
 def _best_move(

@@ -4,31 +4,71 @@ import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from glmkit.core.model import Model
+from glmkit.errors import GlmkitError
+from glmkit.formula.labels import listing
+from glmkit.inference.wald import default_table
 from glmkit.methods.anova_tables import numbered
 from glmkit.methods.comparing import models_of
-from glmkit.methods.covariances import table_notes
+from glmkit.methods.covariances import VcovKind, chosen_covariance, table_notes
+from glmkit.methods.effect_table import Effect
+from glmkit.methods.intervals import IntervalMethod, Names, as_names, columns_named
+from glmkit.methods.tabulating import Choices
+from glmkit.methods.tidying import statistics_of
 from glmkit.report import Report
 from glmkit.report.comparisons import SideBySide
+from glmkit.report.journal import check_digits
 
-_LABELS = {"df.residual": "Residual df", "deviance": "Deviance", "r.squared": "R-squared"}
-_FIRST = ("nobs", "df.residual", "deviance", "Dispersion", "r.squared")
-_LAST = ("logLik", "AIC", "BIC")
+_LABELS = {
+    "df.residual": "Residual df",
+    "deviance": "Deviance",
+    "r.squared": "R-squared",
+    "pseudo.r.squared": "Pseudo R-squared",
+}
+_FIRST = ("nobs", "df.residual", "deviance", "Dispersion", "r.squared", "pseudo.r.squared")
+_LAST = ("logLik", "AIC", "AICc", "BIC", "Akaike weight")
 
 
-def compare(*fits: Any, **named: Any) -> Report:
+def compare(
+    *fits: Any,
+    exponentiate: bool = False,
+    intervals: bool | None = None,
+    stars: bool = False,
+    parm: Names = None,
+    digits: int | None = None,
+    level: float = 0.95,
+    method: IntervalMethod | None = None,
+    vcov: VcovKind | None = None,
+    cluster: object = None,
+    lags: int | None = None,
+    **named: Any,
+) -> Report:
     """Set the estimates and fit statistics of any fits side by side.
 
     Parameters
     ----------
     *fits, **named : Fit
         A keyword names its fit's column. The others are named by their families, or numbered.
+    exponentiate : bool, default False
+        Whether to show ratios.
+    intervals : bool, optional
+        Whether to show intervals in place of standard errors. The default is to do so for ratios.
+    stars : bool, default False
+        Whether to mark p-values below 0.05, 0.01 and 0.001.
+    parm : str or list of str, optional
+        The terms or coefficients to keep.
+    digits : int, optional
+        The decimals.
+    level, method, vcov, cluster, lags
+        As in `Fit.confint`, for every fit.
 
     Returns
     -------
     Report
         Its frame has a row for each coefficient and statistic, and for each fit the columns
-        ``estimate`` and ``se``.
+        ``estimate`` and ``se``, or ``lower`` and ``upper``; with `stars`, ``p`` too.
 
     Examples
     --------
@@ -45,26 +85,73 @@ def compare(*fits: Any, **named: Any) -> Report:
     if len({*titles, *named}) < len(every):
         titles = [f"({number})" for number in numbered(fits)]
     titles += named
-    glances = [{"Dispersion": model.dispersion} | model.glance() for model in models]
-    own = [each.name for model in models for each in model.shown_parameters()]
-    found = {
-        _LABELS.get(name, name): [glance.get(name, math.nan) for glance in glances]
-        for name in (*_FIRST, *own, *_LAST)
-    }
-    notes = [
-        f"{title}: {note.removeprefix('Note: ')}"
-        for title, model in zip(titles, models, strict=True)
-        for note in table_notes(model, model.covariance())
-        if not note.startswith(" ")  # a further line of advice
-    ]
-    if len({(model.nobs, model.design.response_name) for model in models}) > 1:
+    intervals = exponentiate if intervals is None else intervals
+    if exponentiate and not intervals:
+        raise GlmkitError("A ratio's error is not symmetric, so exponentiate=True needs intervals.")
+    errors: dict[str, Any] = {"vcov": vcov, "cluster": cluster, "lags": lags}
+    legend = f"In brackets are {f'{100 * level:g}% intervals' if intervals else 'standard errors'}."
+    tables, notes = [], [legend + (" * p < 0.05, ** p < 0.01, *** p < 0.001." if stars else "")]
+    for title, fit, columns in zip(titles, every, _kept(models, parm), strict=True):
+        choices = Choices.read(fit._model, exponentiate, level, method, **errors)
+        table, own = _estimates(fit, columns, choices, intervals)
+        tables.append(table if stars else table.drop(columns="p"))
+        # A line that starts with a space is further advice.
+        notes += [f"{title}: {note.removeprefix('Note: ')}" for note in own if note[0] != " "]
+    glances = [statistics_of(model) | {"Dispersion": model.dispersion} for model in models]
+    if len({(m.nobs, m.design.response_name) for m in models}) > 1:
         notes.append(
             "Note: the fits differ in their rows or response, so their AIC and BIC do not compare."
         )
+    elif any(model.for_comparison(models) is not model for model in models):
+        notes.append("Note: these likelihoods do not compare as they stand. anova() refits them.")
+    elif len(models) > 1:
+        _add_akaike_weights(glances)
+    shown = [each.name for model in models for each in model.shown_parameters()]
+    found = {
+        _LABELS.get(name, name): [glance.get(name, math.nan) for glance in glances]
+        for name in (*_FIRST, *shown, *_LAST)
+    }
     return SideBySide(
         titles=titles,
-        estimates=[fit.coef for fit in every],
-        errors=[fit.se for fit in every],
+        tables=tables,
         statistics={label: values for label, values in found.items() if not np.isnan(values).all()},
         notes=notes,
+        digits=None if digits is None else check_digits(digits),
     )
+
+
+def _kept(models: list[Model], parm: Names) -> list[list[int]]:
+    """Give each model's coefficients to keep. A name need only be in one of them."""
+    if parm is None:
+        return [list(range(len(model.names))) for model in models]
+    known = [{*model.names, *(term.label for term in model.terms)} for model in models]
+    if unknown := [name for name in as_names(parm) if not any(name in each for each in known)]:
+        raise GlmkitError(f"None of the fits has the term or coefficient {listing(unknown)}.")
+    pairs = zip(models, known, strict=True)
+    return [columns_named(m, [name for name in as_names(parm) if name in own]) for m, own in pairs]
+
+
+def _estimates(
+    fit: Any, columns: list[int], choices: Choices, intervals: bool
+) -> tuple[pd.DataFrame, list[str]]:
+    """Give one fit's numbers, and its notes."""
+    model, names = fit._model, fit._names[columns]
+    if not (intervals or model.has_errors or any(v is not None for v in choices.errors.values())):
+        bare = {"estimate": model.solution.estimates[columns], "se": np.nan, "p": np.nan}
+        return pd.DataFrame(bare, names), list(model.notes())
+    covariance = chosen_covariance(fit, **choices.errors)
+    if intervals:
+        table = pd.DataFrame(list(choices.effects(fit, columns).values()), names, Effect._fields)
+    else:
+        found = default_table(model, covariance)._asdict()
+        table = pd.DataFrame({k: found[k][columns] for k in ("estimate", "se", "p")}, names)
+    return table, table_notes(model, covariance)
+
+
+def _add_akaike_weights(glances: list[dict[str, float]]) -> None:
+    """Share a weight of 1 among the fits by their AICc (Burnham and Anderson 2002)."""
+    criteria = np.array([glance.get("AICc", math.nan) for glance in glances])
+    if np.isfinite(criteria).all():
+        relative = np.exp((criteria.min() - criteria) / 2)
+        for glance, weight in zip(glances, relative / relative.sum(), strict=True):
+            glance["Akaike weight"] = weight

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from glmkit.core.model import Model
 from glmkit.inference.wald import default_table
 from glmkit.methods.covariances import chosen_covariance
 from glmkit.methods.intervals import interval_method, limits, matching_tests
@@ -75,6 +77,9 @@ def tidy(
 def glance(fit: Fit) -> pd.DataFrame:
     """Give one row of the fit's statistics, as broom's ``glance`` does.
 
+    It adds ``AICc``, and ``pseudo.r.squared``: the share of the null deviance that is explained,
+    which for 0/1 data is McFadden's.
+
     Returns
     -------
     DataFrame
@@ -83,6 +88,18 @@ def glance(fit: Fit) -> pd.DataFrame:
     --------
     >>> from glmkit import datasets, glm
     >>> list(glm("number ~ age", datasets.load("polyps"), family="poisson").glance())
-    ['null.deviance', 'df.null', 'logLik', 'AIC', 'BIC', 'deviance', 'df.residual', 'nobs']
+    ['null.deviance', 'df.null', 'logLik', 'AIC', 'BIC', 'deviance', 'df.residual', 'nobs',
+     'AICc', 'pseudo.r.squared']
     """
-    return pd.DataFrame([fit._model.glance()])
+    return pd.DataFrame([statistics_of(fit._model)])
+
+
+def statistics_of(model: Model) -> dict[str, float]:
+    """Give a model's own statistics, with those that follow from them."""
+    found = model.glance()
+    if "AIC" in found:  # Hurvich and Tsai (1989)
+        count, spare = model.parameter_count, model.sample_size - model.parameter_count - 1
+        found["AICc"] = found["AIC"] + (2 * count * (count + 1) / spare if spare > 0 else math.inf)
+    if "r.squared" not in found and found.get("null.deviance", 0) > 0 and "deviance" in found:
+        found["pseudo.r.squared"] = 1 - found["deviance"] / found["null.deviance"]
+    return found

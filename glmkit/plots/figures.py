@@ -10,17 +10,17 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from glmkit.arrays import Floats, Mask
-from glmkit.errors import GlmkitError, LimitError
+from glmkit.errors import GlmkitError
 from glmkit.report.grid import visible
 
-_AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # a name may hold $ or _
-_GUIDE: dict[str, Any] = {"color": "0.5", "linewidth": 0.8, "linestyle": "--"}
+AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # a name may hold $ or _
+GUIDE: dict[str, Any] = {"color": "0.5", "linewidth": 0.8, "linestyle": "--"}
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#a9c8e6", "#08306b"])
 MANY_POINTS = 3000  # more are drawn as a density
-MAX_ROWS = 200  # of a forest plot
 
 
 @contextmanager
@@ -43,9 +43,9 @@ def panels(given: Any, count: int, size: tuple[float, float] = (4.8, 3.6)) -> It
 
 
 def titles(ax: Axes, title: str, x: str, y: str) -> None:
-    ax.set_title(visible(title), **_AS_TEXT)
-    ax.set_xlabel(visible(x), **_AS_TEXT)
-    ax.set_ylabel(visible(y), **_AS_TEXT)
+    ax.set_title(visible(title), **AS_TEXT)
+    ax.set_xlabel(visible(x), **AS_TEXT)
+    ax.set_ylabel(visible(y), **AS_TEXT)
 
 
 def cloud(ax: Axes, x: Floats, y: Floats) -> None:
@@ -74,9 +74,9 @@ def curve(ax: Axes, x: Floats, y: Floats) -> None:
 def guide(ax: Axes, level: float = 0.0, slope: float = 0.0, through: float = 0.0) -> None:
     """Draw a line of reference."""
     if slope:
-        ax.axline((through, level), slope=slope, **_GUIDE)
+        ax.axline((through, level), slope=slope, **GUIDE)
     else:
-        ax.axhline(level, **_GUIDE)
+        ax.axhline(level, **GUIDE)
 
 
 def name_points(ax: Axes, x: Floats, y: Floats, labels: Sequence[object]) -> None:
@@ -95,7 +95,7 @@ def name_points(ax: Axes, x: Floats, y: Floats, labels: Sequence[object]) -> Non
         ax.annotate(
             visible(str(labels[i]))[:24], (x[i], y[i]), (across + 0.015 * side, max(height, 0.02)),
             textcoords="axes fraction", ha="right" if side < 0 else "left", va="center",
-            fontsize=8, **_AS_TEXT,
+            fontsize=8, **AS_TEXT,
         )  # fmt: skip
 
 
@@ -150,10 +150,13 @@ def series(ax: Axes, x: Floats, y: Floats, label: str) -> None:
     """Draw one of several sets of points, and add it to the legend."""
     (line,) = ax.plot(x, y, "o", markersize=4 if len(x) < 300 else 2, alpha=0.75)
     line.set_gid(visible(label))
+    legend_of_gids(ax)
+
+
+def legend_of_gids(ax: Axes, place: str = "best") -> None:
+    """Name each line that was given a `gid`."""
     lines = [each for each in ax.lines if each.get_gid()]
-    legend = ax.legend(lines, ["."] * len(lines), fontsize=8, frameon=False)
-    for text, each in zip(legend.get_texts(), lines, strict=True):
-        text.set(text=each.get_gid(), **_AS_TEXT)
+    legend(ax, lines, [str(each.get_gid()) for each in lines], fontsize=9, loc=place)
 
 
 def caterpillar(
@@ -162,9 +165,9 @@ def caterpillar(
     """Draw estimates with their intervals, one above another."""
     ax.hlines(y, x - reach, x + reach, linewidth=1 if labels else 0.5, alpha=1 if labels else 0.4)
     ax.plot(x, y, "o", color="C0" if labels else "#08306b", markersize=4 if labels else 1.5)
-    ax.axvline(0, **_GUIDE)
+    ax.axvline(0, **GUIDE)
     if labels:
-        ax.set_yticks(y, [visible(label)[:24] for label in labels], fontsize=8, **_AS_TEXT)
+        ax.set_yticks(y, [visible(label)[:24] for label in labels], fontsize=8, **AS_TEXT)
 
 
 def with_envelope(ax: Axes, x: Floats, y: Floats, reach: Floats) -> None:
@@ -180,27 +183,67 @@ class Effect(NamedTuple):
     data: tuple[Floats, Floats]
 
 
-def effects(ax: Axes, groups: Mapping[str, Effect], levels: Sequence[str] | None, by: str) -> None:
-    """Draw curves with bands or, along a factor's `levels`, points with bars."""
+def effects(
+    ax: Axes, groups: Mapping[str, Effect], levels: Sequence[str] | None, by: str, points: str = ""
+) -> None:
+    """Draw curves with bands or, along a factor's `levels`, points with bars.
+
+    `points` says what the data's points are.
+    """
     handles: list[Any] = []
+    limits, hidden = _clear_of_outliers(list(groups.values())), 0
     for i, (x, table, (data_x, data_y)) in enumerate(groups.values()):
-        colour = f"C{i}"
+        colour, marker, dashes = f"C{i % 10}", "os"[i // 10 % 2], ("-", "--")[i // 10 % 2]
         estimate, lower, upper = (table[k] for k in ("estimate", "lower", "upper"))
         if levels is None:
             ax.fill_between(x, lower, upper, color=colour, alpha=0.2, linewidth=0)
-            handles += ax.plot(x, estimate, color=colour)
+            handles += ax.plot(x, estimate, dashes, color=colour)
         else:
             shift = 0.6 * ((i + 0.5) / len(groups) - 0.5)
-            data_x = (
-                data_x + shift + 0.25 / len(groups) * ((np.arange(len(data_x)) * 0.618) % 1 - 0.5)
-            )
+            jitter = 0.25 / len(groups) * ((np.arange(len(data_x)) * 0.618) % 1 - 0.5)
+            data_x = data_x + shift + jitter
             ax.vlines(x + shift, lower, upper, color=colour, linewidth=2)
-            handles += ax.plot(x + shift, estimate, "o", color=colour, markersize=7)
-        ax.scatter(data_x, data_y, s=14, color=colour, alpha=0.45, linewidths=0)
+            handles += ax.plot(x + shift, estimate, marker, color=colour, markersize=7)
+        shown = data_y.clip(*limits)
+        for beyond, sign in (
+            (data_y == shown, marker),
+            (data_y > shown, "^"),
+            (data_y < shown, "v"),
+        ):
+            if beyond.any():
+                style = {"s": 14 if sign == marker else 30, "alpha": 0.45, "linewidths": 0}
+                ax.scatter(data_x[beyond], shown[beyond], color=colour, marker=sign, **style)  # type: ignore[arg-type]
+        hidden += np.count_nonzero(np.abs(data_y - shown) > 0)
     if levels is not None:
         _name_levels(ax, levels)
-    if by:
-        legend(ax, handles, list(groups), by)
+    names = list(groups) if by else ["Fitted"]
+    for sign, name in (("o", points), ("^", f"{hidden} beyond the axis" if hidden else "")):
+        if name:
+            handles.append(Line2D([], [], marker=sign, color="0.5", linestyle="", markersize=4))
+            names.append(name)
+    if by or points:
+        legend(ax, handles, names, by, fontsize=9, ncols=1 + len(names) // 12)
+
+
+def _clear_of_outliers(groups: Sequence[Effect]) -> tuple[float, float]:
+    """Give the range past which a few far points would flatten the curves."""
+    data = np.concatenate([group.data[1] for group in groups])
+    drawn = np.concatenate(
+        [
+            values
+            for group in groups
+            for name, values in group.table.items()
+            if name in ("estimate", "lower", "upper")
+        ]
+    )
+    data, drawn = data[np.isfinite(data)], drawn[np.isfinite(drawn)]
+    if not data.size:
+        return -np.inf, np.inf
+    usual = np.append(drawn, np.quantile(data, [0.05, 0.95], method="nearest"))
+    spread = np.ptp(usual) or np.inf
+    if data.min() >= 0 and data.max() <= 1 and np.isin(data, (0, 1)).all():
+        return 0.0, 1.0
+    return usual.min() - spread, usual.max() + spread
 
 
 def event_study(ax: Axes, levels: Sequence[str], table: Floats, references: Mask) -> None:
@@ -225,7 +268,7 @@ def _name_levels(ax: Axes, levels: Sequence[str]) -> None:
     crowded = len(levels) * (1 + max(map(len, levels))) > 11 * ax.bbox.width / ax.figure.dpi
     step = -(-len(levels) // 40)
     shown = [visible(level) for level in levels[::step]]
-    ax.set_xticks(range(0, len(levels), step), shown, rotation=90 * crowded, **_AS_TEXT)
+    ax.set_xticks(range(0, len(levels), step), shown, rotation=90 * crowded, **AS_TEXT)
 
 
 def legend(
@@ -234,7 +277,7 @@ def legend(
     """Name some lines with the user's text."""
     box = ax.legend(handles, ["."] * len(handles), title=title and ".", frameon=False, **style)
     for text, label in zip([box.get_title(), *box.get_texts()], [title, *labels], strict=True):
-        text.set(text=visible(label), **_AS_TEXT)  # set afterwards, as "_a" would be left out
+        text.set(text=visible(label), **AS_TEXT)  # set afterwards, as "_a" would be left out
 
 
 def dated(ax: Axes, zone: str | None = None) -> None:
@@ -242,39 +285,3 @@ def dated(ax: Axes, zone: str | None = None) -> None:
     clock = pd.Timestamp(0, tz=zone or "UTC").tzinfo
     ticks = AutoDateLocator(clock)
     ax.xaxis.set(major_locator=ticks, major_formatter=ConciseDateFormatter(ticks, clock))
-
-
-def forest(table: pd.DataFrame, title: str, given: Axes | None) -> Axes:
-    """Draw ratios and their intervals. An arrow stands for a limit of 0 or infinity."""
-    if len(table) > MAX_ROWS:
-        raise LimitError(
-            f"A forest plot shows up to {MAX_ROWS} ratios. Choose some with ratios(parm=...)."
-        )
-    with panels(given, 1, (6.0, 1.1 + 0.3 * len(table))) as (ax,):
-        _forest(ax, table)
-        titles(ax, "", title, "")
-    return ax
-
-
-def _forest(ax: Axes, table: pd.DataFrame) -> None:
-    values = table[["ratio", "lower", "upper"]].to_numpy()
-    places = np.arange(len(table))
-    finite = np.append(values[(values > 1e-100) & (values < 1e100)], 1.0)
-    margin = max((finite.max() / finite.min()) ** 0.08, 1.02)
-    left, right = finite.min() / margin**2, finite.max() * margin**2
-    ratio, lower, upper = values.clip(left * margin**0.5, right / margin**0.5).T
-    ax.hlines(places, lower, upper, color="C0")
-    ax.plot(np.where(ratio == values[:, 0], ratio, np.nan), places, "s", color="C0")
-    for ends, true, arrow in ((lower, values[:, 1], "<"), (upper, values[:, 2], ">")):
-        ax.plot(np.where(ends != true, ends, np.nan), places, arrow, color="C0")
-    ax.axvline(1, **_GUIDE)
-    ax.set(xscale="log", xlim=(left, right), ylim=(len(table) - 0.4, -0.6))
-    span = right / left
-    ax.xaxis.set_major_locator(
-        MaxNLocator(7, steps=[1, 2, 5, 10])
-        if span < 8
-        else LogLocator(subs=(1, 2, 5) if span < 500 else (1,))
-    )
-    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    ax.xaxis.set_minor_formatter(NullFormatter())
-    ax.set_yticks(places, [visible(name) for name in table.index], **_AS_TEXT)

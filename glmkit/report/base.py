@@ -2,12 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
+from typing import Any, cast
 
 import pandas as pd
 
+from glmkit.errors import GlmkitError
 from glmkit.report import markup
 from glmkit.report.grid import Element
+from glmkit.report.journal import check_digits
 
 
 class Report(ABC):
@@ -35,17 +39,24 @@ class Report(ABC):
     def to_frame(self) -> pd.DataFrame:
         """The report's table as a new data frame, at full precision."""
 
-    def to_markdown(self) -> str:
+    def to_markdown(self, digits: int | None = None) -> str:
         """The report as Markdown, with pipe tables."""
-        return markup.to_markdown(self.blocks())
+        return markup.to_markdown(self._with_digits(digits).blocks())
 
-    def to_latex(self) -> str:
+    def to_latex(self, digits: int | None = None) -> str:
         """The report as LaTeX, with ``tabular`` environments."""
-        return markup.to_latex(self.blocks())
+        return markup.to_latex(self._with_digits(digits).blocks())
 
-    def to_html(self) -> str:
+    def to_html(self, digits: int | None = None) -> str:
         """The report as an HTML fragment, with tables."""
-        return markup.to_html(self.blocks())
+        return markup.to_html(self._with_digits(digits).blocks())
+
+    def _with_digits(self, digits: int | None) -> "Report":
+        if digits is None:
+            return self
+        if not hasattr(self, "digits"):
+            raise GlmkitError("A summary has R's own digits. Use table(digits=), or to_frame().")
+        return replace(cast(Any, self), digits=check_digits(digits))  # type: ignore[no-any-return]
 
     def _repr_html_(self) -> str:
         return self.to_html()

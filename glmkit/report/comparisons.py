@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
+from glmkit.report import journal
 from glmkit.report.base import Report, note_lines
 from glmkit.report.grid import Column, Element, labelled
 from glmkit.report.numbers import format_number, format_numbers
@@ -17,49 +18,56 @@ from glmkit.report.tables import Table
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class SideBySide(Report):
-    """Estimates with their standard errors in brackets, then statistics: a column for each fit."""
+    """Estimates with their errors or intervals, then statistics: a column for each fit."""
 
     titles: Sequence[str]
-    estimates: "Sequence[pd.Series[float]]"
-    errors: "Sequence[pd.Series[float]]"
+    tables: Sequence[pd.DataFrame]  # estimate, then se or lower and upper, then any p
+
     statistics: Mapping[str, Sequence[float]]
     notes: Sequence[str] = ()
+    digits: int | None = None  # decimals; the default is four significant digits
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys(name for each in self.estimates for name in each.index))
+        return list(dict.fromkeys(name for each in self.tables for name in each.index))
 
     def blocks(self) -> Iterator[Element]:
         names, columns = self.names, []
-        for i, title in enumerate(self.titles):
-            pairs = zip(self.estimates[i].items(), self.errors[i], strict=True)
-            own = {name: _with_error(estimate, error) for (name, estimate), error in pairs}
+        for i, (title, table) in enumerate(zip(self.titles, self.tables, strict=True)):
+            own = {name: self._cell(row) for name, row in table.iterrows()}
             cells = [own.get(name, "") for name in names]
             columns.append(
                 Column(title, [*cells, *(_plain(v[i]) for v in self.statistics.values())])
             )
         yield labelled([*names, *self.statistics], columns)
-        yield from note_lines(["Standard errors are in brackets.", *self.notes])
+        yield from note_lines(self.notes)
+
+    def _cell(self, row: "pd.Series[float]") -> str:
+        estimate, stars = row["estimate"], journal.stars(row.get("p", 1.0))
+        if np.isnan(estimate):
+            return "NA"
+        if "lower" in row:
+            digits = 2 if self.digits is None else self.digits
+            return journal.with_interval(estimate, row["lower"], row["upper"], digits) + stars
+        if self.digits is None:
+            shown = format_number(estimate, DIGITS), format_number(row["se"], DIGITS - 1)
+        else:
+            shown = journal.plain(estimate, self.digits), journal.plain(row["se"], self.digits)
+        return shown[0] + stars + ("" if np.isnan(row["se"]) else f" ({shown[1]})")
 
     def to_frame(self) -> pd.DataFrame:
-        names, blank, columns = self.names, [np.nan] * len(self.statistics), {}
-        for i, title in enumerate(self.titles):
-            statistics = [values[i] for values in self.statistics.values()]
-            columns[title, "estimate"] = [*self.estimates[i].reindex(names), *statistics]
-            columns[title, "se"] = [*self.errors[i].reindex(names), *blank]
+        names, columns = self.names, {}
+        for i, (title, table) in enumerate(zip(self.titles, self.tables, strict=True)):
+            for name, values in table.reindex(names).items():
+                below = [v[i] if name == "estimate" else np.nan for v in self.statistics.values()]
+                columns[title, name] = [*values, *below]
         return pd.DataFrame(columns, index=[*names, *self.statistics])
-
-
-def _with_error(estimate: float, error: float) -> str:
-    if np.isnan(estimate):
-        return "NA"
-    return f"{format_number(estimate, DIGITS)} ({format_number(error, DIGITS - 1)})"
 
 
 def _plain(value: float) -> str:
     if np.isnan(value):
         return ""
-    return format_df(value) if float(value).is_integer() else format_number(value, DIGITS + 1)
+    return format_df(value) if float(value).is_integer() else _fixed(value)
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -87,3 +95,7 @@ class NegativeBinomialTests(Table):
             missing="",
             text_right=True,
         )
+
+
+def _fixed(value: float) -> str:
+    return f"{value:.3f}" if 1e-2 < abs(value) < 1 else format_number(value, DIGITS + 1)

@@ -12,7 +12,8 @@ _NO_MATH = "tex2jax_ignore mathjax_ignore"
 _MATH_SIGNS = str.maketrans({sign: f"<span>{sign}</span>" for sign in "$\\"})
 
 _MARKDOWN = str.maketrans(
-    {"&": "&amp;", "<": "&lt;", ">": "&gt;"} | {sign: f"\\{sign}" for sign in "\\`*_[]{}|$~^#@"}
+    {"&": "&amp;", "<": "&lt;", ">": "&gt;", "\N{NO-BREAK SPACE}": "&nbsp;"}
+    | {sign: f"\\{sign}" for sign in "\\`*_[]{}|$~^#@"}
 )
 # What would open a list or underline a heading, at the start of a line.
 _MARKDOWN_OPENER = re.compile(r"^(?:\d+(?=[.)](?: |$))|(?=[-+=]))")
@@ -29,6 +30,8 @@ _LATEX = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         "`": r"\textasciigrave{}",
+        "\N{NO-BREAK SPACE}": "~",
+        "×": r"$\times$",
     }
 )
 
@@ -86,7 +89,7 @@ def preformatted(text: str) -> str:
 
 
 def _escape_html(text: str) -> str:
-    return html.escape(text).translate(_MATH_SIGNS)
+    return html.escape(text).translate(_MATH_SIGNS).replace("\N{NO-BREAK SPACE}", "&nbsp;")
 
 
 def _paragraphs(blocks: Iterable[Element]) -> Iterator[TextTable | list[str]]:
@@ -104,7 +107,7 @@ def _table(grid: TextTable, style: str, escape: Callable[[str], str]) -> str:
     from tabulate import tabulate
 
     columns = [
-        [escape(visible(cell).strip()) for cell in (column.heading, *column.cells)]
+        [escape(visible(cell).strip(" ")) for cell in (column.heading, *column.cells)]
         for column in grid.columns
     ]
     headings, *rows = zip(*columns, strict=True)

@@ -1,15 +1,15 @@
 """Estimated marginal means and their contrasts, as emmeans prints them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from glmkit.arrays import Floats
+from glmkit.report.journal import fixed_if_mixed, plain
 from glmkit.report.numbers import format_fixed, format_numbers, signif, zap_small
-from glmkit.report.results import Estimates, four_decimals
+from glmkit.report.results import four_decimals
 
 
 def _digits(estimate: Floats, se: Floats) -> int:
@@ -24,7 +24,11 @@ def _errors(values: Floats) -> list[str]:
 
 
 def _rounded(values: Floats, digits: int) -> list[str]:
-    return format_numbers(zap_small(values), digits)
+    return fixed_if_mixed(zap_small(values), digits)
+
+
+def one_decimal(values: Floats) -> list[str]:
+    return [plain(value, 1) for value in values]
 
 
 def fields(
@@ -61,36 +65,3 @@ def fields(
         },
         "groups": sections if by else None,
     }  # fmt: skip
-
-
-@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class MarginalMeans(Estimates):
-    """Estimated marginal means, as `Fit.emmeans` gives them."""
-
-    compare: Callable[[str, bool], Estimates]
-
-    def pairs(self, adjust: str = "tukey", reverse: bool = False) -> Estimates:
-        """Compare every pair of means, within each level of `by`.
-
-        Parameters
-        ----------
-        adjust : {"tukey", "holm", "bonferroni", "sidak", "fdr", "none"}, default "tukey"
-            Of p-values and intervals. As in emmeans, Holm's and FDR intervals are Bonferroni's.
-        reverse : bool, default False
-            Whether to compare later levels with earlier ones.
-
-        Returns
-        -------
-        Report
-            With ``estimate``, ``se``, ``df``, ``lower``, ``upper``, ``statistic`` and ``p``. The
-            estimates are ratios for the log and logit links, and otherwise differences on the
-            scale of the link.
-
-        Examples
-        --------
-        >>> from glmkit import datasets, glm_nb
-        >>> fit = glm_nb("number ~ treat + age", datasets.load("polyps"))
-        >>> fit.emmeans("treat").pairs().to_frame()["estimate"].round(3).to_dict()
-        {'drug / placebo': 0.255}
-        """
-        return self.compare(adjust, reverse)

@@ -94,6 +94,8 @@ class Table(Report):
         Lines to follow the table.
     digits : int
         Significant digits, for the columns that are not in `formats`.
+    writes : callable
+        What writes those columns, from their numbers and `digits`.
     formats : mapping of str to callable
         For a column, the function that writes its numbers, such as `format_p_values`.
     headings : mapping of str to str
@@ -118,6 +120,7 @@ class Table(Report):
     columns: Mapping[str, Sequence[Any] | NDArray[Any]]
     notes: Sequence[str] = ()
     digits: int = 7
+    writes: Callable[[Floats, int], list[str]] = format_numbers
     formats: Mapping[str, Format] = field(default_factory=dict)
     headings: Mapping[str, str] = field(default_factory=dict)
     groups: Sequence[str] | None = None
@@ -148,7 +151,7 @@ class Table(Report):
         if values.dtype.kind != "f" and name not in self.formats:
             return Column(heading, [str(value) for value in values])
         known = ~np.isnan(values)
-        write = self.formats.get(name, lambda numbers: format_numbers(numbers, self.digits))
+        write = self.formats.get(name, lambda numbers: self.writes(numbers, self.digits))
         cells = np.full(len(values), self.missing, dtype=object)
         cells[known] = write(values[known])
         return Column(heading, list(cells))

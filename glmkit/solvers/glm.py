@@ -33,6 +33,8 @@ class GlmProblem(Problem):
 
     family: Family
 
+    can_reweight = True
+
     def solve(
         self, restriction: Restriction | None = None, start: Floats | None = None
     ) -> Solution:

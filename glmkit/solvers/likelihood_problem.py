@@ -42,6 +42,8 @@ class LikelihoodProblem(Problem):
     parts: tuple[Mask, ...]
     estimates_shape: bool = False
 
+    can_reweight = True
+
     advice: ClassVar[str] = "Try fewer terms, another link, or start=."  # if no maximum is found
 
     def solve(

@@ -40,6 +40,8 @@ class GamProblem(GlmProblem):
     estimates_theta: bool = False
     has_random_effects: bool = False
 
+    can_reweight = False
+
     def scores(self, solution: Solution) -> Callable[[Block], Sequence[Floats]]:
         if self.has_random_effects:
             raise GlmkitError(
