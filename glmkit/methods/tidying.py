@@ -56,7 +56,7 @@ def tidy(
     """
     if not (fit._model.has_errors or conf_int or vcov or cluster is not None or lags is not None):
         estimate = np.exp(fit.coef) if exponentiate else fit.coef
-        return pd.DataFrame({"term": list(fit._names), "estimate": estimate.to_numpy()})
+        return pd.DataFrame({"term": list(fit._names), "estimate": np.asarray(estimate)})
     covariance = chosen_covariance(fit, vcov, cluster, lags)
     estimate, se, statistic, p, df = default_table(fit._model, covariance)
     interval = {}
