@@ -23,9 +23,9 @@ import glmkit
 
 FIXED = ["x1", "x2", "x3", "t"]
 WORKLOADS = {  # family, random terms, rows, levels of g, levels of h
-    "Binary (1 | g), 120k rows, 12k groups": ("binomial", "(1 | g)", 120_000, 12_000, 1),
-    "Poisson (t | g), 50k rows, 4k groups": ("poisson", "(1 + t | g)", 50_000, 4_000, 1),
-    "Binary crossed, 40k rows, 1,500 x 120": ("binomial", "(1 | g) + (1 | h)", 40_000, 1_500, 120),
+    "Binary, intercepts, 120k rows, 12k groups": ("binomial", "(1 | g)", 120_000, 12_000, 1),
+    "Poisson, slopes, 50k rows, 4k groups": ("poisson", "(1 + t | g)", 50_000, 4_000, 1),
+    "Binary, crossed, 40k rows, 1,500 x 120": ("binomial", "(1 | g) + (1 | h)", 40_000, 1_500, 120),
 }
 
 
