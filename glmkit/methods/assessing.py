@@ -127,7 +127,7 @@ def performance(
     lower, upper = ((estimate + sign * multiplier * se).clip(*bounds) for sign in (-1, 1))
     if lost := np.count_nonzero(every.weights) - len(predicted.y):
         notes.append(f"Note: {lost:,} rows have no finite prediction, and are left out.")
-    columns = {"estimate": estimate, "se": se, "lower": lower, "upper": upper}
+    columns = {"estimate": estimate.round(10) + 0, "se": se, "lower": lower, "upper": upper}
     return Performance(
         title=f"Performance on {len(predicted.y):,} rows, with {100 * level:g}% intervals",
         rows=list(found),

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from glmkit.report.journal import fixed_if_mixed
 from glmkit.core.model import Model
 from glmkit.core.quantity import Quantity
 from glmkit.core.tails import critical, criticals, two_sided
@@ -287,6 +288,7 @@ def marginal_effects(
         rows=[each.term for each in effects for _ in each.contrasts],
         columns={f"by {k}" if k in numbers else k: v for k, v in keys.items()} | numbers,  # type: ignore[arg-type]
         digits=3,
+        writes=fixed_if_mixed,
         formats={"p": p_values},
         notes=[*notes, *table_notes(model, covariance)],
     )

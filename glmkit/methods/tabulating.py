@@ -96,7 +96,7 @@ class Choices:
     def fields(self, fit: Fit, digits: int) -> dict[str, Any]:
         """Give the fields of an `EffectTable`, apart from its rows and headings."""
         model, (method, covariance) = fit._model, self.inference(fit)
-        notes = [f"Intervals and p-values are from the {_METHOD_NAMES[method]}."]
+        notes = [f"Intervals and p-values are {_METHOD_NAMES[method]}."]
         if self.exponentiate and self.name(model) == "Ratio":
             notes.insert(0, model.ratios_title() + ".")
         return {
@@ -107,7 +107,7 @@ class Choices:
         }
 
 
-_METHOD_NAMES = {"profile": "profile likelihood", "wald": "standard errors"}
+_METHOD_NAMES = {"profile": "from the profile likelihood", "wald": "Wald's"}
 
 
 def table(

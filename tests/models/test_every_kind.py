@@ -12,7 +12,7 @@ import pytest
 from kinds import KINDS, fit_of
 from numpy.testing import assert_allclose
 
-from glmkit import Fit, GlmkitError, anova, compare, load
+from glmkit import Fit, GlmkitError, anova, compare, load, pool
 from glmkit.core import model
 from glmkit.design import layout
 from glmkit.report import Report
@@ -59,6 +59,10 @@ METHODS = {
     "zero_test": lambda fit, new: fit.zero_test(),
     "link_test": lambda fit, new: fit.link_test(),
     "vif": lambda fit, new: fit.vif(),
+    "margins": lambda fit, new: fit.margins("h", by="g").pairs(),
+    "estimate": lambda fit, new: fit.estimate(f"exp(`{slope(fit)}`)"),
+    "table": lambda fit, new: fit.table(method="wald"),
+    "performance": lambda fit, new: fit.performance(),
     "compare": lambda fit, new: compare(fit, other=fit),
 }
 # These give a value for each row, or are too slow to repeat.
@@ -67,10 +71,16 @@ ONCE = {
     "influence": lambda fit, new: fit.influence(),
     "simulate": lambda fit, new: fit.simulate(2, rng=0),
     "step": lambda fit, new: fit.step(direction="forward", scope="~ . + t").coef,
+    "crude": lambda fit, new: fit.table(term(fit), crude=True, method="wald"),
+    "subgroups": lambda fit, new: fit.subgroups("h", by="m > 10", method="wald"),
+    "new rows": lambda fit, new: fit.performance(new),
+    "bootstrap": lambda fit, new: fit.bootstrap(2),
+    "validate": lambda fit, new: fit.validate("cv", folds=2),
+    "pool": lambda fit, new: pool([fit, fit]).table(),
     "plot": lambda fit, new: drawn(fit.plot()),
     "plot_effects": lambda fit, new: drawn(fit.plot_effects("z", by="h")),
 }
-WITHOUT_ROWS = ["summary", "tidy", "glance", "vcov", "wald", "predict", "predict se", "compare"]
+WITHOUT_ROWS = ["summary", "tidy", "glance", "vcov", "wald", "predict", "predict se", "compare", "estimate", "new rows"]
 
 
 def drawn(picture):

@@ -34,7 +34,7 @@ def test_plots_go_on_the_axes_given(kind):
     _, axes = plt.subplots(2, 2)
     assert fit.plot(["binned", "deviance"], ax=axes[0]) is axes[0, 0].figure
     assert fit.plot_effects("z", by="h", ax=axes[1, 0]) is axes[1, 0]
-    assert len(fit.plot_effects("g", by="z", ax=axes[1, 1]).get_legend().get_texts()) == 3
+    assert len(fit.plot_effects("g", by="z", ax=axes[1, 1]).get_legend().get_texts()) == 4
 
 
 def test_the_plots_show_the_fits_numbers():
@@ -96,7 +96,7 @@ def test_a_forest_plot_shows_infinite_limits():
         "gd",
         "hyes",
     ]
-    assert np.isfinite(ax.lines[1].get_xdata()).tolist() == [False] * 4 + [True, False]
+    assert np.isfinite(ax.lines[2].get_xdata()).tolist() == [False] * 4 + [True, False]
 
 
 def test_the_smoother_follows_a_line_past_an_outlier():
