@@ -53,16 +53,16 @@ class LikelihoodProblem(Problem):
         return self._solve(restriction or self.everything(), given)
 
     def refit(self, parent: Solution, restriction: Restriction) -> Solution:
-        return self._solve(restriction, self._near(parent, restriction))
+        return self._solve(restriction, self.start_near(parent, restriction))
 
     def follow(self, near: Solution, restriction: Restriction, search: bool = False) -> Solution:
-        return self._solve(restriction, self._near(near, restriction), search, describe=False)
+        return self._solve(restriction, self.start_near(near, restriction), search, describe=False)
 
     @property
     def has_several_maxima(self) -> bool:
         return self.estimates_shape and self.counts.observations <= THOROUGH
 
-    def _near(self, solution: Solution, restriction: Restriction) -> Start | None:
+    def start_near(self, solution: Solution, restriction: Restriction) -> Start | None:
         """Start from another fit, though not with a shape that has vanished."""
         coef, shape = nearby(solution, restriction), cast(LikelihoodFamily, solution.family).shape
         if coef is None and not self.has_several_maxima:

@@ -94,8 +94,9 @@ def test_no_submodel_beats_its_parent(seed):
     ("fitter", "seed", "name"),
     [
         (hurdle, 23, "count_x"),
+        (zeroinfl, 19, "zero_(Intercept)"),
         (zeroinfl, 27, "zero_z"),
-        (zeroinfl, 38, "zero_b"),
+        (hurdle, 48, "zero_z"),
     ],
 )
 def test_each_profile_limit_agrees_with_its_test(fitter, seed, name):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from glmkit.arrays import Floats, Mask
+from glmkit.core.solution import Restriction, Solution
 from glmkit.design.block import Block
 from glmkit.families import binomial
 from glmkit.families.distributions import Counts
@@ -53,6 +54,21 @@ class TwoPartProblem(LikelihoodProblem):
             yield count + zeros.held, shapes[-1]
         elif self.estimates_shape:
             yield count + zero, shapes[-1]
+
+    def start_near(self, solution: Solution, restriction: Restriction) -> Start | None:
+        """If a coefficient of a step in the zero part is held, the step becomes a ramp."""
+        start, zero, limit = (
+            super().start_near(solution, restriction),
+            self.parts[1],
+            solution.limit,
+        )
+        if start is None or limit is None:
+            return start
+        held = zero & ~restriction.free & (limit.signs != 0)
+        ratios = restriction.values[held] / solution.coef[held]
+        if len(ratios) != 1 or not 0 < ratios[0] < np.inf:
+            return start
+        return np.where(zero & (limit.signs != 0), ratios[0], 1) * solution.coef, start[1]
 
     def may_be_local(self, climb: Climb) -> bool:
         if self.family.hurdle:
