@@ -56,7 +56,7 @@ def quantile(
         middle = np.ceil((low + high) / 2) if whole else (low + high) / 2
         short = cdf(middle) < chance
         low, high = np.where(short, middle, low), np.where(short, high, middle)
-    return high
+    return high + 0.0  # rounding up from -0.5 leaves a negative zero
 
 
 class Distribution(ABC):
