@@ -24,5 +24,5 @@ nav:
   - Clustered and sampled data: [clustered.md, gee.md, absorbed.md, matched.md, surveys.md]
   - Smooths and shrinkage: [smooths.md, shrinkage.md]
   - After the fit: [tests.md, intervals.md, robust.md, prediction.md, diagnostics.md, saving.md]
-  - Other tools: [likelihood.md, simulation.md]
+  - Other tools: [scikit-learn.md, likelihood.md, simulation.md]
   - Look up: [coming-from.md, differences.md, performance.md, reference.md, architecture.md]

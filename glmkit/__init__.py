@@ -49,6 +49,8 @@ from glmkit.models.two_part.fitters import hurdle, zeroinfl
 from glmkit.odds_and_logits import expit, logit, odds, probability
 from glmkit.rules import LinearModel, LinearModelType, Predictor
 
+__version__ = "0.2.0"
+
 __all__ = [
     "BetaBinomial",
     "ConvergenceError",
@@ -65,6 +67,7 @@ __all__ = [
     "LinearModelType",
     "Link",
     "Predictor",
+    "__version__",
     "anova",
     "betareg",
     "binomial",
