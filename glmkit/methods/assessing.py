@@ -165,7 +165,9 @@ def with_responses(model: Model, data: object, threads: int, **given: Any) -> Me
     own, scope = replace(design, keywords=keywords), caller_scope()
     frame = own.without_groupings().encode(data, response=True, scope=scope, **given)
     if design.groupings:  # as for any prediction, a group may be new
-        offsets = {name: value for name, value in given.items() if name in OFFSET_KEYWORDS}
+        offsets = {
+            name: value for name, value in given.items() if name in (*OFFSET_KEYWORDS, "unseen")
+        }
         grouped = own.encode(data, scope=scope, **offsets)
         rows = [each.rows for each in (frame, grouped) if each.rows is not None]
         frame = replace(

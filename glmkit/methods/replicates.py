@@ -18,7 +18,8 @@ from glmkit.design.rows import array_name
 from glmkit.errors import GlmkitError
 from glmkit.formula.nodes import variable_names
 from glmkit.inference.clusters import Clustering
-from glmkit.methods.assessing import rows_in_memory, with_responses
+from glmkit.inference.performance import Predicted
+from glmkit.methods.assessing import predicted_on, rows_in_memory, with_responses
 from glmkit.sources.source import MemorySource
 
 if TYPE_CHECKING:
@@ -157,11 +158,11 @@ class Resampler:
         replicate: Fit = call.again(self.fit.formula, data, **changes)
         return replicate
 
-    def rows_for(self, model: Model) -> MemorySource:
-        """Give the original rows, as a replicate's model encodes them."""
+    def predictions(self, model: Model) -> Predicted:
+        """Give a replicate's predictions for the original rows: NaN in a level that it lacks."""
         original, source = self.fit._model, self.source
         if model.design is original.design:
-            return source
+            return predicted_on(model, source)
         arrays = {
             name: self.fit._call.keywords[name]
             for name, node in original.design.keywords.items()
@@ -171,11 +172,21 @@ class Resampler:
         used = np.zeros(source.table.size, bool)
         used[slice(None) if source.rows is None else source.rows] = True
         found = with_responses(
-            replace(model, design=design), source.table, source.threads, subset=used, **arrays
+            replace(model, design=design),
+            source.table,
+            source.threads,
+            subset=used,
+            unseen="nan",
+            **arrays,
         )
-        if len(found.index) != len(source.index):
-            raise GlmkitError("The replicate's model has no prediction for some of the rows.")
-        return found
+        whole, own = self._original, predicted_on(model, found)
+        mu = np.full(whole.mu.shape, np.nan)
+        mu[slice(None) if found.rows is None else np.cumsum(used)[found.rows] - 1] = own.mu
+        return replace(whole, mu=mu)
+
+    @cached_property
+    def _original(self) -> Predicted:
+        return predicted_on(self.fit._model, self.source)
 
 
 def _codes(source: MemorySource, grouping: int) -> Integers:

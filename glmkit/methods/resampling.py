@@ -14,7 +14,6 @@ from glmkit.core.tails import critical
 from glmkit.errors import ConvergenceError, GlmkitError, LimitError, one_of, without_warnings
 from glmkit.formula.limits import MAX_CELLS
 from glmkit.inference.performance import Predicted
-from glmkit.methods.assessing import predicted_on
 from glmkit.methods.replicates import Resampler
 from glmkit.report import Report, Table
 from glmkit.report.journal import significant
@@ -243,8 +242,7 @@ def validate(
     resampler = Resampler.of(fit, cluster, with_selection=True)
 
     def predictions(each: Fit) -> Predicted:
-        model = (each if select is None else select(each))._model
-        return predicted_on(model, resampler.rows_for(model))
+        return resampler.predictions((each if select is None else select(each))._model)
 
     whole = predictions(fit)
     apparent = _estimates(whole, whole.weights)

@@ -11,13 +11,12 @@ import numpy as np
 
 from glmkit.core.covariance import Covariance
 from glmkit.core.model import Model
-from glmkit.design import Term, Variable
+from glmkit.design import Term, Variable, formula_terms
 from glmkit.errors import GlmkitError, LimitError
 from glmkit.formula.labels import listing
 from glmkit.formula.nodes import Call, Name, quote_name
 from glmkit.formula.parser import parse
 from glmkit.inference.clusters import Clustering
-from glmkit.inference.counterfactuals import Population
 from glmkit.inference.nested import effects
 from glmkit.inference.tallies import tallies
 from glmkit.methods.averaging import given_arrays
@@ -73,6 +72,10 @@ class Choices:
         return interval_method(fit, method, covariance), covariance
 
     def effects(self, fit: Fit, columns: list[int]) -> dict[int, Effect]:
+        if not fit._model.has_errors:
+            estimates = fit._model.solution.estimates[columns]
+            shown = np.exp(estimates) if self.exponentiate else estimates
+            return dict(zip(columns, map(Effect, shown.tolist()), strict=True))
         method, covariance = self.inference(fit)
         found = limits(fit, columns, self.level, method, covariance)
         numbers = np.column_stack([fit._model.solution.estimates[columns], found])
@@ -95,14 +98,19 @@ class Choices:
 
     def fields(self, fit: Fit, digits: int) -> dict[str, Any]:
         """Give the fields of an `EffectTable`, apart from its rows and headings."""
-        model, (method, covariance) = fit._model, self.inference(fit)
-        notes = [f"Intervals and p-values are {_METHOD_NAMES[method]}."]
+        model = fit._model
+        axis, notes = self.name(model), list(model.notes())
+        if model.has_errors:
+            method, covariance = self.inference(fit)
+            axis += f" ({100 * self.level:g}% CI)"
+            notes = [f"Intervals and p-values are {_METHOD_NAMES[method]}."]
+            notes += table_notes(model, covariance)
         if self.exponentiate and self.name(model) == "Ratio":
             notes.insert(0, model.ratios_title() + ".")
         return {
             "null": float(self.exponentiate),
-            "axis": f"{self.name(model)} ({100 * self.level:g}% CI)",
-            "notes": [*notes, *table_notes(model, covariance)],
+            "axis": axis,
+            "notes": notes,
             "digits": check_digits(digits),
         }
 
@@ -289,14 +297,11 @@ class _Labels:
 
 def _tallies(fit: Fit, factors: list[int]) -> list[dict[str, Any]]:
     """Count the rows, if the fit has them. Those of several imputed copies are averaged."""
-    samples = [model.for_averages() for model in fit._model.samples if model.rows is not None]
+    samples = [model for model in fit._model.samples if model.rows is not None]
     if not samples:
         return [{}] * (1 + len(factors))
     exposed = exposure_name(samples[0]) is not None
-    populations = (
-        Population(m, next(iter(m.response().values())), given_arrays(fit)) for m in samples
-    )
-    each = zip(*(tallies(population, factors, exposed) for population in populations), strict=True)
+    each = zip(*(tallies(m, given_arrays(fit), factors, exposed) for m in samples), strict=True)
     return [{k: np.mean([one[k] for one in copies], axis=0) for k in copies[0]} for copies in each]
 
 
@@ -305,14 +310,17 @@ def _crude_effects(fit: Fit, choices: Choices, terms: list[Term]) -> dict[int, E
     model, found = fit._model, {}
     sides = 1 + max(term.part for term in model.terms)
 
+    written = [formula_terms(fit.formula, part) for part in range(sides)]
+
     def bare(term: Term) -> str:
         return term.label.removeprefix(model.design.prefixes[term.part])
 
-    for label in dict.fromkeys(bare(term) for term in terms if len(term.variables) == 1):
-        others = [
-            [bare(t) for t in effects(model) if t.part == i and bare(t) != label]
-            for i in range(sides)
-        ]
+    for label in dict.fromkeys(
+        bare(term)
+        for term in terms
+        if len(term.variables) == 1 and bare(term) in written[min(term.part, sides - 1)]
+    ):
+        others = [[each for each in side if each != label] for side in written]
         formula = " | ".join(" - ".join([".", *side]) for side in others)
         alone = on_rows_of(fit.update(f". ~ {formula}"), fit) if any(others) else fit
         names = alone._model.names

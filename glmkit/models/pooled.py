@@ -266,7 +266,7 @@ def pool(
     solution = _mean_solution(first.solution, estimates.mean(axis=0), _inverse(within + between))
     unknown = dict.fromkeys(("loglik", "null_deviance"), math.nan)
     recorded = unknown | {name: getattr(first, name) for name in ("nobs", "is_binary")}
-    design = first.for_means().design
+    design = first.design.without_groupings()
     model = Pooled(
         design, solution, None, first.missing, recorded, imputations=imputations, copies=models
     )

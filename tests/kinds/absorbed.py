@@ -2,7 +2,7 @@ from glmkit import glm, glm_nb, lm
 from kinds import Kind
 
 MEANS = {"an intercept": ["emmeans", "pairs", "plot_effects"]}
-CURVED = MEANS | {"covariance of the absorbed effects": ["marginal_effects"]}
+CURVED = MEANS | {"covariance of the absorbed effects": ["marginal_effects", "margins"]}
 COUNTS = CURVED | {"covariance of every estimate": ["zero_test"]}
 WITH_ROWS = ["predict se"]
 

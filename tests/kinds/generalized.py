@@ -40,7 +40,7 @@ KINDS = {
         glm,
         SEPARATED,
         {"family": "binomial"},
-        NOT_COUNTS | {"separated": ["link_test"], "infinite": ["vif"]},
+        NOT_COUNTS | {"separated": ["link_test", "pool"], "infinite": ["vif"]},
     ),
     "firth": Kind(
         glm,

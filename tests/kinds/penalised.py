@@ -8,7 +8,18 @@ ONE_TABLE = {
 }
 NO_ERRORS = {
     "The penalty biases": [
-        *("anova", "type 2", "type 3", "nested", "drop1", "add1", "step", "vif", "compare"),
+        *(
+            "anova",
+            "type 2",
+            "type 3",
+            "nested",
+            "drop1",
+            "add1",
+            "step",
+            "vif",
+            "subgroups",
+            "pool",
+        ),
         *("confint", "ratios", "vcov", "HC1", "HC3", "cluster", "serial", "wald", "lrt", "score"),
         *("predict se", "terms", "influence", "dispersion_test"),
     ],

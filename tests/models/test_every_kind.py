@@ -72,7 +72,9 @@ ONCE = {
     "simulate": lambda fit, new: fit.simulate(2, rng=0),
     "step": lambda fit, new: fit.step(direction="forward", scope="~ . + t").coef,
     "crude": lambda fit, new: fit.table(term(fit), crude=True, method="wald"),
-    "subgroups": lambda fit, new: fit.subgroups("h", by="m > 10", method="wald"),
+    "subgroups": lambda fit, new: fit.subgroups(
+        "h" if "g * h" not in fit.formula else "z", by="m > 10", method="wald"
+    ),
     "new rows": lambda fit, new: fit.performance(new),
     "bootstrap": lambda fit, new: fit.bootstrap(2),
     "validate": lambda fit, new: fit.validate("cv", folds=2),
@@ -80,7 +82,18 @@ ONCE = {
     "plot": lambda fit, new: drawn(fit.plot()),
     "plot_effects": lambda fit, new: drawn(fit.plot_effects("z", by="h")),
 }
-WITHOUT_ROWS = ["summary", "tidy", "glance", "vcov", "wald", "predict", "predict se", "compare", "estimate", "new rows"]
+WITHOUT_ROWS = [
+    "summary",
+    "tidy",
+    "glance",
+    "vcov",
+    "wald",
+    "predict",
+    "predict se",
+    "compare",
+    "estimate",
+    "new rows",
+]
 
 
 def drawn(picture):
@@ -126,7 +139,8 @@ def kinds_with(*methods):
 
 def test_every_model_and_method_is_here():
     # A published model has no rows, and so has a test of its own.
-    assert {usual_fit(kind)._model.kind for kind in KINDS} == set(model.KINDS) - {"published"}
+    shipped = {name for name, each in model.KINDS.items() if "glmkit" in each.__module__}
+    assert {usual_fit(kind)._model.kind for kind in KINDS} >= shipped - {"published"}
     public = {
         name for name, each in vars(Fit).items() if inspect.isfunction(each) and name[0] != "_"
     }

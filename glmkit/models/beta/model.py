@@ -135,3 +135,7 @@ class Beta(Model):
     @classmethod
     def restored_family(cls, saved: Mapping[str, Any], link: Link | None) -> Family:
         return BetaFamily.of(restored_link(saved["link"], link), as_link(saved["precision_link"]))
+
+    @property
+    def gives_risks(self) -> bool:
+        return False  # its means are shares, and no row is an event

@@ -136,3 +136,9 @@ class Surveyed(Generalized):
 
     def model_based_notes(self) -> Iterator[str]:
         return iter(())
+
+    def check_resampling(self) -> None:
+        raise GlmkitError(
+            "A bootstrap of the rows would ignore the sampling design. Use the fit's own errors, "
+            "which estimate() and margins() carry to other quantities."
+        )
