@@ -82,7 +82,7 @@ class NegativeBinomialProblem(GlmProblem):
 
     def _alternate(self, task: Task, fit: Solution, theta: float | None) -> Solution | None:
         """Give the nearest maximum at a finite theta, if there is one."""
-        tolerance = 1e-9 if task.source.is_small else 1e-7
+        tolerance = 1e-9 if self.counts.observations <= 10_000 else 1e-7
         for done in range(MAX_ALTERNATIONS):
             if done > 20:  # theta cannot settle more finely than IRLS settles the coefficients
                 tolerance = min(2 * tolerance, 1e-5)
