@@ -64,7 +64,10 @@ def maximise(
         for attempt in range(1 if done else 60):
             parameters = path[-1][0] + share * step
             trial = evaluate(parameters)
-            if _is_valid(trial) and trial.value > point.value + 1e-4 * share * gain - slack:
+            rise = trial.value - point.value
+            # Where rounding hides the rise, only the slope shows a step that went too far.
+            overshot = value_error and rise < value_error and step @ trial.score < -0.8 * abs(gain)
+            if _is_valid(trial) and rise > 1e-4 * share * gain - slack and (done or not overshot):
                 point = trial
                 path.append((parameters, trial.value))
                 break
