@@ -47,14 +47,15 @@ def first_slope(fit):
 def in_fixest(data):
     if RSCRIPT is None:
         return {}
-    formulas = {"least squares": f"feols(y ~ {TERMS}", "Poisson": f"fepois(count ~ {TERMS}"}
-    calls = {
-        name: f"m <- fixest::{start}, d, notes = FALSE); c(coef(m)[[1]], fixest::se(m)[[1]])"
-        for name, start in formulas.items()
+    # By default fixest widens a Poisson fit's errors by (n - 1) / (n - K), which glm does not.
+    fits = {
+        "least squares": f"feols(y ~ {TERMS}, d)",
+        "Poisson": f"fepois(count ~ {TERMS}, d, ssc = ssc(K.adj = FALSE))",
     }
+    calls = {name: f"m <- {fit}; c(coef(m)[[1]], se(m)[[1]])" for name, fit in fits.items()}
     with tempfile.TemporaryDirectory() as folder:
         setup = export_for_r(data, folder) + "d$a <- as.integer(d$a); d$b <- as.integer(d$b)"
-        return measure_in_r(setup, calls)
+        return measure_in_r(f"{setup}; library(fixest); setFixest_notes(FALSE)", calls)
 
 
 def compare(title, data):
