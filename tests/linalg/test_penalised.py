@@ -23,11 +23,12 @@ DESIGNS = [
 ]
 
 
-@pytest.mark.parametrize("dense_speed", [0, 100])
+@pytest.mark.parametrize("as_if_large", [False, True])
 @pytest.mark.parametrize("singular", [False, True])
 @pytest.mark.parametrize("design", DESIGNS, ids=str)
-def test_matches_dense_algebra(design, singular, dense_speed, monkeypatch):
-    monkeypatch.setattr(links, "_DENSE_SPEED", dense_speed)
+def test_matches_dense_algebra(design, singular, as_if_large, monkeypatch):
+    for limit in ("_DENSE_SPEED", "_CACHED", "_KEPT_PAIRS") if as_if_large else ():
+        monkeypatch.setattr(links, limit, 0)
     rng = np.random.default_rng(1)
     every = {name: rng.integers(count, size=ROWS) for name, count in LEVELS.items()}
     every |= {"class": every["pupil"] // 3, "school": every["pupil"] // 6}
