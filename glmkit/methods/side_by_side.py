@@ -97,7 +97,7 @@ def compare(
         tables.append(table if stars else table.drop(columns="p"))
         # A line that starts with a space is further advice.
         notes += [f"{title}: {note.removeprefix('Note: ')}" for note in own if note[0] != " "]
-    glances = [statistics_of(model) | {"Dispersion": model.dispersion} for model in models]
+    glances = [statistics_of(model) | {"Dispersion": model.response_dispersion} for model in models]
     if len({(m.nobs, m.design.response_name) for m in models}) > 1:
         notes.append(
             "Note: the fits differ in their rows or response, so their AIC and BIC do not compare."
