@@ -97,6 +97,10 @@ def test_likelihood_ratio_tests_are_those_of_refitting():
     assert fit.drop1(test="LRT").to_frame().loc["g", "LRT"] == pytest.approx(change)
 
 
+def test_the_bootstrap_draws_whole_strata():
+    assert "45 clusters of" in str(clogit(FORMULA, MADE).bootstrap(2, rng=0))
+
+
 def test_dask_and_a_saved_file_give_the_same_answers(tmp_path):
     data = MADE.assign(id="set" + MADE["id"].astype(str)).sample(frac=1, random_state=1)
     fit, spread = (clogit(FORMULA, d) for d in (data, dd.from_pandas(data, 3, sort=False)))

@@ -1,6 +1,5 @@
 """`clogit`: conditional logistic regression."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -135,5 +134,4 @@ def clogit(
             f"No stratum of {strata.label} has both a case and a control, so there is nothing to "
             "compare. Check that it names the matched sets, and not the people."
         )
-    setup = replace(setup, design=setup.design.without_groupings())  # new rows need no stratum
     return ConditionalFit(setup.solve(Conditional, problem), setup.call)

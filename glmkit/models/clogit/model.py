@@ -23,6 +23,12 @@ from glmkit.models.clogit.problem import ConditionalProblem
 from glmkit.models.clogit.summary import ConditionalSummary, ConditionalText, OddsCoefficients
 from glmkit.report import Report
 
+_RELATIVE_ODDS: Quantities = {None: Quantity.through(as_link("log"))}  # to a row of zeros
+_INSTEAD = (
+    "Use ratios() or emmeans() for odds ratios, `fitted` for each row's chance of being a case in "
+    'its own stratum, or predict() with type="risk" or "link" for the relative odds or their log.'
+)
+
 
 def no_probabilities(fix: str) -> GlmkitError:
     return GlmkitError(
@@ -31,8 +37,12 @@ def no_probabilities(fix: str) -> GlmkitError:
     )
 
 
+def _unknown_probability(etas: Sequence[Floats], auxiliary: Floats) -> Floats:
+    raise no_probabilities(_INSTEAD)
+
+
 class Conditional(Model):
-    """Only its problem knows the strata. Its response is the odds, relative to a row of zeros."""
+    """Its one grouping is the strata. It predicts only relative odds."""
 
     kind = "clogit"
     default_interval = "wald"  # as in R
@@ -85,25 +95,25 @@ class Conditional(Model):
         return lambda block: [predictor(block)]
 
     def response(self) -> Quantities:
-        return {None: Quantity.through(as_link("log"))}
+        # Each row has a probability, so tables count events, but no fit can say what it is.
+        return {None: Quantity(_unknown_probability, self.family.link)}
 
     def quantities(self, kind: str, counts: Sequence[int] | None = None) -> Quantities:
         if kind == "response":
-            raise no_probabilities(
-                'Use type="link" for the log of the relative odds or "risk" for the relative odds; '
-                "`fitted` has each row's chance of being a case in its own stratum."
-            )
-        return super().quantities(kind, counts)
+            raise no_probabilities(_INSTEAD)
+        return _RELATIVE_ODDS if kind == "risk" else super().quantities(kind, counts)
 
     def residuals(self, kind: str) -> Callable[[Block], Floats]:
         raise no_probabilities("Use `fitted` and residuals(), which take each stratum as a whole.")
 
-    def for_means(self) -> Model:
-        solution = replace(self.solution, family=gaussian("log"))
-        return _RelativeOdds(self.design, solution, self.rows, self.missing, self.recorded)
+    def for_prediction(self, random: str | None, draws: bool = False) -> Model:
+        """New rows need no stratum."""
+        return replace(super().for_prediction(random), design=self.design.without_groupings())
 
-    def for_averages(self) -> Model:
-        raise no_probabilities("Use ratios() or emmeans() for odds ratios.")
+    def for_means(self) -> Model:
+        design = self.design.without_groupings()
+        solution = replace(self.solution, family=gaussian("log"))
+        return _RelativeOdds(design, solution, self.rows, self.missing, self.recorded)
 
     def require_distribution(self, purpose: str) -> None:
         raise no_probabilities(f"{purpose} needs one.")
@@ -181,6 +191,9 @@ class Conditional(Model):
 
 class _RelativeOdds(Conditional):
     """On a reference grid only ratios are of interest, so the relative odds serve as a response."""
+
+    def response(self) -> Quantities:
+        return _RELATIVE_ODDS
 
     def quantities(self, kind: str, counts: Sequence[int] | None = None) -> Quantities:
         return super().quantities("risk" if kind == "response" else kind, counts)
