@@ -50,6 +50,7 @@ KINDS = {
                 "goodness_of_fit",
                 "simulate",
                 "plot",
+                "plot_effects",
             ],
             "leverage|is for|baseline odds": [
                 "influence",

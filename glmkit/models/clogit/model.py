@@ -23,7 +23,6 @@ from glmkit.models.clogit.problem import ConditionalProblem
 from glmkit.models.clogit.summary import ConditionalSummary, ConditionalText, OddsCoefficients
 from glmkit.report import Report
 
-_RELATIVE_ODDS: Quantities = {None: Quantity.through(as_link("log"))}  # to a row of zeros
 _INSTEAD = (
     "Use ratios() or emmeans() for odds ratios, `fitted` for each row's chance of being a case in "
     'its own stratum, or predict() with type="risk" or "link" for the relative odds or their log.'
@@ -101,7 +100,9 @@ class Conditional(Model):
     def quantities(self, kind: str, counts: Sequence[int] | None = None) -> Quantities:
         if kind == "response":
             raise no_probabilities(_INSTEAD)
-        return _RELATIVE_ODDS if kind == "risk" else super().quantities(kind, counts)
+        if kind == "risk":  # the odds, relative to a row of zeros
+            return {None: Quantity.through(as_link("log"))}
+        return super().quantities(kind, counts)
 
     def residuals(self, kind: str) -> Callable[[Block], Floats]:
         raise no_probabilities("Use `fitted` and residuals(), which take each stratum as a whole.")
@@ -191,9 +192,6 @@ class Conditional(Model):
 
 class _RelativeOdds(Conditional):
     """On a reference grid only ratios are of interest, so the relative odds serve as a response."""
-
-    def response(self) -> Quantities:
-        return _RELATIVE_ODDS
 
     def quantities(self, kind: str, counts: Sequence[int] | None = None) -> Quantities:
         return super().quantities("risk" if kind == "response" else kind, counts)
