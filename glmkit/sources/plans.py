@@ -3,7 +3,7 @@
 from typing import Any
 
 import pandas as pd
-from dask.dataframe.dask_expr._collection import new_collection
+from dask._collections import new_collection
 
 # Dask keeps the classes of its expressions private, so they are known by their names.
 _SHUFFLES = {"ShuffleBase", "HashJoinP2P", "BroadcastJoin"}
