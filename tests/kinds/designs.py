@@ -28,6 +28,7 @@ KINDS = {
         {"family": "poisson", "weights": "m", "strata": "visit", "cluster": "person %/% 2"},
         NO_LIKELIHOOD
         | {
+            "ignore the sampling design": ["bootstrap", "validate"],
             "from its design": ["HC1", "HC3", "cluster", "serial"],
             "has no likelihood": ["dispersion_test", "link_test"],
         },
