@@ -60,6 +60,7 @@ def maximise(
             break
         # Once the gain is down in the rounding error, it stops falling.
         done = gain <= enough or 0.7 * last_gain < gain < 100 * noise
+        done = done or last_gain <= gain < value_error
         share = 1.0 if longest is None else min(1.0, longest(step))
         for attempt in range(1 if done else 60):
             parameters = path[-1][0] + share * step

@@ -42,3 +42,12 @@ def results(model, origin, unit):
 @pytest.mark.parametrize(("origin", "unit"), [(2020, 1), (1.7e9, 86_400), (0, 1e-9)])
 def test_years_and_epoch_seconds_give_what_days_give(model, origin, unit):
     assert_allclose(results(model, origin, unit), results(model, 0, 1), rtol=2e-6)
+
+
+def test_firths_intervals_beside_an_interaction_with_a_date():
+    def limits(origin):
+        data = DATA | {"x": origin + DAY, "z": np.sin(np.arange(100))}
+        fit = glm("event ~ arm + x * z", data, family=binomial("probit"), method="firth")
+        return np.asarray(fit.confint(parm="x"), float)
+
+    assert_allclose(limits(2e7), limits(0), rtol=1e-5)
