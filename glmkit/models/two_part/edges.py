@@ -9,6 +9,7 @@ try are the faces of the convex hull of the rows that have positive counts.
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import linalg
 
 from glmkit.arrays import Floats
 
@@ -18,21 +19,28 @@ _TRIED = 3
 _ON_THE_PLANE = 1e-6
 
 
-def edge_starts(positive: Floats, zeros: Floats, gains: Floats) -> Iterator[Floats]:
+def inward_of(positive: Floats) -> Floats:
+    """Give the free coefficients that take every positive row's predictor to about -1."""
+    return -np.linalg.lstsq(positive[:, 1:], np.ones(len(positive)), rcond=None)[0]
+
+
+def edge_starts(positive: Floats, zeros: Floats, gains: Floats, lead: float) -> Iterator[Floats]:
     """Give coefficients for the zero part, the most promising first.
 
     `positive` and `zeros` are rows of its model matrix, after a first column that holds the part
     of its predictor that is fixed. `gains` is what each zero would add to the log-likelihood if
-    it were certain.
+    it were certain, and `lead` is how far the best maximum is above having no extra zeros.
     """
-    inward = -np.linalg.lstsq(positive[:, 1:], np.ones(len(positive)), rcond=None)[0]
+    inward = inward_of(positive)
+    # An edge with few of the zeros changes the count part little, and gains about its total.
+    needed = max(min((lead - 1) / 1.3, gains.sum() / 20), 0)
     planes = _planes(positive, zeros, gains, np.append(0, inward))
     fixed = np.vstack([positive, zeros])[:, 0]
     shares = planes[0] * np.abs(fixed).max()  # a plane that uses the fixed part has a fixed scale
     beyond = zeros @ planes
     totals = gains @ (beyond > _ON_THE_PLANE) * (shares > -_ON_THE_PLANE)
     distinct = np.unique(-totals.round(9), return_index=True)[1]
-    for place, face in enumerate(distinct[totals[distinct] > 0][:_TRIED]):
+    for place, face in enumerate(distinct[totals[distinct] > needed][:_TRIED]):
         plane, nearest = planes[:, face], beyond[beyond[:, face] > _ON_THE_PLANE, face].min()
         if shares[face] > _ON_THE_PLANE:
             yield plane[1:] / plane[0] + min(nearest / plane[0] / 2 + 1, 20) * inward
@@ -62,11 +70,15 @@ def _extreme_rays(points: Floats) -> Floats:
     """Give the outward normals of the faces of the cone that some points span."""
     from scipy.spatial import ConvexHull
 
-    dimensions = points.shape[1]
-    if dimensions < 2:
-        return np.zeros((dimensions, 0))
-    # Qhull's joggle lets the points lie in a plane, as they do when there is an intercept.
-    enough = np.resize(points, (max(len(points), dimensions + 1), dimensions))
-    faces = ConvexHull(np.vstack([enough, np.zeros(dimensions)]), qhull_options="QJ").equations
-    normals = faces[np.abs(faces[:, -1]) < _ON_THE_PLANE / 10, :-1]
-    return np.asarray(normals[np.unique(normals.round(5), axis=0, return_index=True)[1][:_FACES]].T)
+    axis = np.linalg.lstsq(points, np.ones(len(points)), rcond=None)[0]
+    heights, across = points @ axis, linalg.null_space(axis[None])
+    if not across.size or heights.min() < 1e-3:  # with an intercept, every height is 1
+        return np.zeros((len(axis), 0))
+    section = np.unique(points @ across / heights[:, None], axis=0)
+    if section.shape[1] == 1:
+        faces = np.array([[1, -section.max()], [-1, section.min()]])
+    else:  # Qhull's joggle lets the points be few, or lie in a plane
+        enough = np.resize(section, (max(len(section), len(axis) + 1), section.shape[1]))
+        faces = ConvexHull(enough, qhull_options="QJ").equations
+    faces = faces[np.unique(faces.round(5), axis=0, return_index=True)[1][:_FACES]]
+    return np.asarray(np.column_stack([across, axis]) @ faces.T)

@@ -10,7 +10,7 @@ from glmkit.core.solution import Restriction, Solution
 from glmkit.design.block import Block
 from glmkit.families import binomial
 from glmkit.families.distributions import Counts
-from glmkit.models.two_part.edges import edge_starts
+from glmkit.models.two_part.edges import edge_starts, inward_of
 from glmkit.models.two_part.family import TwoPartFamily
 from glmkit.solvers.irls import begin
 from glmkit.solvers.likelihood import Likelihood
@@ -57,11 +57,8 @@ class TwoPartProblem(LikelihoodProblem):
 
     def start_near(self, solution: Solution, restriction: Restriction) -> Start | None:
         """If a coefficient of a step in the zero part is held, the step becomes a ramp."""
-        start, zero, limit = (
-            super().start_near(solution, restriction),
-            self.parts[1],
-            solution.limit,
-        )
+        start = super().start_near(solution, restriction)
+        zero, limit = self.parts[1], solution.limit
         if start is None or limit is None:
             return start
         held = zero & ~restriction.free & (limit.signs != 0)
@@ -106,7 +103,12 @@ class TwoPartProblem(LikelihoodProblem):
 
         table = np.vstack(self.source.sum(rows))
         positive, zeros = table[table[:, 0] > 0], table[table[:, 0] == 0]
-        for zero in edge_starts(positive[:, 2:], zeros[:, 2:], zeros[:, 1]):
+        none = count + own + 30 * unit @ inward_of(positive[:, 2:])
+        counts_only = likelihood.within(likelihood.free & ~free)
+        plain = self.climb(counts_only, (none, self._shapes[0]), 0.05)
+        is_plain = plain.ascent.converged and not own.any()
+        lead = best.height - plain.height if best is not None and is_plain else 0.0
+        for zero in edge_starts(positive[:, 2:], zeros[:, 2:], zeros[:, 1], lead):
             yield count + own + unit @ zero, self._shapes[0]
 
 
