@@ -221,6 +221,10 @@ class Model(Statistics):
         """Give the model whose predictions are averaged over the rows used."""
         return self
 
+    def for_margins(self) -> "Model":
+        """Give it for averages that are reported themselves, and not only their differences."""
+        return self.for_averages()
+
     def for_scores(self, kind: str, clustering: Any = None) -> "Model":
         """Give the model whose columns and scores make a kind of sandwich, by any `Clustering`."""
         return self

@@ -129,7 +129,7 @@ def margins(
     >>> fit.margins("smoke").to_frame()["estimate"].round(3).to_dict()
     {0: 0.255, 1: 0.399}
     """
-    model, by = fit._model.for_averages(), as_names(by)
+    model, by = fit._model.for_margins(), as_names(by)
     covariance, quantities = covariance_if_any(fit, vcov, cluster, lags), model.response()
     if not isinstance(per, Real) or not 0 < per < math.inf:
         raise GlmkitError(f"per= takes a positive number, such as 1000; got {per!r}.")

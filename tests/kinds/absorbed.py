@@ -1,8 +1,8 @@
 from glmkit import glm, glm_nb, lm
 from kinds import Kind
 
-MEANS = {"an intercept": ["emmeans", "pairs", "plot_effects"]}
-CURVED = MEANS | {"covariance of the absorbed effects": ["marginal_effects", "margins"]}
+MEANS = {"an intercept": ["emmeans", "pairs", "plot_effects"], "an average mean": ["margins"]}
+CURVED = MEANS | {"covariance of the absorbed effects": ["marginal_effects"]}
 COUNTS = CURVED | {"covariance of every estimate": ["zero_test"]}
 WITH_ROWS = ["predict se"]
 

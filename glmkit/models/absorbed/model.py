@@ -104,10 +104,16 @@ class Absorbed(Generalized):
             "Use test() for contrasts of the slopes, or write the factors as ordinary terms.",
         )
 
+    def for_margins(self) -> Model:
+        raise lacks(
+            "the covariance of the absorbed effects, on which an average mean depends",
+            "Use marginal_effects() or ratios(), or write the factors as ordinary terms.",
+        )
+
     def for_averages(self) -> Model:
         if self.family.link.exponent != 1:
             raise lacks(
-                "the covariance of the absorbed effects, on which an average mean depends",
+                "the covariance of the absorbed effects, on which a mean's slope depends",
                 "Use ratios(), or write the factors as ordinary terms.",
             )
         keys = set(row_columns(self.design, self.design.grouping_nodes))
