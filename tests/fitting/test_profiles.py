@@ -34,7 +34,8 @@ def made(rows):
 def test_limits_and_tests(formula, rows, keywords, monkeypatch):
     def table():
         fit = glm(formula, made(rows), **keywords)
-        return np.column_stack([fit.confint(), fit.tidy(conf_int=True).filter(regex="^p.value")]), fit.se
+        p_values = fit.tidy(conf_int=True).filter(regex="^p.value")
+        return np.column_stack([fit.confint(), p_values]), fit.se
 
     together, errors = table()
     monkeypatch.setattr(GlmProblem, "joint_profiles", lambda *_: None)
