@@ -3,7 +3,7 @@
 import math
 from contextlib import AbstractContextManager
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, cast
 
 import pandas as pd
 
@@ -11,6 +11,7 @@ from glmkit.arrays import Floats
 from glmkit.core.call import Echo, FitCall
 from glmkit.core.model import Model
 from glmkit.families import Family
+from glmkit.habits import guide_methods, missing_attribute
 from glmkit.inference.wald import default_table, standard_errors
 from glmkit.methods import (
     assessing,
@@ -31,6 +32,7 @@ from glmkit.methods import (
     tabulating,
     tidying,
 )
+from glmkit.options import ResidualType
 from glmkit.sources.progress import Progress, progress_bar
 
 _WITH_OWN_VALUES: dict[type[Model], type["Fit"]] = {}
@@ -41,6 +43,7 @@ def _index(names: tuple[str, ...]) -> "pd.Index[str]":
     return pd.Index(names)  # building one takes a tenth of a small fit's time
 
 
+@guide_methods
 class Fit:
     """A fitted model, as `lm`, `glm` and the other fitters return.
 
@@ -96,6 +99,7 @@ class Fit:
 
     def __init_subclass__(cls, model: type[Model] | None = None) -> None:
         """Note which kind of model a subclass adds values for, such as theta."""
+        guide_methods(cls)
         if model is not None:
             _WITH_OWN_VALUES[model] = cls
 
@@ -103,6 +107,9 @@ class Fit:
     def _of(model: Model, call: FitCall | Echo) -> "Fit":
         kinds = (_WITH_OWN_VALUES.get(kind) for kind in type(model).__mro__)
         return next(filter(None, kinds), Fit)(model, call)
+
+    if not TYPE_CHECKING:  # or mypy would accept any name
+        __getattr__ = missing_attribute
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"A fit never changes, so {name} cannot be set. See update().")
@@ -158,18 +165,18 @@ class Fit:
         return [term.label for term in self._model.separated]
 
     @property
-    def linear_predictor(self) -> Any:
+    def linear_predictor(self) -> "pd.Series[float]":
         """The linear predictor of each row used, with its offset."""
         source = self._model.problem.source
         etas = self._model.etas(source.layout)
-        return source.series(lambda block: etas(block)[0])
+        return cast("pd.Series[float]", source.series(lambda block: etas(block)[0]))
 
     @property
-    def fitted(self) -> Any:
+    def fitted(self) -> "pd.Series[float]":
         """The fitted mean of each row used, or its probability of each outcome."""
         return self.predict()
 
-    def residuals(self, type: str | None = None) -> Any:
+    def residuals(self, type: ResidualType | None = None) -> "pd.Series[float]":
         """Give the residual of each row used.
 
         Parameters
@@ -189,7 +196,8 @@ class Fit:
         [-1.0, 1.0]
         """
         model = self._model
-        return model.problem.source.series(model.residuals(type or model.default_residuals))
+        residuals = model.residuals(type or model.default_residuals)
+        return cast("pd.Series[float]", model.problem.source.series(residuals))
 
     @property
     def deviance(self) -> float:

@@ -2,21 +2,22 @@
 
 import json
 import os
-from typing import Any
 
 from glmkit.core.call import Echo, Functions
 from glmkit.errors import GlmkitError
 from glmkit.families import Link
 from glmkit.fit import Fit
+from glmkit.habits import guided
 from glmkit.methods.saving import as_path
 from glmkit.saving import file_format
 from glmkit.saving.contents import rebuilt
 from glmkit.saving.migrations import MIGRATIONS
 
 
+@guided
 def load(
     path: str | os.PathLike[str], *, functions: Functions = None, link: Link | None = None
-) -> Any:
+) -> Fit:
     """Read a model that `Fit.save` wrote. Nothing in the file is run.
 
     Parameters

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from glmkit.design.learner import names_in
 from glmkit.design.syntax import PLAIN
 from glmkit.errors import GlmkitError, LimitError, warn
 from glmkit.families import Family
+from glmkit.families.catalogue import names_family
 from glmkit.sources.progress import progress_bar
 from glmkit.sources.source import Change, MemorySource, Source
 from glmkit.sources.threads import thread_count
@@ -35,6 +37,7 @@ __all__ = [
 ]  # all that a fitter needs
 
 M = TypeVar("M", bound=Model)
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 MAX_DENSE_COLUMNS = 10_000
@@ -70,6 +73,21 @@ class Setup:
         for message in model.warnings():
             warn(message)
         return model
+
+
+def family_in_either_place(fitter: F) -> F:
+    """Let a fitter of (formula, data, family) take R's order too: (formula, family, data)."""
+
+    @wraps(fitter)
+    def reordered(*arguments: Any, **keywords: Any) -> Any:
+        if len(arguments) in (2, 3) and "family" not in keywords:
+            formula, second, *third = arguments
+            has_data = "data" in keywords or (third and not names_family(third[0]))
+            if names_family(second) or (has_data and isinstance(second, str)):
+                return fitter(formula, *third, family=second, **keywords)
+        return fitter(*arguments, **keywords)
+
+    return cast(F, reordered)
 
 
 def set_up(

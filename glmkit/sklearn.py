@@ -5,7 +5,6 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 
 from glmkit.arrays import Floats
 from glmkit.data.table import Table, as_table
@@ -59,7 +58,7 @@ class _GlmEstimator(BaseEstimator):  # type: ignore[misc]
             validate_data(self, X, reset=reset, skip_check_array=True)
             return as_table(X)
         X = validate_data(self, X, reset=reset, accept_sparse="csc", dtype=np.float64)
-        if sparse.issparse(X):
+        if not isinstance(X, np.ndarray):
             if X.shape[0] * X.shape[1] > MAX_CELLS:
                 raise LimitError(
                     f"A sparse X is made dense, and {X.shape[0]:,} by {X.shape[1]:,} is past the "
@@ -90,7 +89,7 @@ class _GlmEstimator(BaseEstimator):  # type: ignore[misc]
             raise _incomplete(fit._model.missing)
         self.fit_, self._ridges = fit, []
         if not (np.isfinite(fit.coef).all() or fit._model.design.groupings):
-            family = "binomial" if levels > 2 else fit.family
+            family: FamilyLike = "binomial" if levels > 2 else fit.family
             self._ridges = [
                 glmnet(
                     formula,

@@ -12,9 +12,10 @@ from glmkit.core.new_data import check_pairing
 from glmkit.core.statistics import needs_rows
 from glmkit.design import Table, caller_scope
 from glmkit.families import Family, describe_family
+from glmkit.options import ContrastName
 
 PerRow: TypeAlias = str | ArrayLike | None
-Contrasts: TypeAlias = str | Mapping[str, object] | None
+Contrasts: TypeAlias = ContrastName | Mapping[str, object] | None
 Functions: TypeAlias = Mapping[str, Callable[..., Any]] | None
 
 PER_ROW = ("weights", "frequency", "offset", "exposure", "subset")

@@ -13,8 +13,10 @@ from glmkit.design.scope import caller_scope
 from glmkit.design.tiles import term_columns
 from glmkit.errors import LimitError
 from glmkit.formula.limits import MAX_CELLS
+from glmkit.habits import guided
 
 
+@guided
 def model_matrix(
     formula: str,
     data: object = None,

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
+from inspect import isfunction
 from numbers import Real
 from typing import TypeAlias
 
@@ -16,9 +17,11 @@ from glmkit.families.family import Family
 from glmkit.families.links import LINKS, Link, as_link
 from glmkit.families.tweedie_distribution import Tweedie
 from glmkit.families.variances import BinomialVariance, NegativeBinomialVariance, PowerVariance
+from glmkit.habits import guided
+from glmkit.options import FamilyName, LinkName, VarianceName
 
-LinkLike: TypeAlias = str | Link | Callable[..., object]
-FamilyLike: TypeAlias = str | Family | Callable[[], Family]
+LinkLike: TypeAlias = LinkName | Link | Callable[..., object]
+FamilyLike: TypeAlias = FamilyName | Family | Callable[[], Family]
 
 
 # The first means are R's: the digits that R prints depend on its path to the maximum.
@@ -174,7 +177,7 @@ QUASI_VARIANCES = {
 }
 
 
-def quasi(link: LinkLike = "identity", variance: str = "constant") -> Family:
+def quasi(link: LinkLike = "identity", variance: VarianceName = "constant") -> Family:
     """Make a family from a link and a variance function alone.
 
     Parameters
@@ -198,6 +201,7 @@ def quasi(link: LinkLike = "identity", variance: str = "constant") -> Family:
     return Family("quasi", as_link(link), QUASI_VARIANCES[name], None, start, False, name != "mu^3")
 
 
+@guided
 def negative_binomial(theta: float, link: LinkLike = "log") -> Family:
     """Make the family for counts with variance ``mu + mu**2 / theta``, for a known theta.
 
@@ -229,6 +233,7 @@ class UnknownPower(Family):
     """The Tweedie family before its power is estimated. Its variance is only a start."""
 
 
+@guided
 def tweedie(power: float | None = None, link: LinkLike = "log") -> Family:
     """Make the family with variance ``mu**power``, as for insurance claims or rainfall.
 
@@ -276,13 +281,24 @@ def unknown_power(family: object) -> Family | None:
     return family if isinstance(family, UnknownPower) else None
 
 
+def names_family(value: object) -> bool:
+    """Tell a family, however it is given, from data."""
+    if isinstance(value, str):
+        return _key(value) in _BY_NAME | _NEED_A_PARAMETER
+    return isinstance(value, Family) or isfunction(value)
+
+
+def _key(name: str) -> str:
+    return name.strip().lower().replace(".", "_")
+
+
 def as_family(family: object) -> Family:
     """Read a family given as R allows: `binomial`, `binomial()` or "binomial"."""
     family = "tweedie" if isinstance(family, UnknownPower) else family
     if isinstance(family, Family):
         return _first_made(family) if LINKS.get(family.link.name) is family.link else family
     name = family if isinstance(family, str) else getattr(family, "__name__", "")
-    key = name.strip().lower().replace(".", "_")
+    key = _key(name)
     if key in _NEED_A_PARAMETER:
         raise GlmkitError(f"The family {name} needs its parameter: write {_NEED_A_PARAMETER[key]}.")
     if key not in _BY_NAME:

@@ -8,6 +8,7 @@ import numpy as np
 from glmkit.core.call import Echo
 from glmkit.errors import ConvergenceError, GlmkitError
 from glmkit.fit import Fit
+from glmkit.habits import guided
 from glmkit.likelihood.calling import Function, UserFunction, read_start
 from glmkit.likelihood.fit import MleFit
 from glmkit.likelihood.model import UserLikelihood, solution_at
@@ -16,6 +17,7 @@ from glmkit.linalg.inverse import Inverse
 from glmkit.solvers.newton import Ascent, exact_inverse
 
 
+@guided
 def mle(
     loglik: Function,
     start: Mapping[str, float] | Sequence[float] | float,

@@ -2,17 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from glmkit.arrays import Floats
 from glmkit.fit import Fit
+from glmkit.habits import guide_methods, missing_attribute
+from glmkit.options import HypothesisKind, IntervalMethod
 from glmkit.report import Report
 from glmkit.report.results import HypothesisTest
 from glmkit.solvers.newton import Ascent
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+@guide_methods
 class MleFit:
     """The maximum of a log-likelihood, as `mle` returns.
 
@@ -64,6 +68,9 @@ class MleFit:
         rows = [[*parameters, value] for parameters, value in self._ascent.path]
         return pd.DataFrame(rows, columns=[*self.coef.index, "loglik"]).rename_axis("iteration")
 
+    if not TYPE_CHECKING:  # or mypy would accept any name
+        __getattr__ = missing_attribute
+
     def vcov(self) -> pd.DataFrame:
         """Give the covariance of the estimates.
 
@@ -76,7 +83,7 @@ class MleFit:
         """
         return self._fit.vcov()
 
-    def confint(self, level: float = 0.95, method: str = "profile") -> pd.DataFrame:
+    def confint(self, level: float = 0.95, method: IntervalMethod = "profile") -> pd.DataFrame:
         """Give confidence intervals.
 
         Parameters
@@ -95,7 +102,7 @@ class MleFit:
         return self._fit.confint(level, method)
 
     def test(
-        self, hypothesis: str | Sequence[str] | Mapping[str, float], kind: str = "wald"
+        self, hypothesis: str | Sequence[str] | Mapping[str, float], kind: HypothesisKind = "wald"
     ) -> HypothesisTest:
         """Test linear hypotheses about the parameters.
 

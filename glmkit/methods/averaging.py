@@ -28,6 +28,7 @@ from glmkit.methods.covariances import chosen_covariance, table_notes
 from glmkit.methods.intervals import Names, as_names
 from glmkit.methods.mean_reports import Cells, MarginalMeans
 from glmkit.methods.units import grid_unit
+from glmkit.options import ValueType, VcovKind
 
 if TYPE_CHECKING:
     from glmkit.fit import Fit
@@ -39,12 +40,12 @@ def emmeans(
     by: Names = None,
     at: Mapping[str, Any] | None = None,
     *,
-    type: str = "response",
+    type: ValueType | Literal["prob"] = "response",
     weights: Literal["equal", "proportional"] = "equal",
     level: float = 0.95,
     offset: float | None = None,
     exposure: float | None = None,
-    vcov: str | None = None,
+    vcov: VcovKind | None = None,
     cluster: object = None,
     lags: int | None = None,
 ) -> MarginalMeans:
@@ -150,7 +151,9 @@ def _specs(fit: Fit, specs: Names, by: Names) -> tuple[list[str], list[str]]:
     return names, list(dict.fromkeys(within))
 
 
-def covariance_if_any(fit: Fit, vcov: str | None, cluster: object, lags: int | None) -> Covariance:
+def covariance_if_any(
+    fit: Fit, vcov: VcovKind | None, cluster: object, lags: int | None
+) -> Covariance:
     """Give the chosen covariance or, for a model with no errors, one that makes them all NaN."""
     if fit._model.has_errors or not (vcov is None and cluster is None and lags is None):
         return chosen_covariance(fit, vcov, cluster, lags)

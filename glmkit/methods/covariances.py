@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 import pandas as pd
@@ -14,17 +14,17 @@ from glmkit.core.model import Comparison, Model
 from glmkit.errors import GlmkitError, one_of
 from glmkit.inference import few_clusters, sandwich
 from glmkit.inference.clusters import Clustering
+from glmkit.options import VcovKind
 
 if TYPE_CHECKING:
     from glmkit.fit import Fit
 
-KINDS = ("model", "HC0", "HC1", "HC2", "HC3", "NW", "Newey-West", "NeweyWest", "HAC")
-VcovKind = Literal["model", "HC0", "HC1", "HC2", "HC3", "NW"]
+KINDS = get_args(VcovKind)
 MAX_LAGS = 10_000
 
 
 def vcov(
-    fit: Fit, vcov: str | None = None, *, cluster: object = None, lags: int | None = None
+    fit: Fit, vcov: VcovKind | None = None, *, cluster: object = None, lags: int | None = None
 ) -> pd.DataFrame:
     """Give the covariance of the coefficients: the model's own, or a sandwich.
 
@@ -66,7 +66,7 @@ def vcov(
 
 
 def chosen_covariance(
-    fit: Fit, vcov: str | None = None, cluster: object = None, lags: int | None = None
+    fit: Fit, vcov: VcovKind | None = None, cluster: object = None, lags: int | None = None
 ) -> Covariance:
     """Give the covariance that a method's keywords ask for."""
     model = fit._model

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from glmkit.errors import GlmkitError, one_of
 from glmkit.families.variances import PowerVariance
 from glmkit.inference import checks
 from glmkit.inference.influence import inflation, influence_measures
+from glmkit.options import Alternative
 from glmkit.report import Table
 from glmkit.report.results import SingleTest, p_values
 
@@ -76,7 +77,9 @@ def _no_reference(fit: Fit) -> str | None:
     return None
 
 
-def dispersion_test(fit: Fit, alternative: str = "greater", trafo: int | None = None) -> SingleTest:
+def dispersion_test(
+    fit: Fit, alternative: Alternative = "greater", trafo: Literal[1, 2] | None = None
+) -> SingleTest:
     """Test whether the variance exceeds the Poisson's or the grouped binomial's.
 
     For counts this is Cameron and Trivedi's test, as in AER. For proportions it compares

@@ -19,7 +19,8 @@ from glmkit.formula.labels import listing
 from glmkit.formula.nodes import quote_name, variable_names
 from glmkit.formula.parser import parse
 from glmkit.methods.averaging import covariance_if_any
-from glmkit.methods.covariances import VcovKind, table_notes
+from glmkit.methods.covariances import table_notes
+from glmkit.options import VcovKind
 from glmkit.report import Table
 from glmkit.report.results import p_values
 

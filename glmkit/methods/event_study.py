@@ -10,6 +10,7 @@ from glmkit.design import Design, Variable
 from glmkit.errors import GlmkitError
 from glmkit.formula.labels import listing
 from glmkit.formula.nodes import Call
+from glmkit.options import VcovKind
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,7 +24,7 @@ def plot_event_study(
     *,
     level: float = 0.95,
     ax: Axes | None = None,
-    vcov: str | None = None,
+    vcov: VcovKind | None = None,
     cluster: object = None,
     lags: int | None = None,
 ) -> Axes:

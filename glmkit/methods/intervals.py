@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, get_args
 
 import numpy as np
 import pandas as pd
@@ -19,25 +19,25 @@ from glmkit.inference.wald import wald_table
 from glmkit.methods.covariances import chosen_covariance, table_notes
 from glmkit.methods.ratios import Ratios
 from glmkit.methods.units import baseline_notes
+from glmkit.options import IntervalMethod, VcovKind
 from glmkit.report.journal import fixed_if_mixed
 from glmkit.report.results import p_values
 
 if TYPE_CHECKING:
     from glmkit.fit import Fit
 
-_METHODS = ("profile", "wald")
+_METHODS: tuple[IntervalMethod, ...] = get_args(IntervalMethod)
 
-IntervalMethod = Literal["profile", "wald"]
 Names = str | Sequence[str] | None
 
 
 def confint(
     fit: Fit,
     level: float = 0.95,
-    method: str | None = None,
+    method: IntervalMethod | None = None,
     *,
     parm: Names = None,
-    vcov: str | None = None,
+    vcov: VcovKind | None = None,
     cluster: object = None,
     lags: int | None = None,
     progress: bool | None = None,
@@ -97,10 +97,10 @@ def columns_named(model: Model, names: Sequence[str]) -> list[int]:
     return found
 
 
-def interval_method(fit: Fit, method: str | None, covariance: Covariance) -> str:
+def interval_method(fit: Fit, asked: str | None, covariance: Covariance) -> IntervalMethod:
     """Read `method=`: "profile" or "wald"."""
     model, robust = fit._model, covariance.label is not None
-    method = one_of("method", method or ("wald" if robust else model.default_interval), _METHODS)
+    method = one_of("method", asked or ("wald" if robust else model.default_interval), _METHODS)
     if method == "wald" or (model.is_quadratic and not robust):
         return method
     if model.comparison is Comparison.WALD:
@@ -154,10 +154,10 @@ def matching_tests(
 def ratios(
     fit: Fit,
     level: float = 0.95,
-    method: str | None = None,
+    method: IntervalMethod | None = None,
     *,
     parm: Names = None,
-    vcov: str | None = None,
+    vcov: VcovKind | None = None,
     cluster: object = None,
     lags: int | None = None,
     progress: bool | None = None,

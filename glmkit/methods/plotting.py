@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ from glmkit.methods.averaging import chosen_grid, covariance_if_any
 from glmkit.methods.contrasts import place
 from glmkit.methods.intervals import as_names
 from glmkit.methods.units import grid_unit
+from glmkit.options import VcovKind
 from glmkit.plots.reductions import binned
 from glmkit.sources.source import MemorySource
 
@@ -32,10 +33,20 @@ if TYPE_CHECKING:
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-PLOTS = (
-    "residuals", "qq", "scale_location", "leverage",
-    "deviance", "cooks", "quantile", "rootogram", "binned", "calibration",
-)  # fmt: skip
+SharedPlot = Literal[
+    "residuals",
+    "qq",
+    "scale_location",
+    "leverage",
+    "deviance",
+    "cooks",
+    "quantile",
+    "rootogram",
+    "binned",
+    "calibration",
+]
+PlotName = Literal[SharedPlot, "quantile_fitted", "ranef", "path", "validation"]
+PLOTS = get_args(SharedPlot)
 MAX_GROUPS = 20
 _MOST_POINTS = 1000
 _SCALES = ("response", "link")
@@ -43,7 +54,7 @@ _SCALES = ("response", "link")
 
 def plot(
     fit: Fit,
-    which: str | Sequence[str] | None = None,
+    which: PlotName | list[str] | tuple[str, ...] | None = None,
     *,
     ax: Any = None,
     rng: np.random.Generator | int = 0,
@@ -111,7 +122,7 @@ def plot_effects(
     reference: object = None,
     level: float = 0.95,
     ax: Axes | None = None,
-    vcov: str | None = None,
+    vcov: VcovKind | None = None,
     cluster: object = None,
     lags: int | None = None,
 ) -> Axes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, Unpack, cast, get_args, overload
 
 import numpy as np
 import pandas as pd
@@ -25,11 +25,17 @@ from glmkit.formula.limits import MAX_CELLS
 from glmkit.inference.grid import prediction_columns
 from glmkit.inference.prediction import Columns, Predictions, draws
 from glmkit.methods.covariances import chosen_covariance
+from glmkit.methods.prediction_types import Options, Rows, Uncertain
+from glmkit.options import PredictionInterval, PredictionType, RandomView, ValueType, VcovKind
 from glmkit.sources.source import MemorySource, Source
 from glmkit.sources.threads import thread_count
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from glmkit.fit import Fit
+
+    RowResults: TypeAlias = pd.Series[Any] | pd.DataFrame | pl.Series
 
 
 def _evaluated(source: Source, maker: Callable[[Layout], Columns], single: bool) -> Any:
@@ -38,24 +44,49 @@ def _evaluated(source: Source, maker: Callable[[Layout], Columns], single: bool)
     return source.series(lambda block: columns(block)["fit"]) if single else source.frame(columns)
 
 
+@overload
+def predict(
+    fit: Fit,
+    newdata: Rows = None,
+    type: ValueType = ...,
+    *,
+    se: Literal[False] = ...,
+    interval: None = ...,
+    **options: Unpack[Options],
+) -> pd.Series[Any]: ...
+@overload
+def predict(
+    fit: Fit, newdata: Rows = None, type: PredictionType = ..., **options: Unpack[Uncertain]
+) -> pd.DataFrame: ...
+@overload
+def predict(
+    fit: Fit,
+    newdata: pl.DataFrame | pl.LazyFrame,
+    type: ValueType = ...,
+    **options: Unpack[Options],
+) -> pl.Series: ...
+@overload
+def predict(
+    fit: Fit, newdata: object, type: PredictionType = ..., **options: Unpack[Uncertain]
+) -> Any: ...
 def predict(
     fit: Fit,
     newdata: object = None,
-    type: str = "response",
+    type: PredictionType = "response",
     *,
     se: bool = False,
-    interval: str | None = None,
+    interval: PredictionInterval | None = None,
     level: float = 0.95,
     offset: PerRow = None,
     exposure: PerRow = None,
     weights: PerRow = None,
     counts: Any = None,
-    random: str | None = None,
+    random: RandomView | None = None,
     unseen: Unseen = "error",
-    vcov: str | None = None,
+    vcov: VcovKind | None = None,
     cluster: object = None,
     lags: int | None = None,
-) -> Any:
+) -> RowResults:
     """Predict for new rows, or for the rows used.
 
     Parameters
@@ -105,7 +136,7 @@ def predict(
     1  0.405  0.057  0.300  0.520
     """
     interval = (
-        None if interval is None else one_of("interval", interval, ("confidence", "prediction"))
+        None if interval is None else one_of("interval", interval, get_args(PredictionInterval))
     )
     model = fit._model.for_prediction(random, draws=interval == "prediction")
     kind = one_of("type", type, (*model.prediction_types, "class"))
@@ -135,7 +166,8 @@ def predict(
         raise GlmkitError(f"{next(iter(given))}= describes new rows, so give newdata too.")
     single = covariance is None and (None in quantities or bool(classes))
     if newdata is None:
-        return _as_levels(_evaluated(fit._model.problem.source, maker, single), classes)
+        fitted = _evaluated(fit._model.problem.source, maker, single)
+        return cast("RowResults", _as_levels(fitted, classes))
     _check_new_rows(fit, given, interval == "prediction")
     options = given | {"unseen": one_of("unseen", unseen, get_args(Unseen))}
     threads = thread_count(fit._call.keywords.get("threads"))
@@ -144,8 +176,8 @@ def predict(
         return _as_levels(_predict(model.design, threads, rows, maker, single, options), classes)
 
     if is_partitioned(newdata):
-        return _predict_lazily(model.design, newdata, given, predicted)
-    return in_library_of(newdata, predicted(newdata))
+        return cast("RowResults", _predict_lazily(model.design, newdata, given, predicted))
+    return cast("RowResults", in_library_of(newdata, predicted(newdata)))
 
 
 def _classes(model: Model, with_errors: bool) -> list[Any]:
@@ -237,7 +269,11 @@ def _predict_lazily(
 
 
 def simulate(
-    fit: Fit, n: int = 1, rng: np.random.Generator | int | None = None, *, random: str | None = None
+    fit: Fit,
+    n: int = 1,
+    rng: np.random.Generator | int | None = None,
+    *,
+    random: RandomView | None = None,
 ) -> pd.DataFrame:
     """Draw new responses for the rows used, from the fitted distribution.
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
@@ -29,6 +28,7 @@ from glmkit.methods.significance import (
     widened,
 )
 from glmkit.methods.term_tables import single_term_table
+from glmkit.options import Direction, TermTest
 from glmkit.report import AnovaTable
 from glmkit.sources.source import MemorySource
 
@@ -71,10 +71,6 @@ def update(fit: F, formula: str | None = None, data: object = None, **changes: A
         if formula is None
         else update_formula(fit.formula, formula, fit._model.design.parts)
     )
-    if isinstance(call, FitCall) and changes:
-        known = inspect.signature(call.fitter).parameters
-        if unknown := [name for name in changes if name not in known]:
-            raise GlmkitError(f"{call.fitter.__name__}() has no keyword {unknown[0]}=.")
     if text != fit.formula or data is not None:
         changes = {"start": None, **changes} if "start" in call.keywords else changes
         contrasts = call.keywords.get("contrasts")
@@ -138,7 +134,7 @@ def add1(
     fit: Fit,
     scope: str | Sequence[str],
     *,
-    test: str | None = None,
+    test: TermTest | None = None,
     k: float = 2,
     progress: bool | None = None,
 ) -> AnovaTable:
@@ -200,8 +196,8 @@ def step(
     fit: F,
     scope: Scope | Mapping[str, Scope] = None,
     *,
-    direction: str | None = None,
-    criterion: str = "AIC",
+    direction: Direction | None = None,
+    criterion: Literal["AIC", "BIC"] = "AIC",
     k: float | None = None,
     trace: bool = False,
     progress: bool | None = None,
@@ -236,7 +232,7 @@ def step(
     """
     search = fit.formula, partial(step, scope=scope, direction=direction, criterion=criterion, k=k)
     default = "backward" if scope is None else "both"
-    direction = one_of("direction", direction or default, ("backward", "forward", "both"))
+    direction = one_of("direction", direction or default, get_args(Direction))
     bounds = scope if isinstance(scope, Mapping) else {"upper": scope}
     for name in bounds:
         one_of("scope", name, ("lower", "upper"))

@@ -9,14 +9,16 @@ import pandas as pd
 from glmkit.core.model import Model
 from glmkit.errors import GlmkitError
 from glmkit.formula.labels import listing
+from glmkit.habits import guided
 from glmkit.inference.wald import default_table
 from glmkit.methods.anova_tables import numbered
 from glmkit.methods.comparing import models_of
-from glmkit.methods.covariances import VcovKind, chosen_covariance, table_notes
+from glmkit.methods.covariances import chosen_covariance, table_notes
 from glmkit.methods.effect_table import Effect
-from glmkit.methods.intervals import IntervalMethod, Names, as_names, columns_named
+from glmkit.methods.intervals import Names, as_names, columns_named
 from glmkit.methods.tabulating import Choices
 from glmkit.methods.tidying import statistics_of
+from glmkit.options import IntervalMethod, VcovKind
 from glmkit.report import Report
 from glmkit.report.comparisons import SideBySide
 from glmkit.report.journal import check_digits
@@ -31,6 +33,7 @@ _FIRST = ("nobs", "df.residual", "deviance", "Dispersion", "r.squared", "pseudo.
 _LAST = ("logLik", "AIC", "AICc", "BIC", "Akaike weight")
 
 
+@guided
 def compare(
     *fits: Any,
     exponentiate: bool = False,

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from glmkit.methods.anova_tables import Tables
 from glmkit.methods.comparing import models_of, several_fits
 from glmkit.methods.covariances import chosen_covariance, table_notes
 from glmkit.methods.term_tables import marginal_table, single_term_table
+from glmkit.options import AnovaType, HypothesisKind, TermTest, VcovKind
 from glmkit.report import AnovaTable, Report
 from glmkit.report.parts import wrapped
 from glmkit.report.results import HypothesisTest
@@ -37,9 +38,9 @@ KINDS = {"wald": "Wald", "score": "Score", "lrt": "Likelihood-ratio"}
 def anova(
     fit: Fit,
     *others: Any,
-    test: str | bool | None = None,
-    type: int | str = 1,
-    vcov: str | None = None,
+    test: TermTest | Literal[False] | None = None,
+    type: AnovaType = 1,
+    vcov: VcovKind | None = None,
     cluster: object = None,
     lags: int | None = None,
     progress: bool | None = None,
@@ -117,7 +118,7 @@ def drop1(
     fit: Fit,
     scope: Scope = None,
     *,
-    test: str | None = None,
+    test: TermTest | None = None,
     k: float = 2,
     progress: bool | None = None,
 ) -> Report:
@@ -214,8 +215,8 @@ def test(
     hypothesis: Any,
     rhs: Any = None,
     *,
-    kind: str = "wald",
-    vcov: str | None = None,
+    kind: HypothesisKind = "wald",
+    vcov: VcovKind | None = None,
     cluster: object = None,
     lags: int | None = None,
 ) -> HypothesisTest:
@@ -248,17 +249,17 @@ def test(
     (0.574, 1, 0.449)
     """
     model = fit._model
-    kind = one_of("kind", "score" if kind == "Rao" else kind, KINDS)
+    name = one_of("kind", "score" if kind == "Rao" else kind, KINDS)
     claim = hypotheses.read_hypothesis(hypothesis, rhs, model.names)
     covariance = chosen_covariance(fit, vcov, cluster, lags)
-    if kind != "wald":
+    if name != "wald":
         if model.comparison is Comparison.WALD:
             raise GlmkitError(f'This test refits, and the model {model.why_wald}. Use kind="wald".')
         if covariance.label is not None:
             raise GlmkitError('Only kind="wald" can use a robust covariance.')
         model = model.for_profile()
-    size, df = hypotheses.statistic(model, claim, kind, covariance), len(claim.matrix)
-    df_error = covariance.df_joint(claim.matrix) if kind == "wald" else model.df_test
+    size, df = hypotheses.statistic(model, claim, name, covariance), len(claim.matrix)
+    df_error = covariance.df_joint(claim.matrix) if name == "wald" else model.df_test
     left = model.df_residual if math.isinf(df_error) else df_error
     columns: dict[str, list[float]] = {} if math.isnan(left) else {"Res.Df": [left + df, left]}
     if model.comparison is Comparison.SQUARES and covariance.label is None:
@@ -269,9 +270,9 @@ def test(
     p = float(f_tail(size / df, df, df_error))
     name, size = ("Chisq", size) if math.isinf(df_error) else ("F", size / df)
     columns |= {name: [math.nan, size], f"Pr(>{name})": [math.nan, p]}
-    notes = [] if kind == "wald" else [f"{KINDS[kind]} test."]
+    notes = [] if name == "wald" else [f"{KINDS[name]} test."]
     notes += table_notes(model, covariance)
-    if np.isnan(size) and kind == "wald":
+    if np.isnan(size) and name == "wald":
         notes.append(
             "Note: there is no Wald test, as an estimate is infinite or its covariance is "
             'singular (too few clusters?). Try kind="lrt".'

@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from glmkit.report.journal import fixed_if_mixed
 from glmkit.core.model import Model
 from glmkit.core.quantity import Quantity
 from glmkit.core.tails import critical, criticals, two_sided
@@ -31,11 +30,13 @@ from glmkit.inference.marginal_means import Means
 from glmkit.inference.typical_values import labels, summarise_columns
 from glmkit.inference.written_scale import Scale
 from glmkit.methods.averaging import covariance_if_any, given_arrays
-from glmkit.methods.covariances import VcovKind, table_notes
+from glmkit.methods.covariances import table_notes
 from glmkit.methods.intervals import Names, as_names
 from glmkit.methods.mean_reports import Cells, Margins
 from glmkit.methods.units import exposure_name
+from glmkit.options import VcovKind
 from glmkit.report import Table
+from glmkit.report.journal import fixed_if_mixed
 from glmkit.report.results import p_values
 
 if TYPE_CHECKING:

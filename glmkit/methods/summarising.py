@@ -13,6 +13,7 @@ from glmkit.core.summary import SummaryParts, TextParts
 from glmkit.errors import GlmkitError
 from glmkit.inference.wald import default_table
 from glmkit.methods.covariances import chosen_covariance, table_notes
+from glmkit.options import VcovKind
 from glmkit.report import Coefficients, Report
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ def summary(
     dispersion: float | None = None,
     *,
     show_residuals: bool | None = None,
-    vcov: str | None = None,
+    vcov: VcovKind | None = None,
     cluster: object = None,
     lags: int | None = None,
 ) -> Report:

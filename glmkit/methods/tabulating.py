@@ -20,10 +20,9 @@ from glmkit.inference.clusters import Clustering
 from glmkit.inference.nested import effects
 from glmkit.inference.tallies import tallies
 from glmkit.methods.averaging import given_arrays
-from glmkit.methods.covariances import VcovKind, chosen_covariance, table_notes
+from glmkit.methods.covariances import chosen_covariance, table_notes
 from glmkit.methods.effect_table import Effect, EffectTable, Row
 from glmkit.methods.intervals import (
-    IntervalMethod,
     Names,
     as_names,
     chosen_columns,
@@ -33,6 +32,7 @@ from glmkit.methods.intervals import (
 )
 from glmkit.methods.selection import on_rows_of
 from glmkit.methods.units import exposure_name
+from glmkit.options import IntervalMethod, VcovKind
 from glmkit.report.journal import check_digits
 
 if TYPE_CHECKING:

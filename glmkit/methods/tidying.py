@@ -12,6 +12,7 @@ from glmkit.core.model import Model
 from glmkit.inference.wald import default_table
 from glmkit.methods.covariances import chosen_covariance
 from glmkit.methods.intervals import interval_method, limits, matching_tests
+from glmkit.options import IntervalMethod, VcovKind
 
 if TYPE_CHECKING:
     from glmkit.fit import Fit
@@ -23,8 +24,8 @@ def tidy(
     conf_level: float = 0.95,
     exponentiate: bool = False,
     *,
-    method: str | None = None,
-    vcov: str | None = None,
+    method: IntervalMethod | None = None,
+    vcov: VcovKind | None = None,
     cluster: object = None,
     lags: int | None = None,
 ) -> pd.DataFrame:

@@ -1,11 +1,14 @@
 """`glm`: generalized linear models, by maximum likelihood or Firth's method."""
 
+from typing import Literal
+
 from numpy.typing import ArrayLike
 
 from glmkit.errors import DataError, GlmkitError
 from glmkit.families import Family, FamilyLike, as_family, gaussian
 from glmkit.families.catalogue import unknown_power
 from glmkit.fit import Fit
+from glmkit.habits import guided
 from glmkit.models.absorbed.model import (
     ABSORBING,
     Absorbed,
@@ -23,15 +26,17 @@ from glmkit.models.generalized.fractional import (
 )
 from glmkit.models.generalized.model import Generalized
 from glmkit.models.tweedie.model import fit_tweedie
-from glmkit.preparing import Contrasts, Functions, PerRow, set_up
+from glmkit.preparing import Contrasts, Functions, PerRow, family_in_either_place, set_up
 from glmkit.solvers.glm import GlmProblem
 
 
+@family_in_either_place
+@guided
 def glm(
     formula: str,
     data: object = None,
-    *,
     family: FamilyLike = gaussian,
+    *,
     weights: PerRow = None,
     frequency: PerRow = None,
     offset: PerRow = None,
@@ -39,7 +44,7 @@ def glm(
     subset: PerRow = None,
     contrasts: Contrasts = None,
     start: ArrayLike | dict[str, float] | None = None,
-    method: str | None = None,
+    method: Literal["ml", "firth"] | None = None,
     functions: Functions = None,
     progress: bool = True,
     threads: int | None = None,
@@ -59,7 +64,7 @@ def glm(
         pandas, polars, Arrow or Dask. Other names are looked up in the caller's variables.
     family : family, default gaussian
         As in R: ``binomial``, ``binomial()``, ``binomial(link="probit")`` or ``"binomial"``.
-        ``tweedie()`` has its power estimated.
+        ``tweedie()`` has its power estimated. It may also come before `data`, as in R.
     weights : array or str, optional
         R's prior weights. They divide a row's variance and do not add observations.
     frequency : array or str, optional

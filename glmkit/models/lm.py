@@ -12,6 +12,7 @@ from glmkit.core.summary import SummaryParts, TextParts
 from glmkit.core.tails import f_tail
 from glmkit.families import as_family
 from glmkit.fit import Fit
+from glmkit.habits import guided
 from glmkit.inference.nested import effects
 from glmkit.models.absorbed.model import ABSORBING, Absorbed, AbsorbedFit, absorbed_problem
 from glmkit.models.absorbed.problem import AbsorbedProblem
@@ -168,6 +169,7 @@ class AbsorbedLinearFit(AbsorbedFit, LinearFit, model=AbsorbedLinear):
         return self._model.within_r_squared
 
 
+@guided
 def lm(
     formula: str,
     data: object = None,

@@ -23,9 +23,11 @@ from glmkit.design.saving import saved_design
 from glmkit.errors import GlmkitError
 from glmkit.fit import Fit
 from glmkit.formula.labels import listing
+from glmkit.habits import guided
 from glmkit.linalg.inverse import Inverse
 from glmkit.methods.comparing import models_of
-from glmkit.methods.covariances import VcovKind, chosen_covariance
+from glmkit.methods.covariances import chosen_covariance
+from glmkit.options import VcovKind
 from glmkit.report import FitText, Report, Table
 from glmkit.report.results import p_values
 
@@ -217,6 +219,7 @@ class _PooledCall(Echo):
         return pool([fit.update(formula, **changes) for fit in self.fits], **self.errors)
 
 
+@guided
 def pool(
     fits: Iterable[Fit],
     *,

@@ -17,6 +17,7 @@ from glmkit.design import design_from_names
 from glmkit.errors import GlmkitError
 from glmkit.families import FamilyLike, as_family, describe_family, gaussian
 from glmkit.fit import Fit
+from glmkit.habits import guided
 from glmkit.linalg.inverse import Inverse
 from glmkit.preparing import Functions
 from glmkit.report import FitText, Report
@@ -55,6 +56,7 @@ class PublishedFit(Fit, model=Published):
         return self._by_coefficient(np.full(len(self._names), np.nan))
 
 
+@guided
 def from_coefficients(
     formula: str,
     coefficients: Mapping[str, float],

@@ -9,11 +9,13 @@ from typing import Any, cast
 import pandas as pd
 
 from glmkit.errors import GlmkitError
+from glmkit.habits import guide_methods
 from glmkit.report import markup
 from glmkit.report.grid import Element
 from glmkit.report.journal import check_digits
 
 
+@guide_methods
 class Report(ABC):
     """A result that shows R's text, and converts to a data frame, Markdown, LaTeX or HTML.
 
@@ -30,6 +32,9 @@ class Report(ABC):
     >>> report.to_frame().loc["a|b", "ratio"].item()
     1.25
     """
+
+    def __init_subclass__(cls) -> None:
+        guide_methods(cls)
 
     @abstractmethod
     def blocks(self) -> Iterator[Element]:

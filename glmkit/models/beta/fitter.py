@@ -13,6 +13,7 @@ from glmkit.errors import DataError
 from glmkit.families import LinkLike, as_link
 from glmkit.families.links import probability_link
 from glmkit.fit import Fit
+from glmkit.habits import guided
 from glmkit.models.beta.family import BetaFamily
 from glmkit.models.beta.model import Beta, has_one_precision
 from glmkit.models.beta.problem import BetaProblem
@@ -20,6 +21,7 @@ from glmkit.preparing import Contrasts, Functions, PerRow, set_up
 from glmkit.sources.source import Change
 
 
+@guided
 def betareg(
     formula: str,
     data: object = None,

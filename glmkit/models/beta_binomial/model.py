@@ -13,6 +13,7 @@ from glmkit.errors import DataError
 from glmkit.families import Family, Link, LinkLike
 from glmkit.families.records import restored_link
 from glmkit.fit import Fit
+from glmkit.habits import guided
 from glmkit.models.beta_binomial.family import BetaBinomialFamily
 from glmkit.preparing import Contrasts, Functions, PerRow, set_up
 from glmkit.report import Parameter
@@ -76,6 +77,7 @@ class BetaBinomialFit(Fit, model=BetaBinomialModel):
         return self._model.shown_parameters()[0].se
 
 
+@guided
 def glm_betabin(
     formula: str,
     data: object = None,

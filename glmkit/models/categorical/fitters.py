@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from glmkit.formula.labels import listing
 from glmkit.formula.levels import positions
 from glmkit.formula.nodes import Call
 from glmkit.formula.values import Factor
+from glmkit.habits import guided
 from glmkit.inference.nested import effects
 from glmkit.inference.typical_values import row_columns
 from glmkit.models.categorical.family import MultinomialFamily, OrdinalFamily
@@ -59,7 +61,7 @@ class OrdinalFit(CategoricalFit, model=Ordinal):
         (block,) = self._model.solution.parameters
         return pd.Series(block.estimate, list(block.labels), copy=True)
 
-    def proportional_odds_test(self, test: str = "LRT") -> AnovaTable:
+    def proportional_odds_test(self, test: Literal["LRT", "Rao"] = "LRT") -> AnovaTable:
         """Test whether the slopes are the same at every threshold: all at once, and term by term.
 
         Parameters
@@ -116,6 +118,7 @@ class MultinomialFit(CategoricalFit, model=Multinomial):
     """
 
 
+@guided
 def polr(
     formula: str,
     data: object = None,
@@ -221,6 +224,7 @@ def _require_order(design: Design, source: Source) -> None:
     )
 
 
+@guided
 def multinom(
     formula: str,
     data: object = None,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Unpack, overload
 
 import numpy as np
 import pandas as pd
@@ -20,8 +20,10 @@ from glmkit.errors import DataError, LimitError, one_of
 from glmkit.families import as_link
 from glmkit.fit import Fit
 from glmkit.inference.typical_values import row_columns
+from glmkit.methods.prediction_types import Options, Rows, Uncertain
 from glmkit.models.categorical.family import CategoricalFamily
 from glmkit.models.categorical.reports import likelihood_ratio_table
+from glmkit.options import PredictionType, ResidualType
 from glmkit.report import Report
 from glmkit.sources.source import Change, MemorySource, Source
 
@@ -115,7 +117,28 @@ class CategoricalFit(Fit):
 
     _model: Categorical
 
-    def residuals(self, type: str | None = None) -> Any:
+    if TYPE_CHECKING:  # a response with levels has a column for each
+
+        @property
+        def fitted(self) -> pd.DataFrame: ...  # type: ignore[override]
+
+        @overload  # type: ignore[override, no-overload-impl]
+        def predict(
+            self,
+            newdata: Rows = None,
+            type: Literal["response"] = ...,
+            **options: Unpack[Uncertain],
+        ) -> pd.DataFrame: ...
+        @overload
+        def predict(
+            self, newdata: Rows = None, *, type: Literal["class"], **options: Unpack[Options]
+        ) -> "pd.Series[Any]": ...
+        @overload
+        def predict(
+            self, newdata: object = None, type: PredictionType = ..., **options: Unpack[Uncertain]
+        ) -> Any: ...
+
+    def residuals(self, type: ResidualType | None = None) -> Any:
         """Give the residuals of each row used.
 
         Parameters

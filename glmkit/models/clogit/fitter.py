@@ -12,8 +12,10 @@ from glmkit.design.block import Block
 from glmkit.errors import DataError, FormulaError, one_of
 from glmkit.families import binomial
 from glmkit.fit import Fit
+from glmkit.habits import guided
 from glmkit.models.clogit.model import Conditional
 from glmkit.models.clogit.problem import ConditionalProblem
+from glmkit.options import ResidualType
 from glmkit.preparing import Contrasts, Functions, PerRow, set_up
 
 _SYNTAX = Syntax(roles=("strata",), intercept=False)
@@ -37,7 +39,7 @@ class ConditionalFit(Fit, model=Conditional):
         """Each row's chance of being a case, given the number of cases in its stratum."""
         return self._model.matched.by_row(self._model.solution, lambda block, chances: chances)
 
-    def residuals(self, type: str | None = None) -> Any:
+    def residuals(self, type: ResidualType | None = None) -> Any:
         """Give the residual of each row used, about `fitted`.
 
         Parameters
@@ -67,6 +69,7 @@ class ConditionalFit(Fit, model=Conditional):
         return self._model.matched.by_row(self._model.solution, residuals)
 
 
+@guided
 def clogit(
     formula: str,
     data: object = None,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,11 @@ from glmkit.design import Design, Syntax
 from glmkit.errors import GlmkitError
 from glmkit.families import Family, FamilyLike, as_family, gaussian, poisson
 from glmkit.fit import Fit
+from glmkit.habits import guided
 from glmkit.models.gam.fitting import theta_of, with_theta
 from glmkit.models.gam.model import Additive
 from glmkit.models.gam.problem import GamProblem
-from glmkit.preparing import Contrasts, Functions, PerRow, set_up
+from glmkit.preparing import Contrasts, Functions, PerRow, family_in_either_place, set_up
 
 
 class GamFit(Fit, model=Additive):
@@ -46,13 +47,15 @@ class GamFit(Fit, model=Additive):
         return math.nan if math.isinf(theta) else theta
 
 
+@family_in_either_place
+@guided
 def gam(
     formula: str,
     data: object = None,
-    *,
     family: FamilyLike = gaussian,
+    *,
     knots: Mapping[str, Sequence[float]] | None = None,
-    method: str | None = None,
+    method: Literal["REML"] | None = None,
     weights: PerRow = None,
     frequency: PerRow = None,
     offset: PerRow = None,

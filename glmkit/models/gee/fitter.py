@@ -9,11 +9,13 @@ from glmkit.design import Grouping, Syntax
 from glmkit.errors import DataError, GlmkitError, LimitError, one_of
 from glmkit.families import FamilyLike, as_family, gaussian
 from glmkit.fit import Fit
+from glmkit.habits import guided
 from glmkit.models.gee.correlations import CORRELATIONS, Correlation
 from glmkit.models.gee.model import Marginal
 from glmkit.models.gee.problem import GeeProblem, Separated
 from glmkit.models.generalized.model import Generalized
-from glmkit.preparing import Contrasts, Functions, PerRow, set_up
+from glmkit.options import Corstr
+from glmkit.preparing import Contrasts, Functions, PerRow, family_in_either_place, set_up
 
 MAX_UNSTRUCTURED_WAVES = 50
 _SYNTAX = Syntax(groups=("id", "waves"))
@@ -44,14 +46,16 @@ class GeeFit(Fit, model=Marginal):
         return self._model.qic
 
 
+@family_in_either_place
+@guided
 def geeglm(
     formula: str,
     data: object = None,
-    *,
     family: FamilyLike = gaussian,
+    *,
     id: PerRow = None,
     waves: PerRow = None,
-    corstr: str = "independence",
+    corstr: Corstr = "independence",
     weights: PerRow = None,
     offset: PerRow = None,
     exposure: PerRow = None,

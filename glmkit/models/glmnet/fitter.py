@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from glmkit.arrays import Floats, Mask
 from glmkit.design import Design, Syntax, formula_terms
@@ -15,10 +14,11 @@ from glmkit.errors import GlmkitError, one_of
 from glmkit.families import FamilyLike, as_family, gaussian
 from glmkit.fit import Fit
 from glmkit.formula.labels import listing
+from glmkit.habits import guided
 from glmkit.models.glmnet.folds import FOLDS, Folds
 from glmkit.models.glmnet.model import Shrunken
 from glmkit.models.glmnet.problem import Choice, NetProblem
-from glmkit.preparing import Contrasts, Functions, PerRow, set_up
+from glmkit.preparing import Contrasts, Functions, PerRow, family_in_either_place, set_up
 
 MAX_PENALTIES = 1000
 
@@ -85,13 +85,15 @@ class GlmnetFit(Fit, model=Shrunken):
         return pd.DataFrame(columns, pd.Index(penalties, name="penalty"))
 
 
+@family_in_either_place
+@guided
 def glmnet(
     formula: str,
     data: object = None,
-    *,
     family: FamilyLike = gaussian,
+    *,
     alpha: float = 1,
-    penalty: float | str | ArrayLike | None = None,
+    penalty: float | Literal["min", "1se"] | Sequence[float] | Floats | None = None,
     folds: int | PerRow = None,
     rng: np.random.Generator | int | None = None,
     unpenalised: str | Sequence[str] | None = None,

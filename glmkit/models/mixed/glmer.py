@@ -11,6 +11,7 @@ from glmkit.design import Syntax
 from glmkit.errors import FormulaError, GlmkitError, LimitError
 from glmkit.families import Family, FamilyLike, LinkLike, as_family, poisson
 from glmkit.families.distributions import GammaDistribution
+from glmkit.habits import guided
 from glmkit.models.mixed.conditional import (
     Conditional,
     GammaConditional,
@@ -23,7 +24,7 @@ from glmkit.models.mixed.generalized_model import GeneralizedMixed, NegativeBino
 from glmkit.models.mixed.generalized_problem import GeneralizedProblem
 from glmkit.models.mixed.hermite import MAX_NODES, MAX_POINTS
 from glmkit.models.mixed.structure import RandomStructure
-from glmkit.preparing import Contrasts, Functions, PerRow, Setup, set_up
+from glmkit.preparing import Contrasts, Functions, PerRow, Setup, family_in_either_place, set_up
 from glmkit.sources.source import MemorySource
 
 _SYNTAX = Syntax(roles=("random",))
@@ -49,11 +50,13 @@ class NegativeBinomialMixedFit(MixedFit, model=NegativeBinomialMixed):
         return self._model.shown_parameters()[0].se
 
 
+@family_in_either_place
+@guided
 def glmer(
     formula: str,
     data: object = None,
-    *,
     family: FamilyLike | None = None,
+    *,
     nAGQ: int | None = None,
     weights: PerRow = None,
     frequency: PerRow = None,
@@ -118,6 +121,7 @@ def glmer(
     return MixedFit(setup.solve(GeneralizedMixed, _problem(setup, conditional, nAGQ)), setup.call)
 
 
+@guided
 def glmer_nb(
     formula: str,
     data: object = None,

@@ -5,12 +5,14 @@ import numpy as np
 from glmkit.design import Syntax
 from glmkit.errors import FormulaError, GlmkitError
 from glmkit.families import as_family
+from glmkit.habits import guided
 from glmkit.models.mixed.fit import MixedFit
 from glmkit.models.mixed.linear_model import LinearMixed
 from glmkit.models.mixed.linear_problem import LinearProblem
 from glmkit.preparing import Contrasts, Functions, PerRow, set_up
 
 
+@guided
 def lmer(
     formula: str,
     data: object = None,

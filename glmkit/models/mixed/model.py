@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, get_args
 
 import numpy as np
 
@@ -35,6 +35,7 @@ from glmkit.models.mixed.random_part import RandomPart, conditional_shift
 from glmkit.models.mixed.solution import MixedSolution
 from glmkit.models.mixed.summaries import MAX_CORRELATED, MixedSummary, MixedText, Overview
 from glmkit.models.mixed.uncertainty import ConditionalErrors
+from glmkit.options import RandomView
 from glmkit.report import Coefficients, Report, Residuals
 from glmkit.report.parts import wrapped
 from glmkit.sources.source import MemorySource
@@ -42,7 +43,7 @@ from glmkit.sources.source import MemorySource
 if TYPE_CHECKING:
     from glmkit.plots.panels import Panels
 
-VIEWS = ("conditional", "zero", "marginal")
+VIEWS = get_args(RandomView)
 _DATA_NAME = re.compile(r"""\w+\((?:"[^"]*"|'(?:\\.|[^'\\])*'), (\w+)[,)]""")  # in a call's text
 
 

@@ -11,6 +11,7 @@ from glmkit.core.model import Comparison, Model
 from glmkit.core.summary import SummaryParts
 from glmkit.families import LinkLike, poisson
 from glmkit.fit import Fit
+from glmkit.habits import guided
 from glmkit.models.absorbed.model import ABSORBING, Absorbed, AbsorbedFit, absorbed_problem
 from glmkit.models.generalized.model import Generalized
 from glmkit.models.negative_binomial.problem import (
@@ -87,6 +88,7 @@ class AbsorbedNegativeBinomialFit(AbsorbedFit, NegativeBinomialFit, model=Absorb
     """A negative binomial model with absorbed factors."""
 
 
+@guided
 def glm_nb(
     formula: str,
     data: object = None,

@@ -15,25 +15,29 @@ from glmkit.errors import DataError, GlmkitError, one_of
 from glmkit.families import FamilyLike, as_family, gaussian
 from glmkit.fit import Fit
 from glmkit.formula.nodes import Name, variable_names
+from glmkit.habits import guided
 from glmkit.models.survey.model import Surveyed
 from glmkit.models.survey.problem import SurveyProblem, sampling_weights
 from glmkit.models.survey.sample import LONELY, Sampling, Sizes, multipliers, strata_of
-from glmkit.preparing import Contrasts, Functions, PerRow, Setup, set_up
+from glmkit.options import LonelyPsu
+from glmkit.preparing import Contrasts, Functions, PerRow, Setup, family_in_either_place, set_up
 from glmkit.sources.source import Source
 
 _SYNTAX = Syntax(groups=("strata", "cluster"), within={"cluster": "strata"}, numbers=("fpc",))
 
 
+@family_in_either_place
+@guided
 def svyglm(
     formula: str,
     data: object = None,
-    *,
     family: FamilyLike = gaussian,
+    *,
     weights: PerRow = None,
     cluster: PerRow = None,
     strata: PerRow = None,
     fpc: PerRow = None,
-    lonely_psu: str | None = None,
+    lonely_psu: LonelyPsu | None = None,
     offset: PerRow = None,
     exposure: PerRow = None,
     subset: PerRow = None,

@@ -1,7 +1,7 @@
 """How a sample was drawn: its strata, and the clusters that were sampled in each."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
@@ -10,9 +10,10 @@ from glmkit.design import Design, Groups
 from glmkit.design.block import Block
 from glmkit.errors import DataError
 from glmkit.formula.labels import listing
+from glmkit.options import LonelyPsu
 from glmkit.sources.source import Source
 
-LONELY = ("fail", "adjust", "average", "certainty", "remove")
+LONELY = get_args(LonelyPsu)
 
 
 @dataclass(frozen=True, eq=False)

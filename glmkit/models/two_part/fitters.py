@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
 from numpy.typing import ArrayLike
 
@@ -11,9 +11,11 @@ from glmkit.design import Syntax
 from glmkit.errors import DataError, one_of
 from glmkit.families import LinkLike
 from glmkit.fit import Fit
+from glmkit.habits import guided
 from glmkit.models.two_part.family import TwoPartFamily
 from glmkit.models.two_part.model import TwoPart
 from glmkit.models.two_part.problem import TwoPartProblem
+from glmkit.options import CountDistribution
 from glmkit.preparing import Contrasts, Functions, PerRow, set_up
 
 
@@ -40,7 +42,7 @@ class TwoPartFit(Fit, model=TwoPart):
 
 
 def _fit(fitter: Callable[..., Any], formula: str, data: object, **keywords: Any) -> TwoPartFit:
-    negbin = one_of("dist", keywords["dist"], ("poisson", "negbin")) == "negbin"
+    negbin = one_of("dist", keywords["dist"], get_args(CountDistribution)) == "negbin"
     family = TwoPartFamily.of(fitter is hurdle, keywords["link"] or "logit")
     if family.zero_link.mean_range != (0, 1):
         one_of("link", family.zero_link.name, ("logit", "probit", "cloglog", "cauchit"))
@@ -58,11 +60,12 @@ def _fit(fitter: Callable[..., Any], formula: str, data: object, **keywords: Any
     return TwoPartFit(setup.solve(TwoPart, problem), setup.call)
 
 
+@guided
 def zeroinfl(
     formula: str,
     data: object = None,
     *,
-    dist: str = "poisson",
+    dist: CountDistribution = "poisson",
     link: LinkLike | None = None,
     weights: PerRow = None,
     frequency: PerRow = None,
@@ -107,11 +110,12 @@ def zeroinfl(
     )  # fmt: skip
 
 
+@guided
 def hurdle(
     formula: str,
     data: object = None,
     *,
-    dist: str = "poisson",
+    dist: CountDistribution = "poisson",
     link: LinkLike | None = None,
     weights: PerRow = None,
     frequency: PerRow = None,
