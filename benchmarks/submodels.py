@@ -2,8 +2,9 @@
 
     python benchmarks/submodels.py [PROBLEMS [FIRST_SEED]]
 
-Each random problem has 40 to 600 rows, from no extra zeros to mostly extra zeros. Every term is
-dropped in turn, as is the negative binomial's theta, and each smaller model is fitted afresh.
+The default of 200 problems takes about a minute. Each has 40 to 600 rows, from few extra zeros to
+mostly extra zeros. Every term is dropped in turn, as is the negative binomial's theta, and each
+smaller model is fitted afresh.
 """
 
 import sys
@@ -38,7 +39,7 @@ def shortfall(seed):
     return max(fit.loglik for fit in smaller) - parent.loglik
 
 
-def main(problems=1000, first=0):
+def main(problems=200, first=0):
     warnings.simplefilter("ignore")
     beaten = tried = 0
     for seed in range(first, first + problems):
