@@ -1,28 +1,23 @@
-"""How well predictions agree with what happened: discrimination and calibration."""
+"""Predictions beside what happened, and the measures of their agreement."""
 
 import math
-from dataclasses import dataclass
+import operator
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Self
 
 import numpy as np
-from scipy import special
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Integers
 from glmkit.core.model import Model
 from glmkit.design.block import Block
 from glmkit.errors import DataError
-from glmkit.families import as_link
 from glmkit.families.links import Means
-from glmkit.families.variances import BinomialVariance, Variance
-from glmkit.solvers.newton import Point, maximise, uphill_inverse
-from glmkit.sources.source import MemorySource
+from glmkit.families.variances import Variance
+from glmkit.inference.risks import Measure, Ranked
+from glmkit.sources.source import Source
 
-
-class Measure(NamedTuple):
-    estimate: float
-    se: float = math.nan
-    bounds: tuple[float, float] = (-math.inf, math.inf)
+_POSITIVE = 0.0, math.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,41 +27,65 @@ class Predicted:
     y: Floats  # a proportion, an amount, or the code of an outcome's level
     mu: Floats  # rows, or rows x levels
     weights: Floats  # trials or prior weights, times frequencies
+    frequency: Floats
     exposure: Floats
     are_risks: bool
     variance: Variance
     levels: tuple[str, ...] = ()
+    clusters: Integers | None = None  # of each row, if those are the independent units
 
     @classmethod
-    def on(cls, model: Model, source: MemorySource, exposed: bool) -> "Predicted":
+    def on(cls, model: Model, source: Source, exposed: bool) -> Self:
         """Predict for rows that have their responses."""
-        etas, quantities = model.etas(source.layout), model.response()
+        etas, quantities = model.etas(source.layout), model.quantities("response")
         auxiliary = model.solution.auxiliary
 
-        def columns(block: Block) -> list[Floats]:
-            own, ones = etas(block), np.ones(len(block))
-            mu = [each.value(own, auxiliary) for each in quantities.values()]
-            exposure = np.exp(block.offset) if exposed and block.offset is not None else ones
-            weights = ones if block.weights is None else block.weights
-            return [
-                block.y,
-                mu[0] if None in quantities else np.column_stack(mu),
-                weights,
-                exposure,
-            ]
+        def columns(block: Block) -> list[tuple[Floats | None, ...]]:
+            own = etas(block)
+            each = [quantity.value(own, auxiliary) for quantity in quantities.values()]
+            mu = each[0] if None in quantities else np.column_stack(each)
+            exposure = np.exp(block.offset) if exposed and block.offset is not None else None
+            return [(block.y, mu, block.weights, block.frequency, exposure)]
 
-        y, mu, weights, exposure = map(np.concatenate, zip(*source.each(columns), strict=True))
+        tiles = source.sum(columns, operator.add)
+        ones = np.broadcast_to(1.0, source.size)
+        y, mu, weights, frequency, exposure = (
+            ones if parts[0] is None else np.concatenate(parts)
+            for parts in zip(*tiles, strict=True)
+        )
         levels = () if None in quantities else tuple(map(str, quantities))
-        return cls(y, mu, weights, exposure, model.gives_risks, model.family.variance, levels)
+        risks, variance = model.gives_risks, model.family.variance
+        return cls(y, mu, weights, frequency, exposure, risks, variance, levels)
 
-    def weighted(self, weights: Floats) -> "Predicted":
-        """Give the rows that have these weights, and a prediction."""
-        kept = (weights > 0) & np.isfinite(self.mu).reshape(len(weights), -1).all(axis=1)
-        if not kept.any():
+    def usable(self) -> Self:
+        """Give the rows that have weight and a prediction."""
+        if self.weights.min(initial=1) > 0 and len(self.y) and math.isfinite(self.mu.sum()):
+            return self
+        has_prediction = np.isfinite(self.mu if self.levels else self.mu[:, None]).all(axis=1)
+        if not (kept := has_prediction & (self.weights > 0)).any():
             raise DataError("No row has both a response and a prediction.")
-        rows = slice(None) if kept.all() else kept
-        arrays = (each[rows] for each in (self.y, self.mu, weights, self.exposure))
-        return Predicted(*arrays, self.are_risks, self.variance, self.levels)  # type: ignore[call-arg]
+        return replace(
+            self,
+            y=self.y[kept],
+            mu=self.mu[kept],
+            weights=self.weights[kept],
+            frequency=self.frequency[kept],
+            exposure=self.exposure[kept],
+            clusters=None if self.clusters is None else self.clusters[kept],
+        )
+
+    def level(self, code: int) -> Self:
+        """Give one level of a categorical outcome against the rest."""
+        return replace(self, y=1.0 * (self.y == code), mu=self.mu[:, code], levels=())
+
+    @cached_property
+    def ranked(self) -> Ranked:
+        return Ranked.of(self.y, self.mu, self.weights)
+
+    @cached_property
+    def df(self) -> float:
+        """The degrees of freedom of the errors."""
+        return math.inf if self.clusters is None else len(np.unique(self.clusters)) - 1.0
 
     def measures(self) -> dict[str, Measure]:
         with np.errstate(all="ignore"):
@@ -74,126 +93,70 @@ class Predicted:
                 return self._of_outcomes()
             return self._of_risks() if self.are_risks else self._of_amounts()
 
-    def mean(self, values: Floats) -> Measure:
-        """Give a weighted mean, with its error."""
-        total = self.weights.sum()
-        mean = float(self.weights @ values / total)
-        spread = max(float(self.weights @ values**2 / total) - mean**2, 0.0)
-        return Measure(
-            mean, math.sqrt(spread / (total - 1)) if total > 1 else math.nan, (0, math.inf)
-        )
-
-    @cached_property
-    def ranked(self) -> tuple[Floats, Floats]:
-        """The events and the non-events at each distinct risk, from the lowest."""
-        y, weights = self.y, self.weights
-        if (weights == 1).all() and not y.dot(1 - y):
-            # Sorting the bits, with the outcome in the last, is several times quicker than argsort.
-            keys = np.sort(np.maximum(self.mu, 0).view(np.int64) & ~1 | y.astype(np.int64))
-            risks, events, people = keys >> 1, (keys & 1).astype(float), weights
-        else:
-            order = np.argsort(self.mu)
-            risks, events, people = (
-                self.mu[order].view(np.int64) >> 1,
-                (weights * y)[order],
-                weights[order],
-            )
-        starts = np.flatnonzero(np.append(True, risks[1:] != risks[:-1]))
-        if len(starts) < len(risks):
-            events, people = np.add.reduceat(events, starts), np.add.reduceat(people, starts)
-        return events, people - events
-
-    def auc(self) -> Measure:
-        """Give the area under the ROC curve, with the error of DeLong et al. (1988)."""
-        events, others = self.ranked
-        cases, controls = events.sum(), others.sum()
-        beaten = (np.cumsum(others) - others / 2) / controls  # by a case at each risk
-        beating = 1 - (np.cumsum(events) - events / 2) / cases
-        area = float(events @ beaten / cases)
-        variance = events @ (beaten - area) ** 2 / (cases * (cases - 1))
-        variance += others @ (beating - area) ** 2 / (controls * (controls - 1))
-        return Measure(area, float(np.sqrt(variance)), (0, 1))
+    def _clustered(self, measure: Measure) -> Measure:
+        """Give a measure the error that allows for any clusters, by linearisation."""
+        if self.clusters is None or measure.influence is None:
+            return measure
+        totals = np.bincount(self.clusters, self.weights * measure.influence(self.y, self.mu))
+        variance = totals @ totals * (1 + 1 / self.df) if self.df else math.nan
+        return measure._replace(se=math.sqrt(variance))
 
     def _of_risks(self) -> dict[str, Measure]:
-        y, mu = self.y, self.mu
-        brier = self.mean(y * (1 - 2 * mu) + mu * mu)
-        if y.dot(1 - y):  # a proportion's trials have their own squared errors
-            fourth = self.weights @ (y * (1 - mu) ** 4 + (1 - y) * mu**4) / self.weights.sum()
-            brier = brier._replace(
-                se=math.sqrt((fourth - brier.estimate**2) / (self.weights.sum() - 1))
-            )
-        logit = special.logit(mu.clip(1e-15, 1 - 1e-15))
-        return {
-            "AUC": self.auc(),
-            "Brier": brier,
-            "calibration slope": self._recalibrated(logit, slope=True),
-            "calibration intercept": self._recalibrated(logit, slope=False),
+        found = {
+            "AUC": self.ranked.auc(),
+            "Brier": self.ranked.brier(),
+            "calibration slope": self.ranked.calibration(slope=True),
+            "calibration intercept": self.ranked.calibration(slope=False),
         }
-
-    def _recalibrated(self, logit: Floats, slope: bool) -> Measure:
-        """Regress the outcome on the predicted log odds, or with those as an offset (Cox 1958)."""
-        y, weights, link = self.y, self.weights, as_link("logit")
-        if (slope and np.ptp(logit) < 1e-9) or not 0 < weights @ y < weights.sum():
-            return Measure(math.nan)
-
-        def evaluate(coef: Floats) -> Point:
-            means = link.means(coef[0] + (coef[1] * logit if slope else logit))
-            residual, half = BinomialVariance().deviance_terms(y, means)
-            residual *= weights
-            curvature = means.slope * weights
-            score, information = np.array([residual.sum()]), np.array([[curvature.sum()]])
-            if slope:
-                both = curvature @ logit
-                score = np.append(score, residual @ logit)
-                information = np.array(
-                    [[information[0, 0], both], [both, (curvature * logit) @ logit]]
-                )
-            return Point(-float(weights @ half), score, lambda: uphill_inverse(information))
-
-        ascent = maximise(evaluate, np.array([0.0, 1.0][: 1 + slope]), 1e-7, iterations=30)
-        if not ascent.converged or ascent.point.value > -1e-6:  # the risks separate the outcomes
-            return Measure(math.nan)
-        return Measure(
-            float(ascent.parameters[-1]), math.sqrt(ascent.point.invert().diagonal()[-1])
-        )
-
-    def lorenz(self) -> tuple[Floats, Floats]:
-        """Give the shares of the exposure and of the response, from the lowest predicted rate up."""
-        rates = (self.mu / self.exposure).astype(np.float32)  # so that rounding error splits no tie
-        order = np.argsort(rates)
-        ends = np.flatnonzero(np.append(np.diff(rates[order]) != 0, True))
-        across, up = (
-            np.cumsum((self.weights * each)[order])[ends] for each in (self.exposure, self.y)
-        )
-        return np.append(0, across / across[-1]), np.append(0, up / up[-1])
+        return {name: self._clustered(measure) for name, measure in found.items()}
 
     def _of_amounts(self) -> dict[str, Measure]:
         y, mu, weights = self.y, self.mu, self.weights
-        half = self.variance.deviance_terms(y, Means(mu, mu))[1].clip(0)
-        deviance, found = 2 * float(weights @ half), dict[str, Measure]()
-        found["deviance"], found["mean deviance"] = (
-            Measure(deviance),
-            Measure(deviance / weights.sum()),
-        )
-        found["RMSE"] = Measure(math.sqrt(self.mean((y - mu) ** 2).estimate))
-        if y.min() >= 0:
-            across, up = self.lorenz()
-            found["Gini"] = Measure(1 - 2 * float(np.trapezoid(up, across)))
-            expected = float(weights @ mu)
-            ratio = float(weights @ y) / expected
-            se = math.sqrt(weights @ (y - ratio * mu) ** 2) / expected
-            found["actual / expected"] = Measure(ratio, se, (0, math.inf))
-        return found
+        deviance = 2 * float(weights @ self.variance.deviance_terms(y, Means(mu, mu))[1].clip(0))
+        found = {
+            "deviance": Measure(deviance),
+            "mean deviance": Measure(deviance / weights.sum()),
+            "RMSE": Measure(math.sqrt(weights @ (y - mu) ** 2 / weights.sum())),
+        }
+        if y.min() < 0:
+            return found
+        across, up = self._lorenz()
+        ratio = float(weights @ y / (expected := weights @ mu))
+        influence = (y - ratio * mu) / expected
+        se = math.sqrt((weights * influence) ** 2 @ (1 / self.frequency))
+        balance = Measure(ratio, se, _POSITIVE, lambda y, mu: influence)
+        return found | {
+            "Gini": Measure(1 - 2 * float(np.trapezoid(up, across))),
+            "actual / expected": self._clustered(balance),
+        }
 
-    def level(self, code: int) -> "Predicted":
-        """Give one level of a categorical outcome against the rest."""
-        y, mu = 1.0 * (self.y == code), np.ascontiguousarray(self.mu[:, code])
-        return Predicted(y, mu, self.weights, self.exposure, True, self.variance)
+    def _lorenz(self) -> tuple[Floats, Floats]:
+        """Give the shares of the exposure and of the response, from the lowest predicted rate."""
+        # In single precision rounding error splits no tie, and the row's number fits beside it.
+        rates = (self.mu / self.exposure).astype(np.float32)
+        if rates.min() > 0:
+            keys = np.sort(rates.view(np.int32).astype(np.int64) << 32 | np.arange(len(rates)))
+            order = keys & 0xFFFFFFFF
+        else:
+            order = np.argsort(rates)
+        ends = np.flatnonzero(np.append(np.diff(rates[order]) != 0, True))
+        across = np.cumsum((self.weights * self.exposure)[order])[ends]
+        up = np.cumsum((self.weights * self.y)[order])[ends]
+        return np.append(0, across / across[-1]), np.append(0, up / up[-1])
 
     def _of_outcomes(self) -> dict[str, Measure]:
         happened = self.mu[np.arange(len(self.y)), self.y.astype(int)]
-        return {
-            "Brier": self.mean((self.mu**2).sum(axis=1) - 2 * happened + 1),
-            "log loss": self.mean(-np.log(happened)),
-            **{f"AUC of {name}": self.level(i).auc() for i, name in enumerate(self.levels)},
+        found = {
+            "Brier": self._mean_loss((self.mu**2).sum(axis=1) - 2 * happened + 1),
+            "log loss": self._mean_loss(-np.log(happened)),
         }
+        for code, name in enumerate(self.levels):
+            one = self.level(code)
+            found[f"AUC of {name}"] = one._clustered(one.ranked.auc())
+        return found
+
+    def _mean_loss(self, losses: Floats) -> Measure:
+        size = self.weights.sum()
+        mean = float(self.weights @ losses / size)
+        se = float(np.sqrt(self.weights @ (losses - mean) ** 2 / (size * (size - 1))))
+        return self._clustered(Measure(mean, se, _POSITIVE, lambda y, mu: (losses - mean) / size))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -9,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from glmkit.arrays import Integers
 from glmkit.core.call import PerRow
 from glmkit.core.model import Model
 from glmkit.core.reader import ResponseReader
@@ -17,19 +20,21 @@ from glmkit.design import caller_scope
 from glmkit.design.block import Block
 from glmkit.design.design import OFFSET_KEYWORDS
 from glmkit.design.rows import array_name
-from glmkit.errors import DataError, GlmkitError, one_of
+from glmkit.errors import DataError, GlmkitError, LimitError, one_of
+from glmkit.inference.clusters import Clustering
 from glmkit.inference.performance import Predicted
 from glmkit.methods.intervals import as_names
 from glmkit.methods.units import exposure_name
 from glmkit.report import Table
 from glmkit.report.journal import significant
-from glmkit.sources.source import MemorySource
+from glmkit.sources.source import MemorySource, Source
 from glmkit.sources.threads import thread_count
 
 if TYPE_CHECKING:
     from glmkit.fit import Fit
 
 Plot = Literal["roc", "calibration", "lift"]
+MAX_ROWS = 100_000_000  # whose predictions are held at once
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -77,6 +82,7 @@ def performance(
     newdata: object = None,
     *,
     level: float = 0.95,
+    cluster: object = None,
     weights: PerRow = None,
     frequency: PerRow = None,
     offset: PerRow = None,
@@ -93,6 +99,9 @@ def performance(
     newdata : DataFrame, dict or table, optional
         It needs the response too. Without it the measures are optimistic: see `validate`.
     level : float, default 0.95
+    cluster : str or array, optional
+        Groups of these rows that the errors should allow for. The default is a `geeglm`'s id or a
+        `svyglm`'s clusters.
     weights, frequency, offset, exposure : array or str, optional
         Those of the new rows. The default is the fit's own expressions.
 
@@ -109,29 +118,43 @@ def performance(
     >>> fit.performance(births[1::2]).to_frame().loc["AUC"].round(2).to_dict()
     {'estimate': 0.65, 'se': 0.06, 'lower': 0.53, 'upper': 0.77}
     """
-    model, multiplier = fit._model.for_prediction(None), critical(level)
+    model = fit._model.for_prediction(None)
+    critical(level)
     given = {"weights": weights, "frequency": frequency, "offset": offset, "exposure": exposure}
     given = {name: value for name, value in given.items() if value is not None}
-    if newdata is None and given:
+    if newdata is not None:
+        threads = thread_count(fit._call.keywords.get("threads"))
+        source: Source = with_responses(model, newdata, threads, **given)
+    elif given:
         raise GlmkitError(f"{next(iter(given))}= describes new rows, so give newdata too.")
-    threads = thread_count(fit._call.keywords.get("threads"))
+    elif (source := model.problem.source).size > MAX_ROWS:
+        raise LimitError(f"This ranks up to {MAX_ROWS:,} rows. Give a sample of them as newdata.")
+    every, notes = predicted_on(model, source), []
+    if found := _independent_units(fit._model, source, cluster, newdata is None):
+        every = replace(every, clusters=found[0])
+        notes.append(f"Standard errors: {found[1]}.")
+    predicted = every.usable()
     if newdata is None:
-        source, notes = rows_in_memory(model), ["These are the fit's own rows: see validate()."]
-    else:
-        source, notes = with_responses(model, newdata, threads, **given), []
-    every = predicted_on(model, source)
-    predicted = every.weighted(every.weights)
+        notes.append("These are the fit's own rows: see validate().")
+    if predicted is not every and (lost := np.count_nonzero(every.weights) - len(predicted.y)):
+        notes.append(f"Note: {lost:,} rows have no finite prediction, and are left out.")
+    return _report(predicted, level, notes)
+
+
+def _report(predicted: Predicted, level: float, notes: list[str]) -> Performance:
     found = predicted.measures()
     estimate, se = np.array([each[:2] for each in found.values()]).T
     bounds = np.array([each.bounds for each in found.values()]).T
-    lower, upper = ((estimate + sign * multiplier * se).clip(*bounds) for sign in (-1, 1))
-    if lost := np.count_nonzero(every.weights) - len(predicted.y):
-        notes.append(f"Note: {lost:,} rows have no finite prediction, and are left out.")
-    columns = {"estimate": estimate.round(10) + 0, "se": se, "lower": lower, "upper": upper}
+    reach = critical(level, predicted.df or math.inf) * se
     return Performance(
         title=f"Performance on {len(predicted.y):,} rows, with {100 * level:g}% intervals",
         rows=list(found),
-        columns=columns,
+        columns={
+            "estimate": estimate.round(10) + 0,
+            "se": se,
+            "lower": (estimate - reach).clip(*bounds),
+            "upper": (estimate + reach).clip(*bounds),
+        },
         digits=3,
         writes=significant,
         missing="",
@@ -140,7 +163,41 @@ def performance(
     )
 
 
-def predicted_on(model: Model, source: MemorySource) -> Predicted:
+def _independent_units(
+    model: Model, source: Source, cluster: object, own_rows: bool
+) -> tuple[Integers, str] | None:
+    """Give each row's unit for the errors, unless each observation is one, and say what it is."""
+    groupings = model.design.groupings
+    own = next((i for i, each in enumerate(groupings) if each.role in ("id", "cluster")), None)
+    if cluster is not None:
+        codes, label = chosen_clusters(cluster, source)
+    elif own is not None and own_rows:
+        codes, label = group_codes(source, own), groupings[own].label
+    elif own is not None and source.has_column(groupings[own].label):
+        codes, label = chosen_clusters(groupings[own].label, source)
+    elif model.has_sampling_weights:
+        return np.arange(source.size), "for a weighted sample of rows"
+    else:
+        return None
+    return codes, f"clustered by {label}"
+
+
+def chosen_clusters(cluster: object, source: Source) -> tuple[Integers, str]:
+    """Read `cluster=`. Gives each row's code, and the grouping's name."""
+    if not isinstance(source, MemorySource):
+        raise GlmkitError("cluster= needs these rows in memory. Compute a sample of the data.")
+    clustering = Clustering.read(cluster, source)
+    if len(clustering.ways) > 1:
+        raise GlmkitError("This takes one grouping, and cluster= gives two.")
+    return clustering.of_rows(source)[0].codes, clustering.labels[0]
+
+
+def group_codes(source: Source, grouping: int) -> Integers:
+    """Give each row's level of one of the design's groupings."""
+    return np.concatenate(source.sum(lambda block: [block.groupings[grouping].codes], operator.add))
+
+
+def predicted_on(model: Model, source: Source) -> Predicted:
     exposed = exposure_name(model) is not None and model.family.link.name == "log"
     return Predicted.on(model, source, exposed and not model.gives_risks)
 

@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats, Integers
 from glmkit.core.call import FitCall
-from glmkit.core.model import Model
 from glmkit.design.block import Block
-from glmkit.design.rows import array_name
-from glmkit.errors import GlmkitError
+from glmkit.errors import ConvergenceError, DataError, GlmkitError, LimitError
+from glmkit.formula.limits import MAX_CELLS
 from glmkit.formula.nodes import variable_names
-from glmkit.inference.clusters import Clustering
-from glmkit.inference.performance import Predicted
-from glmkit.methods.assessing import predicted_on, rows_in_memory, with_responses
+from glmkit.methods.assessing import chosen_clusters, group_codes, rows_in_memory
 from glmkit.sources.source import MemorySource
 
 if TYPE_CHECKING:
     from glmkit.fit import Fit
 
+Seed: TypeAlias = np.random.Generator | int | None
 _GROUP_ROLES = ("random", "strata", "id")  # groupings whose rows are not independent
 
 
@@ -33,36 +31,26 @@ class Resampler:
     """A sample is the number of times that each unit is drawn: each row, or each cluster."""
 
     fit: Fit
+    call: FitCall
     source: MemorySource
     clusters: Integers | None  # of each row used
     units: str
-    selects: bool
+    selects: bool  # whether each replicate repeats the search that chose the fit's terms
 
     @classmethod
     def of(cls, fit: Fit, cluster: object, with_selection: bool = False) -> Resampler:
-        model = fit._model
-        source = rows_in_memory(model)
-        model.check_resampling()
-        assert isinstance(fit._call, FitCall)
-        selects = with_selection and fit._call.selection is not None
-        if cluster is not None:
-            clustering = Clustering.read(cluster, source)
-            if len(clustering.ways) > 1:
-                raise GlmkitError("Samples are drawn by one grouping, and cluster= gives two.")
-            codes, label = clustering.of_rows(source)[0].codes, clustering.labels[0]
-        else:
-            own = [i for i, g in enumerate(model.design.groupings) if g.role in _GROUP_ROLES]
-            if not own:
-                return cls(fit, source, None, "rows", selects)
-            outer = min(own, key=lambda i: len(model.design.groupings[i].levels))
-            codes, label = _codes(source, outer), model.design.groupings[outer].label
-            if not all(_is_nested(_codes(source, i), codes) for i in own):
-                raise GlmkitError(
-                    "The model's groupings are crossed, so no one of them can be resampled whole. "
-                    "Choose the grouping with cluster=."
-                )
-        codes, distinct = pd.factorize(codes)
-        return cls(fit, source, codes, f"the {len(distinct):,} clusters of {label}", selects)
+        source, call = rows_in_memory(fit._model), fit._call
+        fit._model.check_resampling()
+        assert isinstance(call, FitCall)
+        selects = with_selection and call.selection is not None
+        found = _own_clusters(fit, source) if cluster is None else chosen_clusters(cluster, source)
+        if found is None:
+            return cls(fit, call, source, None, "rows", selects)
+        codes, distinct = pd.factorize(found[0])
+        if len(distinct) < 2:
+            raise DataError(f"{found[1]} has one value, so there are no clusters to resample.")
+        units = f"the {len(distinct):,} clusters of {found[1]}"
+        return cls(fit, call, source, codes, units, selects)
 
     @cached_property
     def frequency(self) -> Floats:
@@ -75,122 +63,120 @@ class Resampler:
             return self.frequency.astype(np.int64)
         return np.ones(self.clusters.max() + 1, np.int64)
 
-    def drawn(self, rng: np.random.Generator) -> Integers:
-        """Draw a bootstrap sample."""
+    def bootstrap_samples(self, count: int, rng: np.random.Generator) -> Iterator[Integers]:
         sizes, total = self._sizes, int(self._sizes.sum())
-        if total == len(sizes):
-            return np.bincount(rng.integers(0, total, total), minlength=total)
-        return rng.multinomial(total, sizes / total)
+        are_single = bool((sizes == 1).all())
+        for _ in range(count):
+            if are_single:
+                yield np.bincount(rng.integers(0, total, total), minlength=total)
+            else:
+                yield rng.multinomial(total, sizes / total)
 
-    def folds(self, count: int, rng: np.random.Generator) -> Callable[[int], Integers]:
-        """Deal the units to folds. Makes the function that gives the sample without one fold."""
+    def training_samples(self, folds: int, rng: np.random.Generator) -> Iterator[Integers]:
+        """Deal the units to folds like cards, and give the sample without each fold."""
         sizes = self._sizes
-        if count > sizes.sum():
-            raise GlmkitError(
-                f"There are {sizes.sum():,} units to deal, too few for {count} folds."
-            )
-        order, starts = rng.permutation(len(sizes)), np.zeros(len(sizes), np.int64)
-        starts[order] = np.cumsum(sizes[order]) - sizes[order]
-        return lambda fold: (
-            sizes - ((starts + sizes - 1 - fold) // count - (starts - 1 - fold) // count)
-        )
+        if folds > sizes.sum():
+            raise GlmkitError(f"{sizes.sum():,} units are too few to deal to {folds} folds.")
+        order, ends = rng.permutation(len(sizes)), np.zeros(len(sizes), np.int64)
+        ends[order] = np.cumsum(sizes[order]) - 1
+        for fold in range(folds):
+            yield sizes - ((ends - fold) // folds - (ends - sizes - fold) // folds)
 
     def by_row(self, draws: Integers) -> Floats:
         """Give each row's frequency in a sample."""
-        return (
-            draws.astype(float) if self.clusters is None else draws[self.clusters] * self.frequency
-        )
+        if self.clusters is None:
+            return draws.astype(float)
+        return np.asarray(draws[self.clusters] * self.frequency)
 
-    def refit(self, draws: Integers, keep_labels: bool = False) -> Fit:
-        """Fit the model to a sample: by reweighting its blocks if it can be, or else anew."""
-        fit, model, call = self.fit, self.fit._model, self.fit._call
-        assert isinstance(call, FitCall)
-        if model.design.groupings or self.selects or not model.problem.can_reweight:
-            return self._from_data(call, draws, keep_labels)
-        counts, source = self.by_row(draws), self.source
-        kept = np.flatnonzero(counts)
-        blocks, start = [], 0
+    @property
+    def reweights(self) -> bool:
+        """Whether a replicate is the fit's own blocks with other weights."""
+        model = self.fit._model
+        return model.problem.can_reweight and not (model.design.groupings or self.selects)
+
+    def refit(self, draws: Integers, start: Floats | None = None) -> Fit:
+        """Fit the model to a sample."""
+        return self._reweighted(draws, start) if self.reweights else self._from_data(draws)
+
+    def _reweighted(self, draws: Integers, start: Floats | None) -> Fit:
+        model, source, counts = self.fit._model, self.source, self.by_row(draws)
+        blocks, used = [], 0
         for block in source.blocks:
-            blocks.append(_reweighted(block, counts[block.start : block.start + len(block)], start))
-            start += len(blocks[-1])
+            blocks.append(_drawn_rows(block, counts[block.start : block.start + len(block)], used))
+            used += len(blocks[-1])
+        kept = np.flatnonzero(counts > 0)
         rows = kept if source.rows is None else source.rows[kept]
         sample = replace(source, blocks=tuple(block for block in blocks if len(block)), rows=rows)
         problem = replace(model.problem, source=sample)
-        regular = model.solution.limit is None and not model.solution.on_boundary
-        solution = problem.solve(None, model.solution.coef if regular else None)
+        if start is None and model.solution.limit is None and not model.solution.on_boundary:
+            start = model.solution.coef
         frequency = np.zeros(source.table.size)
         frequency[rows] = counts[kept]
-        resampled = replace(call, keywords={**call.keywords, "frequency": frequency})
-        return type(fit)(replace(model, solution=solution, rows=problem), resampled)
+        call = replace(self.call, keywords={**self.call.keywords, "frequency": frequency})
+        solution = problem.solve(None, start)
+        return type(self.fit)(replace(model, solution=solution, rows=problem), call)
 
-    def _from_data(self, call: FitCall, draws: Integers, keep_labels: bool) -> Fit:
-        """Copy the rows drawn. Each copy of a cluster is a new group, with a label of its own."""
-        source, design = self.source, self.fit._model.design
+    def _from_data(self, draws: Integers) -> Fit:
+        """Copy the rows drawn, and fit anew."""
+        table, call = self.source.table, self.call
         times = draws if self.clusters is None else draws[self.clusters]
         places = np.repeat(np.arange(len(times)), times)
+        rows = places if self.source.rows is None else self.source.rows[places]
+        # A search or a statistic may read any column.
+        data = pd.DataFrame({name: table.series(name, rows).array for name in table.names})
+        changes: dict[str, Any] = {
+            name: np.asarray(table.aligned(value, f"{name}="))[rows]
+            for name, value in call.keywords.items()
+            if np.shape(value)[:1] == (table.size,) and name not in ("subset", "start")
+        }
+        spent = {"subset", "frequency"} if self.clusters is None else {"subset"}
+        changes |= dict.fromkeys(spent & call.keywords.keys())
         copy = np.arange(len(places)) - np.repeat(np.cumsum(times) - times, times)
-        rows = places if source.rows is None else source.rows[places]
-        names = source.table.names if self.selects else design.columns
-        data = pd.DataFrame({name: source.table.series(name, rows).array for name in names})
-        changes: dict[str, Any] = {"subset": None} if "subset" in call.keywords else {}
-        for name, value in call.keywords.items():
-            if name != "subset" and np.shape(value)[:1] == (source.table.size,) and name != "start":
-                changes[name] = np.asarray(source.table.aligned(value, f"{name}="))[rows]
-        if self.clusters is None and "frequency" in call.keywords:
-            changes["frequency"] = None
-        for i, grouping in enumerate(design.groupings):
-            if (
-                self.clusters is None
-                or keep_labels
-                or not _is_nested(_codes(source, i), self.clusters)
-            ):
-                continue
-            columns = [name for key in grouping.term.keys for name in variable_names(key)]
-            fixed = {name for variable in design.variables for name in variable.reads}
-            if grouping.role in changes:
-                changes[grouping.role] = _relabelled(changes[grouping.role], copy)
-            for name in set(columns) & set(data) - fixed:
-                data[name] = _relabelled(data[name], copy)
+        self._relabel(data, changes, copy)
+        formula, select = self.fit.formula, None
         if self.selects and call.selection is not None:
             formula, select = call.selection
-            chosen: Fit = select(call.again(formula, data, **changes))
-            return chosen
-        replicate: Fit = call.again(self.fit.formula, data, **changes)
-        return replicate
+        replicate: Fit = call.again(formula, data, **changes)
+        return replicate if select is None else select(replicate)
 
-    def predictions(self, model: Model) -> Predicted:
-        """Give a replicate's predictions for the original rows: NaN in a level that it lacks."""
-        original, source = self.fit._model, self.source
-        if model.design is original.design:
-            return predicted_on(model, source)
-        arrays = {
-            name: self.fit._call.keywords[name]
-            for name, node in original.design.keywords.items()
-            if node == array_name(name) and name != "subset"
-        }
-        design = replace(model.design, keywords=original.design.keywords)
-        used = np.zeros(source.table.size, bool)
-        used[slice(None) if source.rows is None else source.rows] = True
-        found = with_responses(
-            replace(model, design=design),
-            source.table,
-            source.threads,
-            subset=used,
-            unseen="nan",
-            **arrays,
+    def _relabel(self, data: pd.DataFrame, keywords: dict[str, Any], copy: Integers) -> None:
+        """Make each copy of a cluster's groups a group of its own."""
+        design = self.fit._model.design
+        predictors = {name for variable in design.variables for name in variable.reads}
+        columns: set[str] = set()
+        for i, grouping in enumerate(design.groupings):
+            if self.clusters is None or grouping.role not in _GROUP_ROLES:
+                continue
+            if not _is_nested(group_codes(self.source, i), self.clusters):
+                continue
+            if grouping.role in keywords:
+                keywords[grouping.role] = _relabelled(keywords[grouping.role], copy)
+                continue
+            read = {name for key in grouping.term.keys for name in variable_names(key)}
+            if not (own := read & set(data) - predictors):
+                raise GlmkitError(
+                    f"A group that is drawn twice needs a second label, and {grouping.label} is "
+                    "also a predictor or is no column. Give the groups a column of their own."
+                )
+            columns |= own
+        for name in columns:
+            data[name] = _relabelled(data[name], copy)
+
+
+def _own_clusters(fit: Fit, source: MemorySource) -> tuple[Integers, str] | None:
+    """Give the model's outermost grouping, if it has any."""
+    groupings = fit._model.design.groupings
+    own = [i for i, grouping in enumerate(groupings) if grouping.role in _GROUP_ROLES]
+    if not own:
+        return None
+    outer = min(own, key=lambda i: len(groupings[i].levels))
+    codes = group_codes(source, outer)
+    if not all(_is_nested(group_codes(source, i), codes) for i in own):
+        raise GlmkitError(
+            "The model's groupings are crossed, so no one of them can be resampled whole. "
+            "Choose the grouping with cluster=."
         )
-        whole, own = self._original, predicted_on(model, found)
-        mu = np.full(whole.mu.shape, np.nan)
-        mu[slice(None) if found.rows is None else np.cumsum(used)[found.rows] - 1] = own.mu
-        return replace(whole, mu=mu)
-
-    @cached_property
-    def _original(self) -> Predicted:
-        return predicted_on(self.fit._model, self.source)
-
-
-def _codes(source: MemorySource, grouping: int) -> Integers:
-    return np.concatenate(source.each(lambda block: block.groupings[grouping].codes))
+    return codes, groupings[outer].label
 
 
 def _is_nested(inner: Integers, outer: Integers) -> bool:
@@ -200,13 +186,54 @@ def _is_nested(inner: Integers, outer: Integers) -> bool:
 
 
 def _relabelled(labels: Any, copy: Integers) -> Integers:
-    """Give new ids, none of which an original group is likely to have."""
     codes, distinct = pd.factorize(labels)
-    return np.asarray(-1 - codes - len(distinct) * copy)
+    return np.asarray(codes + len(distinct) * copy)
 
 
-def _reweighted(block: Block, counts: Floats, start: int) -> Block:
-    kept = np.flatnonzero(counts)
+def _drawn_rows(block: Block, counts: Floats, start: int) -> Block:
+    kept = np.flatnonzero(counts > 0)
     some, frequency = block.take(kept), counts[kept]
     weights = frequency if block.weights is None else some.prior * frequency
     return replace(some, weights=weights, frequency=frequency, start=start)
+
+
+@dataclass
+class Mishaps:
+    """The replicates that were separated, and those that failed."""
+
+    count: int  # of all the replicates
+    separated: int = 0
+    failed: int = 0
+    reason: str = ""  # of the first failure
+
+    def note_fit(self, replicate: Fit) -> None:
+        self.separated += replicate._model.solution.limit is not None
+
+    def note_failure(self, error: GlmkitError) -> None:
+        self.failed, self.reason = self.failed + 1, self.reason or str(error)
+        if self.failed == self.count:
+            raise ConvergenceError(f"Every replicate failed. The first said: {self.reason}")
+
+    def notes(self) -> Iterator[str]:
+        if self.separated:
+            yield f"Note: the data were separated in {self.separated:,} of the replicates."
+        if self.failed:
+            yield f"Note: {self.failed:,} of the replicates failed. The first said: {self.reason}"
+
+
+def read_generator(rng: Seed) -> np.random.Generator:
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise GlmkitError(f"rng must be a NumPy Generator or a seed; got {rng!r}.") from None
+
+
+def read_count(name: str, value: object, each: int = 1) -> int:
+    """Check a number of replicates, each of which gives some numbers."""
+    if not isinstance(value, int | np.integer) or value < 2:
+        raise GlmkitError(f"{name} must be a whole number, 2 or more; got {value!r}.")
+    if int(value) * each > MAX_CELLS:
+        raise LimitError(
+            f"{value:,} replicates of {each:,} numbers are past the limit of {MAX_CELLS:,}."
+        )
+    return int(value)

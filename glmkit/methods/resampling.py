@@ -1,27 +1,28 @@
-"""`bootstrap` and `validate`: fitting the model again to samples of its rows."""
+"""`bootstrap`: percentile intervals for anything."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Integers, Mask
+from glmkit.core.model import Model
+from glmkit.core.solution import NONZERO
 from glmkit.core.tails import critical
-from glmkit.errors import ConvergenceError, GlmkitError, LimitError, one_of, without_warnings
-from glmkit.formula.limits import MAX_CELLS
-from glmkit.inference.performance import Predicted
-from glmkit.methods.replicates import Resampler
+from glmkit.errors import DataError, GlmkitError, without_warnings
+from glmkit.methods.replicates import Mishaps, Resampler, Seed, read_count, read_generator
 from glmkit.report import Report, Table
 from glmkit.report.journal import significant
 
 if TYPE_CHECKING:
     from glmkit.fit import Fit
 
-Seed = np.random.Generator | int | None
+_BATCH = 30_000  # rows times samples, so that a batch stays in the cache
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -84,57 +85,103 @@ def bootstrap(
     critical(level)
     if not (statistic is None or callable(statistic)):
         raise GlmkitError("statistic= takes a function of a fit, such as lambda fit: fit.aic.")
-    resampler, generator = Resampler.of(fit, cluster), _generator(rng)
+    resampler = Resampler.of(fit, cluster)
     original = fit.coef if statistic is None else _as_series(statistic(fit))
-    values = np.full((_count("n", n, len(original)), len(original)), np.nan)
-    done, separated, errors = np.zeros(n, bool), 0, list[str]()
-    for i in _steps(fit, "bootstrap", n, progress):
-        try:
-            with without_warnings():
-                replicate = resampler.refit(resampler.drawn(generator))
-                if statistic is None and replicate._model.names == fit._model.names:
-                    values[i] = replicate._model.solution.estimates
-                else:
-                    found = (
-                        replicate.coef if statistic is None else _as_series(statistic(replicate))
-                    )
-                    values[i] = (
-                        found
-                        if found.index.equals(original.index)
-                        else found.reindex(original.index)
-                    )
-        except GlmkitError as error:
-            errors.append(str(error))
-            continue
-        done[i], separated = True, separated + (replicate._model.solution.limit is not None)
-    notes = _notes(n, separated, errors)
-    replicates = pd.DataFrame(values[done], columns=original.index)
-    finite = replicates.where(np.isfinite(replicates))
-    if lacking := int(replicates.isna().any(axis=1).sum()):
-        notes.append(f"Note: {lacking:,} replicates could not estimate everything.")
+    mishaps, found = Mishaps(read_count("n", n, len(original))), []
+    samples = _with_estimates(resampler, resampler.bootstrap_samples(n, read_generator(rng)))
+    with (
+        fit._progress("bootstrap", progress, n, " fits") as bar,
+        without_warnings(),
+        resampler.source.working(),
+    ):
+        for draws, coef in samples:
+            bar.advance()
+            if statistic is None and coef is not None:
+                found.append(np.where(fit._model.solution.kept, coef, np.nan))
+                continue
+            try:
+                replicate = resampler.refit(draws, coef)
+                _check_meanings(fit._model, replicate._model)
+                value = replicate.coef if statistic is None else statistic(replicate)
+                found.append(_aligned(value, original.index))
+                mishaps.note_fit(replicate)
+            except GlmkitError as error:
+                mishaps.note_failure(error)
+    title = f"{100 * level:g}% percentile intervals from {n:,} bootstrap samples"
+    replicates = pd.DataFrame(np.array(found), columns=original.index)
+    return _report(f"{title} of {resampler.units}", original, replicates, level, mishaps)
+
+
+def _with_estimates(
+    resampler: Resampler, samples: Iterator[Integers]
+) -> Iterator[tuple[Integers, Floats | None]]:
+    """Give each sample with its coefficients, where many can be found at once."""
+    model = resampler.fit._model
+    solve = model.problem.joint_resamples(model.solution) if resampler.reweights else None
+    if solve is None:
+        yield from ((draws, None) for draws in samples)
+        return
+    while batch := list(islice(samples, 1 + _BATCH // resampler.source.size)):
+        with np.errstate(all="ignore"):
+            solved = solve(np.array([resampler.by_row(draws) for draws in batch]))
+        for draws, coef in zip(batch, solved, strict=True):
+            yield draws, None if np.isnan(coef[0]) else coef
+
+
+def _check_meanings(original: Model, replicate: Model) -> None:
+    """Refuse a sample that lacks a reference level, since its coefficients mean other things."""
+    solution = replicate.solution
+    if replicate.design is original.design:
+        lost = solution.probe is not None and solution.rank < original.solution.rank
+        changed = lost and bool((_aliased(replicate) & solution.kept & ~_aliased(original)).any())
+    else:
+        references = (
+            {v.name: set(v.levels or ()) - set(v.column_suffixes(True)) for v in design.variables}
+            for design in (original.design, replicate.design)
+        )
+        changed = next(references) != next(references)
+    if changed:
+        raise DataError("The sample lacks a level that the coefficients are measured against.")
+
+
+def _aliased(model: Model) -> Mask:
+    """Mark the coefficients that the data do not fix singly."""
+    probe = model.solution.probe
+    return np.zeros(len(model.names), bool) if probe is None else np.abs(probe) > 10 * NONZERO
+
+
+def _aligned(value: object, names: pd.Index[Any]) -> Floats:
+    if isinstance(value, float) and len(names) == 1:
+        return np.array([value])
+    found = _as_series(value)
+    return (found if found.index.equals(names) else found.reindex(names)).to_numpy()
+
+
+def _report(
+    title: str, original: pd.Series[float], replicates: pd.DataFrame, level: float, mishaps: Mishaps
+) -> Bootstrap:
+    finite, notes = replicates.where(np.isfinite(replicates)), list(mishaps.notes())
+    if lacking := int(replicates.loc[:, original.notna().to_numpy()].isna().any(axis=1).sum()):
+        notes.append(f"Note: {lacking:,} of the replicates could not estimate everything.")
     shares = [(1 - level) / 2, (1 + level) / 2]
-    ends = np.array(
-        [_percentiles(each.dropna().to_numpy(), shares) for _, each in replicates.items()]
-    )
+    ends = [_percentiles(each.dropna().to_numpy(), shares) for _, each in replicates.items()]
+    keys = (key if isinstance(key, tuple) else (key,) for key in original.index)
     return Bootstrap(
-        title=f"{100 * level:g}% percentile intervals from {n:,} bootstrap samples of {resampler.units}",
-        rows=[
-            " ".join(map(str, key)) if isinstance(key, tuple) else str(key)
-            for key in original.index
-        ],
+        title=title,
+        rows=[" ".join(map(str, key)).strip() for key in keys],
         columns={
             "estimate": original.to_numpy(),
             "bias": finite.mean().to_numpy() - original.to_numpy(),
             "se": finite.std().to_numpy(),
-            "lower": ends[:, 0],
-            "upper": ends[:, 1],
+            "lower": [lower for lower, _ in ends],
+            "upper": [upper for _, upper in ends],
         },
         digits=4,
         writes=significant,
         notes=notes,
         replicates=replicates,
-        separated=separated,
-        failed=len(errors),
+        separated=mishaps.separated,
+        failed=mishaps.failed,
     )
 
 
@@ -159,134 +206,3 @@ def _as_series(value: Any) -> pd.Series[float]:
     except (TypeError, ValueError):
         raise GlmkitError(f"statistic= must give numbers, not {type(value).__name__}.") from None
     return pd.Series(numbers, ["statistic"] if len(numbers) == 1 else None)
-
-
-def _generator(rng: Seed) -> np.random.Generator:
-    try:
-        return np.random.default_rng(rng)
-    except (TypeError, ValueError):
-        raise GlmkitError(f"rng must be a NumPy Generator or a seed; got {rng!r}.") from None
-
-
-def _count(name: str, value: object, each: int = 1) -> int:
-    if not isinstance(value, int | np.integer) or value < 2:
-        raise GlmkitError(f"{name} must be a whole number, 2 or more; got {value!r}.")
-    if value * each > MAX_CELLS:
-        raise LimitError(
-            f"{value:,} replicates of {each:,} numbers are past the limit of {MAX_CELLS:,}."
-        )
-    return int(value)
-
-
-def _steps(fit: Fit, label: str, count: int, progress: bool | None) -> Iterator[int]:
-    with fit._progress(label, progress, count, " fits") as bar:
-        for i in range(count):
-            yield i
-            bar.advance()
-
-
-def _notes(count: int, separated: int, errors: list[str]) -> list[str]:
-    if len(errors) == count:
-        raise ConvergenceError(f"Every replicate failed. The first said: {errors[0]}")
-    notes = [f"Note: {separated:,} replicates were separated."] if separated else []
-    if errors:
-        notes.append(f"Note: {len(errors):,} replicates failed. The first said: {errors[0]}")
-    return notes
-
-
-def validate(
-    fit: Fit,
-    method: Literal["bootstrap", "cv"] = "bootstrap",
-    *,
-    n: int = 200,
-    folds: int = 10,
-    select: Callable[[Any], Any] | None = None,
-    cluster: object = None,
-    rng: Seed = 0,
-    progress: bool | None = None,
-) -> Table:
-    """Give the measures of `performance` corrected for optimism (Harrell et al. 1996).
-
-    A fit that came from `step` repeats that search in every sample, as one that chose its own
-    penalty repeats that choice.
-
-    Parameters
-    ----------
-    method : {"bootstrap", "cv"}, default "bootstrap"
-        The bootstrap subtracts the average of how much better a replicate does on its own sample
-        than on the data. Cross-validation pools the predictions for the rows left out.
-    n : int, default 200
-        The number of bootstrap samples.
-    folds : int, default 10
-    select : callable, optional
-        A selection of your own, to apply to this fit and to each replicate. It takes a fit, and
-        gives the chosen one.
-    cluster, rng, progress
-        As in `bootstrap`.
-
-    Returns
-    -------
-    Report
-        With ``apparent``, ``optimism`` and ``corrected``.
-
-    Examples
-    --------
-    >>> from glmkit import datasets, glm
-    >>> fit = glm("low ~ smoke + lwt + ht + age", datasets.load("birthwt"), family="binomial")
-    >>> auc = fit.validate(n=50).to_frame().loc["AUC"]
-    >>> bool(0.5 < auc["corrected"] < auc["apparent"])
-    True
-    """
-    by_folds = one_of("method", method, ("bootstrap", "cv")) == "cv"
-    count, generator = _count("folds", folds) if by_folds else _count("n", n), _generator(rng)
-    resampler = Resampler.of(fit, cluster, with_selection=True)
-
-    def predictions(each: Fit) -> Predicted:
-        return resampler.predictions((each if select is None else select(each))._model)
-
-    whole = predictions(fit)
-    apparent = _estimates(whole, whole.weights)
-    one_copy = whole.weights / resampler.frequency
-    samples = resampler.folds(count, generator) if by_folds else None
-    found, errors, separated = [], list[str](), 0
-    for i in _steps(fit, "validate", count, progress):
-        try:
-            with without_warnings():
-                draws = resampler.drawn(generator) if samples is None else samples(i)
-                replicate = resampler.refit(draws, keep_labels=by_folds)
-                own, counts = predictions(replicate), resampler.by_row(draws)
-        except GlmkitError as error:
-            errors.append(str(error))
-            continue
-        separated += replicate._model.solution.limit is not None
-        if by_folds:
-            found.append(own.weighted(one_copy * (resampler.frequency - counts)))
-        else:
-            found.append(_estimates(own, one_copy * counts) - _estimates(own, whole.weights))
-    notes = _notes(count, separated, errors)
-    if by_folds:
-        names = ("y", "mu", "weights", "exposure")
-        pooled = replace(
-            whole, **{k: np.concatenate([getattr(f, k) for f in found]) for k in names}
-        )
-        optimism = apparent - _estimates(pooled, pooled.weights)
-    else:
-        optimism = pd.DataFrame(found).mean()
-    if resampler.selects or select is not None:
-        notes.insert(0, "The selection of terms was repeated in every sample.")
-    how = f"{count}-fold cross-validation" if by_folds else f"{count:,} bootstrap samples"
-    columns = {"apparent": apparent, "optimism": optimism, "corrected": apparent - optimism}
-    return Table(
-        title=f"Validation by {how} of {resampler.units}",
-        rows=list(apparent.index),
-        columns={name: each.to_numpy().round(12) for name, each in columns.items()},
-        digits=3,
-        writes=significant,
-        notes=notes,
-    )
-
-
-def _estimates(predicted: Predicted, weights: Floats) -> pd.Series[float]:
-    """Give the measures, less the total deviance, which depends on the size of a sample."""
-    found = predicted.weighted(weights).measures()
-    return pd.Series({name: each.estimate for name, each in found.items() if name != "deviance"})

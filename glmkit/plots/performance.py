@@ -11,13 +11,13 @@ from glmkit.plots.reductions import binned
 def roc(ax: Axes, predicted: Predicted) -> None:
     levels = predicted.levels
     for i, each in enumerate([predicted.level(i) for i in range(len(levels))] or [predicted]):
-        found, wrong = (np.append(0, np.cumsum(v[::-1])) / v.sum() for v in each.ranked)
-        some = np.unique(np.linspace(0, len(found) - 1, 2000).astype(int))
-        ax.plot(
-            wrong[some],
-            found[some],
-            gid=f"{levels[i] + ': ' if levels else ''}AUC {each.auc().estimate:.3f}",
+        ranked = each.ranked
+        found, wrong = (
+            np.append(0, np.cumsum(v[::-1])) / v.sum() for v in (ranked.events, ranked.others)
         )
+        some = np.unique(np.linspace(0, len(found) - 1, 2000).astype(int))
+        name = f"{levels[i]}: AUC" if levels else "AUC"
+        ax.plot(wrong[some], found[some], gid=f"{name} {ranked.auc().estimate:.3f}")
     figures.legend_of_gids(ax, "lower right")
     figures.guide(ax, 0.0, 1.0)
     ax.set(xlim=(-0.01, 1), ylim=(0, 1.01), aspect="equal")
