@@ -31,6 +31,7 @@ from glmkit.methods import (
     summarising,
     tabulating,
     tidying,
+    validating,
 )
 from glmkit.options import ResidualType
 from glmkit.sources.progress import Progress, progress_bar
@@ -84,7 +85,7 @@ class Fit:
     table = tabulating.table
     subgroups = tabulating.subgroups
     performance = assessing.performance
-    validate = resampling.validate
+    validate = validating.validate
     bootstrap = resampling.bootstrap
     goodness_of_fit = diagnostics.goodness_of_fit
     dispersion_test = diagnostics.dispersion_test

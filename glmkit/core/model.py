@@ -62,6 +62,7 @@ class Model(Statistics):
     more_plots: ClassVar[tuple[str, ...]] = ()  # that its `panels` add to the usual ones
     has_implicit_intercept: ClassVar[bool] = False  # thresholds or strata in place of a column
     has_errors: ClassVar[bool] = True  # without, `summary` and `tidy` give the estimates alone
+    has_sampling_weights: ClassVar[bool] = False  # which are not trials or precisions
     refits_in_sequence: ClassVar[bool] = False  # whether type 1 Wald tests fit each smaller model
     # Clustered errors are then HC1 by default, and two ways share the G/(G - 1) of the smaller.
     follows_fixest: ClassVar[bool] = False

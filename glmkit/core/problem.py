@@ -111,6 +111,13 @@ class Problem(ABC):
         """Give a quicker way to many points of the profiles than a refit for each, if any."""
         return None
 
+    def joint_resamples(self, solution: Solution) -> Callable[[Floats], Floats] | None:
+        """Give a quicker way from samples x row frequencies to their coefficients, if any.
+
+        It gives NaN for a sample that needs a fit of its own.
+        """
+        return None
+
     def refit(self, parent: Solution, restriction: Restriction) -> Solution:
         """Fit a sub-model, starting from where the parent's covariance says that it lies."""
         return self.solve(restriction, nearby(parent, restriction))

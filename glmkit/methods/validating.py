@@ -86,7 +86,9 @@ def validate(
                 if by_folds:
                     left_out.append(judge.sample(mu, resampler.frequency - counts))
                 else:
-                    gains.append(judge.measures(mu, counts) - judge.measures(mu, resampler.frequency))
+                    gains.append(
+                        judge.measures(mu, counts) - judge.measures(mu, resampler.frequency)
+                    )
                 mishaps.note_fit(replicate)
             except GlmkitError as error:
                 mishaps.note_failure(error)
@@ -104,7 +106,9 @@ def validate(
     return Table(
         title=f"Validation by {how} of {resampler.units}",
         rows=list(apparent.index),
-        columns={name: each.reindex(apparent.index).round(10) + 0 for name, each in columns.items()},
+        columns={
+            name: each.reindex(apparent.index).round(10) + 0 for name, each in columns.items()
+        },
         digits=3,
         writes=significant,
         notes=[*notes, *mishaps.notes()],

@@ -17,10 +17,11 @@ from glmkit.families import Family, Working
 from glmkit.linalg.rank import find_rank
 from glmkit.solvers.maximum import fit_glm
 from glmkit.solvers.profiles import JointProfiles
+from glmkit.solvers.resamples import MAX_PRODUCTS, JointResamples
 from glmkit.solvers.rescue import NoValidMeans
 from glmkit.solvers.separation import FAR, at_infinity, without_separated
 from glmkit.solvers.task import RowTerms, Task, take_sums, weights_of
-from glmkit.sources.source import Source
+from glmkit.sources.source import MemorySource, Source
 
 T = TypeVar("T")
 
@@ -67,12 +68,32 @@ class GlmProblem(Problem):
         return replace(task, source=source, free=solution.limit.finite)
 
     def joint_profiles(self, solution: Solution, dispersion: float) -> JointProfiles | None:
-        is_regular = solution.limit is None and not solution.on_boundary
-        # A subclass maximises something other than this deviance, unless it says otherwise.
-        if type(self) is not GlmProblem or not (is_regular and solution.inverse.accurate):
+        if not self._is_plain(solution):
             return None
         task = Task(self.source, solution.family, solution.kept, solution.coef)
         return JointProfiles(task, solution.coef, solution.inverse, dispersion)
+
+    def joint_resamples(self, solution: Solution) -> JointResamples | None:
+        source, root = self.source, solution.inverse.root
+        if not (self._is_plain(solution) and isinstance(source, MemorySource)):
+            return None
+        is_wide = source.size * solution.rank**2 > 2 * MAX_PRODUCTS
+        if is_wide or self.family.is_bounded or solution.inverse.extra is not None:
+            return None
+        return JointResamples(
+            self.family,
+            solution.coef,
+            root,
+            columns=source.values(self.times(solution, root)),
+            eta=source.values(self.predictor(solution)),
+            y=source.values(lambda block: block.y),
+            prior=source.values(lambda block: block.prior),
+        )
+
+    def _is_plain(self, solution: Solution) -> bool:
+        """Tell whether the fit is a regular minimum of this deviance, as a subclass's is not."""
+        is_regular = solution.limit is None and not solution.on_boundary
+        return type(self) is GlmProblem and is_regular and solution.inverse.accurate
 
     def null_deviance(self, solution: Solution, intercept: bool) -> float:
         source = self.source.map(lambda block: block.bare(block.offset), INTERCEPT_ONLY)

@@ -30,6 +30,7 @@ class Surveyed(Generalized):
     """Its groupings are the strata and the clusters, if it has them."""
 
     kind = "survey"
+    has_sampling_weights = True
     comparison = Comparison.WALD
     default_interval = "wald"
     default_plots = ("residuals", "scale_location", "leverage")  # the weights distort a Q-Q plot
