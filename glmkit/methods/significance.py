@@ -268,8 +268,8 @@ def test(
         columns["Sum of Sq"] = [math.nan, change]
     columns["Df"] = [math.nan, df]
     p = float(f_tail(size / df, df, df_error))
-    name, size = ("Chisq", size) if math.isinf(df_error) else ("F", size / df)
-    columns |= {name: [math.nan, size], f"Pr(>{name})": [math.nan, p]}
+    heading, size = ("Chisq", size) if math.isinf(df_error) else ("F", size / df)
+    columns |= {heading: [math.nan, size], f"Pr(>{heading})": [math.nan, p]}
     notes = [] if name == "wald" else [f"{KINDS[name]} test."]
     notes += table_notes(model, covariance)
     if np.isnan(size) and name == "wald":
