@@ -16,6 +16,7 @@ from glmkit.families.links import Means
 from glmkit.families.variances import Variance
 from glmkit.inference.risks import Measure, Ranked
 from glmkit.sources.source import Source
+from glmkit.sources.threads import single_threaded_blas
 
 _POSITIVE = 0.0, math.inf
 
@@ -88,7 +89,7 @@ class Predicted:
         return math.inf if self.clusters is None else len(np.unique(self.clusters)) - 1.0
 
     def measures(self) -> dict[str, Measure]:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), single_threaded_blas():
             if self.levels:
                 return self._of_outcomes()
             return self._of_risks() if self.are_risks else self._of_amounts()

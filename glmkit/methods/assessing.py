@@ -100,8 +100,8 @@ def performance(
         It needs the response too. Without it the measures are optimistic: see `validate`.
     level : float, default 0.95
     cluster : str or array, optional
-        Groups of these rows that the errors should allow for. The default is a `geeglm`'s id or a
-        `svyglm`'s clusters.
+        Groups of these rows that the errors should allow for. For the fit's own rows, the default
+        is a `geeglm`'s id or a `svyglm`'s clusters.
     weights, frequency, offset, exposure : array or str, optional
         Those of the new rows. The default is the fit's own expressions.
 
@@ -173,8 +173,6 @@ def _independent_units(
         codes, label = chosen_clusters(cluster, source)
     elif own is not None and own_rows:
         codes, label = group_codes(source, own), groupings[own].label
-    elif own is not None and source.has_column(groupings[own].label):
-        codes, label = chosen_clusters(groupings[own].label, source)
     elif model.has_sampling_weights:
         return np.arange(source.size), "for a weighted sample of rows"
     else:

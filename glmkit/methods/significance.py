@@ -268,8 +268,8 @@ def test(
         columns["Sum of Sq"] = [math.nan, change]
     columns["Df"] = [math.nan, df]
     p = float(f_tail(size / df, df, df_error))
-    heading, size = ("Chisq", size) if math.isinf(df_error) else ("F", size / df)
-    columns |= {heading: [math.nan, size], f"Pr(>{heading})": [math.nan, p]}
+    symbol, size = ("Chisq", size) if math.isinf(df_error) else ("F", size / df)
+    columns |= {symbol: [math.nan, size], f"Pr(>{symbol})": [math.nan, p]}
     notes = [] if name == "wald" else [f"{KINDS[name]} test."]
     notes += table_notes(model, covariance)
     if np.isnan(size) and name == "wald":
