@@ -1,6 +1,7 @@
 """`glm` and `glmnet` as scikit-learn estimators. They need the extra ``glmkit[sklearn]``."""
 
 import re
+import warnings
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -9,7 +10,15 @@ from numpy.typing import ArrayLike, NDArray
 from glmkit.arrays import Floats
 from glmkit.data.table import Table, as_table
 from glmkit.design.unseen import Unseen
-from glmkit.errors import DataError, FormulaError, GlmkitError, LimitError, one_of, warn
+from glmkit.errors import (
+    DataError,
+    FormulaError,
+    GlmkitError,
+    GlmkitWarning,
+    LimitError,
+    one_of,
+    warn,
+)
 from glmkit.families import FamilyLike, as_family
 from glmkit.fit import Fit
 from glmkit.formula.limits import MAX_CELLS
@@ -268,7 +277,9 @@ class GlmClassifier(ClassifierMixin, _GlmEstimator):  # type: ignore[misc]
             )
         # A class whose rows all have no weight counts for nothing, so any code will do for it.
         codes = np.searchsorted(classes, y).clip(max=len(classes) - 1)
-        self._fit(table, codes, weights, len(classes))
+        with warnings.catch_warnings():  # sample weights are seldom whole, and need not be
+            warnings.filterwarnings("ignore", ".* not whole numbers", GlmkitWarning)
+            self._fit(table, codes, weights, len(classes))
         self.classes_ = classes
         return self
 

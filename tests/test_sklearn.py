@@ -51,6 +51,7 @@ def test_a_weighted_poisson_fit_to_an_array_is_scikit_learns():
     assert list(ours.fit_.coef.index) == ["(Intercept)", "x0", "x1", "x2"]
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("response", ["low", "race"])
 def test_weighted_probabilities_are_scikit_learns(response):
     y = BIRTHS[response].map({0: "z", 1: "b", 2: "a", 3: "c"})
