@@ -249,17 +249,17 @@ def test(
     (0.574, 1, 0.449)
     """
     model = fit._model
-    name = one_of("kind", "score" if kind == "Rao" else kind, KINDS)
+    chosen = one_of("kind", "score" if kind == "Rao" else kind, KINDS)
     claim = hypotheses.read_hypothesis(hypothesis, rhs, model.names)
     covariance = chosen_covariance(fit, vcov, cluster, lags)
-    if name != "wald":
+    if chosen != "wald":
         if model.comparison is Comparison.WALD:
             raise GlmkitError(f'This test refits, and the model {model.why_wald}. Use kind="wald".')
         if covariance.label is not None:
             raise GlmkitError('Only kind="wald" can use a robust covariance.')
         model = model.for_profile()
-    size, df = hypotheses.statistic(model, claim, name, covariance), len(claim.matrix)
-    df_error = covariance.df_joint(claim.matrix) if name == "wald" else model.df_test
+    size, df = hypotheses.statistic(model, claim, chosen, covariance), len(claim.matrix)
+    df_error = covariance.df_joint(claim.matrix) if chosen == "wald" else model.df_test
     left = model.df_residual if math.isinf(df_error) else df_error
     columns: dict[str, list[float]] = {} if math.isnan(left) else {"Res.Df": [left + df, left]}
     if model.comparison is Comparison.SQUARES and covariance.label is None:
@@ -270,9 +270,9 @@ def test(
     p = float(f_tail(size / df, df, df_error))
     symbol, size = ("Chisq", size) if math.isinf(df_error) else ("F", size / df)
     columns |= {symbol: [math.nan, size], f"Pr(>{symbol})": [math.nan, p]}
-    notes = [] if name == "wald" else [f"{KINDS[name]} test."]
+    notes = [] if chosen == "wald" else [f"{KINDS[chosen]} test."]
     notes += table_notes(model, covariance)
-    if np.isnan(size) and name == "wald":
+    if np.isnan(size) and chosen == "wald":
         notes.append(
             "Note: there is no Wald test, as an estimate is infinite or its covariance is "
             'singular (too few clusters?). Try kind="lrt".'
