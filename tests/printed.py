@@ -16,5 +16,10 @@ def as_r_prints(report):
     return trimmed(lines)
 
 
+def unwrapped(report):
+    """Give the text with each note on one line, so that a phrase can be found in it."""
+    return re.sub(r"(?<=\S)\n {6}(?=\S)", " ", str(report))
+
+
 def trimmed(lines):
     return "\n".join(line.rstrip() for line in lines).rstrip("\n").split("\n")

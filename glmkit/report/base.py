@@ -13,6 +13,7 @@ from glmkit.habits import guide_methods
 from glmkit.report import markup
 from glmkit.report.grid import Element
 from glmkit.report.journal import check_digits
+from glmkit.report.notes import Note
 
 
 @guide_methods
@@ -68,7 +69,7 @@ class Report(ABC):
 
     @cached_property
     def _text(self) -> str:
-        return "\n".join(map(str, self.blocks()))
+        return "\n".join(b.wrapped() if isinstance(b, Note) else str(b) for b in self.blocks())
 
     def __repr__(self) -> str:
         return self._text
@@ -91,5 +92,5 @@ class Printout(Report):
 
 def note_lines(notes: Iterable[str], *, after_blank: bool = False) -> list[str]:
     """Notes to follow R's text, parted from it by one blank line."""
-    lines = list(notes)
+    lines: list[str] = [Note(note) for note in notes]
     return lines if after_blank or not lines else ["", *lines]

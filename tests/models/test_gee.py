@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from design_answers import ANSWERS, MADE, between, keywords_of, name_of, rows_of
 from numpy.testing import assert_allclose
+from printed import unwrapped
 from scipy import stats
 
 import glmkit
@@ -155,7 +156,7 @@ def test_an_impossible_negative_correlation_is_held_at_zero():
     data = pd.DataFrame({"y": y, "id": np.minimum(np.arange(140) // 2, 60), "x": rng.random(140)})
     fit = geeglm("y ~ x", data, id="id", corstr="exchangeable")
     assert fit.alpha.tolist() == [0]
-    assert "so the fit uses 0" in str(fit.summary())
+    assert "so the fit uses 0" in unwrapped(fit.summary())
     assert_allclose(fit.se, geeglm("y ~ x", data, id="id").se)
 
 

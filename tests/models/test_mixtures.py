@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from made import DATA
 from numpy.testing import assert_allclose
+from printed import unwrapped
 from scipy import stats
 
 from glmkit import (
@@ -59,7 +60,7 @@ def test_without_overdispersion_the_simpler_model_is_returned():
     assert_allclose(
         [*fit.coef, *fit.se, fit.loglik], [*plain.coef, *plain.se, plain.loglik], 1e-5, 1e-9
     )
-    assert "binomial fit" in str(fit.summary())
+    assert "binomial fit" in unwrapped(fit.summary())
     data = {"y": [0, 0, 0, 3, 4, 4, 5, 4]}
     for fitter in (zeroinfl, hurdle):
         fit = fitter("y ~ 1", data, dist="negbin")

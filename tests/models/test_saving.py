@@ -31,7 +31,9 @@ def test_files_of_version_1_open(kind):
     loaded, then = load(FIXTURES / "saved-1" / f"{kind}.json"), THEN[kind]
     assert_allclose(loaded.predict(DATA.iloc[:9]), np.array(then["predictions"], float), rtol=1e-12)
     assert_allclose(loaded.se, np.array(then["se"], float), rtol=1e-12)
-    assert str(loaded if kind == "published" else loaded.summary()) == then["text"]
+    table, _, notes = str(loaded if kind == "published" else loaded.summary()).partition("Note:")
+    table_then, _, notes_then = then["text"].partition("Note:")
+    assert table == table_then and notes.split() == notes_then.split()  # notes are now wrapped
 
 
 def test_a_file_holds_no_rows(path):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from design_answers import ANSWERS, MADE, between, keywords_of, name_of, rows_of
 from numpy.testing import assert_allclose
+from printed import unwrapped
 
 from glmkit import GlmkitError, load, svyglm
 
@@ -60,7 +61,7 @@ def test_averaged_effects_are_for_the_population():
 def test_too_few_clusters_leave_no_tests():
     fit = svyglm("y ~ x + g + t + m + visit + k", MADE, **DESIGN)
     assert fit.p_values.isna().all()
-    assert "leave no degrees of freedom" in str(fit.summary())
+    assert "leave no degrees of freedom" in unwrapped(fit.summary())
 
 
 @pytest.mark.parametrize(
