@@ -148,6 +148,8 @@ def limits(
                     break
                 if (height := excess(start, searched)) > -1e-4:
                     break
+            else:  # each search has found a fit that lies inside, ever further out
+                return math.copysign(math.inf, step)
             return start
         except ConvergenceError:  # one lost limit is no reason to lose the others
             return math.nan
