@@ -38,7 +38,7 @@ except ImportError as error:
 
 __all__ = ["GlmClassifier", "GlmRegressor"]
 
-Penalty = float | Literal["min", "1se"] | None
+PenaltyChoice = float | Literal["min", "1se"] | None
 
 _RESPONSE = ".y"  # so that a column of X may be called y
 _FAINT_RIDGE: dict[str, Any] = {"alpha": 0, "penalty": 1e-4}
@@ -49,7 +49,7 @@ class _GlmEstimator(BaseEstimator):  # type: ignore[misc]
 
     formula: str
     family: FamilyLike
-    penalty: Penalty
+    penalty: PenaltyChoice
     alpha: float
     unseen: Unseen
     fit_: Fit
@@ -180,7 +180,7 @@ class GlmRegressor(RegressorMixin, _GlmEstimator):  # type: ignore[misc]
         formula: str = ".",
         family: FamilyLike = "gaussian",
         *,
-        penalty: Penalty = None,
+        penalty: PenaltyChoice = None,
         alpha: float = 1.0,
         unseen: Literal["error", "reference"] = "error",
     ) -> None:
@@ -240,7 +240,7 @@ class GlmClassifier(ClassifierMixin, _GlmEstimator):  # type: ignore[misc]
         formula: str = ".",
         family: FamilyLike = "binomial",
         *,
-        penalty: Penalty = None,
+        penalty: PenaltyChoice = None,
         alpha: float = 1.0,
         unseen: Literal["error", "reference"] = "error",
     ) -> None:

@@ -50,7 +50,7 @@ class FitCall:
     def again(self, formula: str, data: object = None, **changes: object) -> Any:
         """Fit another formula, to the same data unless other data is given."""
         if data is None:
-            kept = Kept(self.data, self.data_name, self.scope)
+            kept = KeptData(self.data, self.data_name, self.scope)
             return self.fitter(formula, kept, **{**self.keywords, **changes})
         old = {k: v for k, v in {**self.keywords, **self.for_new_data}.items() if k not in changes}
         _, name, scope = origin(data)
@@ -58,7 +58,7 @@ class FitCall:
         if isinstance(self.data, Table):
             check_pairing(self.data, data, formula, old, self.scope, scope)
             constants = {k: v for k, v in self.scope.items() if not self.data.has(k)}
-        return self.fitter(formula, Kept(data, name, constants), **old, **changes)
+        return self.fitter(formula, KeptData(data, name, constants), **old, **changes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ class Echo:
 
 
 @dataclass(frozen=True)
-class Kept:
+class KeptData:
     """Data and the variables that an earlier fit kept, passed to a fitter as its data."""
 
     table: Any
@@ -88,7 +88,7 @@ class Kept:
 def origin(data: object) -> tuple[object, str | None, Mapping[str, object]]:
     """Give the data, the caller's name for it, and the variables that a formula may use."""
     scope = caller_scope()
-    if isinstance(data, Kept):
+    if isinstance(data, KeptData):
         return data.table, data.name, ChainMap(dict(data.scope), scope)  # type: ignore[arg-type]
     if data is None:
         return None, None, scope

@@ -11,8 +11,8 @@ from glmkit.arrays import Floats
 from glmkit.families.links import LINKS, Link
 
 # Both take the rows' linear predictors, and the auxiliary parameters on their working scale.
-Value: TypeAlias = Callable[[Sequence[Floats], Floats], Floats]
-Gradient: TypeAlias = Callable[[Sequence[Floats], Floats], list[Floats]]
+QuantityValue: TypeAlias = Callable[[Sequence[Floats], Floats], Floats]
+QuantityGradient: TypeAlias = Callable[[Sequence[Floats], Floats], list[Floats]]
 
 _STEP = 1e-5
 
@@ -24,9 +24,9 @@ class Quantity:
     Intervals are symmetric on its `scale`. If it is linear there, `predictor` says in which one.
     """
 
-    value: Value
+    value: QuantityValue
     scale: Link = LINKS["identity"]
-    gradient: Gradient | None = None  # the default is numerical
+    gradient: QuantityGradient | None = None  # the default is numerical
     predictor: int | None = None
     bounds: tuple[float, float] = (-math.inf, math.inf)  # of the values that `scale` can undo
 

@@ -31,7 +31,7 @@ __all__ = ["Design", "Frame", "Term", "Variable", "lay_out"]
 OFFSET_KEYWORDS = ("offset", "exposure")
 
 
-class GroupedRows(NamedTuple):
+class GroupingColumns(NamedTuple):
     """One grouping in a frame."""
 
     codes: Integers  # into Grouping.levels, valid if kept; -1 for an unseen level
@@ -53,7 +53,7 @@ class Frame:
     offsets: tuple[Floats | None, ...]  # one for each part
     weights: Floats | None
     frequency: Floats | None
-    groupings: tuple[GroupedRows, ...] = ()
+    groupings: tuple[GroupingColumns, ...] = ()
     extras: Mapping[str, Floats] = field(default_factory=dict)  # of Syntax.numbers
 
     @property
@@ -194,7 +194,7 @@ class Design:
         size, keep = table.size, selection.keep
         _check_distinct(table, evaluator.columns, self)
         groupings = tuple(
-            GroupedRows(
+            GroupingColumns(
                 found.codes_in(grouping.levels),
                 _values(evaluator, effects_formula(grouping.term), grouping.variables, keep),
                 found,

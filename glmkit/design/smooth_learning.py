@@ -28,7 +28,7 @@ _LEAST_K = {"cr": 3, "cc": 4, "ps": 4}
 _THIN_PLATE_K = {1: 10, 2: 30}  # mgcv's defaults, by the number of variables
 _SAMPLE = 20_000  # distinct points; knots are placed among at most this many
 
-Kept = Callable[[Evaluator], Mask | None]
+KeptRows = Callable[[Evaluator], Mask | None]
 
 
 class Points(NamedTuple):
@@ -72,7 +72,7 @@ def learn_smooths(
     learner: Learner,
     formula: Formula,
     variables: Sequence[Variable],
-    kept: Kept,
+    kept: KeptRows,
     knots: Mapping[str, Sequence[float]],
 ) -> list[Smooth]:
     """Give a smooth for each term or, where `by` is a factor, for each of its levels."""
@@ -185,13 +185,16 @@ def _values(evaluator: Evaluator, nodes: Sequence[Node], keep: Mask | None) -> F
     return values if keep is None else values[:, keep]
 
 
-def _points(evaluator: Evaluator, sets: Sequence[Sequence[Node]], kept: Kept) -> list[Points]:
+def _points(evaluator: Evaluator, sets: Sequence[Sequence[Node]], kept: KeptRows) -> list[Points]:
     keep = kept(evaluator)
     return [Points.among(_values(evaluator, nodes, keep)) for nodes in sets]
 
 
 def _totals(
-    evaluator: Evaluator, smooths: Mapping[SmoothTerm, Smooth], kept: Kept, frequency: Node | None
+    evaluator: Evaluator,
+    smooths: Mapping[SmoothTerm, Smooth],
+    kept: KeptRows,
+    frequency: Node | None,
 ) -> list[Floats]:
     """Sum each smooth's covariates, scaled to [0, 1], then their squares, and then its columns."""
     keep, size = kept(evaluator), evaluator.table.size

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from glmkit.arrays import Floats, Integers
 from glmkit.design.block import Block
 from glmkit.design.coding import Term, Variable
-from glmkit.design.design import Design, Frame, GroupedRows
+from glmkit.design.design import Design, Frame, GroupingColumns
 from glmkit.design.groupings import Grouping, Membership
 from glmkit.design.layout import Group, Layout
 
@@ -95,7 +95,7 @@ def _inputs(term: Term, columns: Sequence[NDArray[Any]], rows: Rows) -> Floats:
     return np.array([columns[position][rows] for position in term.variables], float)
 
 
-def _membership(grouping: Grouping, found: GroupedRows, rows: Rows) -> Membership:
+def _membership(grouping: Grouping, found: GroupingColumns, rows: Rows) -> Membership:
     codes = found.codes[rows]
     shape = len(grouping.names), len(codes)
     if not grouping.variables:  # an intercept at most, which needs no memory

@@ -12,7 +12,7 @@ from glmkit.errors import DataError, LimitError
 from glmkit.formula.labels import listing
 from glmkit.formula.limits import MAX_DENSE_LEVELS, MAX_POLYNOMIAL_LEVELS
 
-Coding: TypeAlias = Floats | scipy.sparse.csr_array
+ContrastWeights: TypeAlias = Floats | scipy.sparse.csr_array
 
 _SPARSE_FROM = 65  # levels
 _KINDS = ("treatment", "sum", "helmert", "poly", "SAS")
@@ -82,10 +82,10 @@ class Contrast:
             names = self.names or numbering(len(levels) - 1)
         return names[: self.count]
 
-    def coding(self, levels: int) -> Coding:
+    def coding(self, levels: int) -> ContrastWeights:
         """The levels-by-columns matrix, sparse if it is large and mostly zero."""
         if self.kind == "matrix":
-            matrix: Coding = np.array(self.matrix)
+            matrix: ContrastWeights = np.array(self.matrix)
         elif self.kind == "treatment":
             matrix = indicators(levels, without=int(self.base))
         elif self.kind == "sum" and levels >= _SPARSE_FROM:
@@ -105,7 +105,7 @@ def numbering(count: int) -> tuple[str, ...]:
     return tuple(map(str, range(1, count + 1)))
 
 
-def indicators(levels: int, without: int | None = None) -> Coding:
+def indicators(levels: int, without: int | None = None) -> ContrastWeights:
     """A column for each level, except the one at position `without`."""
     if levels < _SPARSE_FROM:
         return _small_indicators(levels, without)

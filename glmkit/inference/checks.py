@@ -144,13 +144,13 @@ def zeros(model: Model) -> Zeros:
     return Zeros(float(observed), float(expected), float(statistic))
 
 
-class Curvature(NamedTuple):
+class CurvatureTest(NamedTuple):
     estimate: float  # NaN if the model can already bend that way
     change: float  # in the deviance
     larger: Model
 
 
-def curvature(model: Model) -> Curvature:
+def curvature(model: Model) -> CurvatureTest:
     """Add the square of the linear predictor to the model, as Pregibon does."""
     problem, solution = model.problem, model.solution
     problem.working(solution)  # refuses a model that has no one linear predictor to square
@@ -166,4 +166,6 @@ def curvature(model: Model) -> Curvature:
     base = solution
     if model.comparison is Comparison.PENALISED:  # only one penalty makes the likelihoods compare
         base = wider.solve(Restriction.to(np.append(solution.kept, False)))
-    return Curvature(float(found.estimates[-1]), max(base.objective - found.objective, 0.0), larger)
+    return CurvatureTest(
+        float(found.estimates[-1]), max(base.objective - found.objective, 0.0), larger
+    )

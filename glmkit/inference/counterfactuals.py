@@ -22,7 +22,7 @@ from glmkit.sources.threads import in_order, single_threaded_blas
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class CounterfactualRows:
     """Some of the rows used, ready to be encoded with a column changed."""
 
     model: Model
@@ -70,7 +70,7 @@ class Rows:
 
 
 @dataclass(frozen=True, eq=False)
-class Population:
+class TargetPopulation:
     """The observations of a fit, or some of them, over which one quantity is averaged."""
 
     model: Model
@@ -85,14 +85,14 @@ class Population:
     def size(self) -> float:
         per_exposure = self.per_exposure
 
-        def total(rows: Rows) -> float:
+        def total(rows: CounterfactualRows) -> float:
             if not per_exposure:
                 return float(rows.people.sum())
             return float(rows.people @ np.exp(np.asarray(rows.encode().offsets[0])))
 
         return float(self.total(total))
 
-    def total(self, totals: Callable[[Rows], Any]) -> Any:
+    def total(self, totals: Callable[[CounterfactualRows], Any]) -> Any:
         """Add up some totals over all the rows."""
         design, light = self.model.design, self.model.without_rows()
         quantity, arrays, within, at = self.quantity, self.arrays, self.within, self.at
@@ -106,11 +106,11 @@ class Population:
             columns = {name: source.column(name).array for name in needed}
             columns |= {k: v.array.take(np.zeros(len(people), np.intp)) for k, v in at.items()}
             own = {name: given[name] for name in arrays}
-            return totals(Rows(light, quantity, source, columns, own, people))
+            return totals(CounterfactualRows(light, quantity, source, columns, own, people))
 
         return self.model.problem.source.portions(in_portion, columns=list(within))
 
-    def average(self, totals: Callable[[Rows], Any]) -> Any:
+    def average(self, totals: Callable[[CounterfactualRows], Any]) -> Any:
         return self.total(totals) / self.size
 
     def as_they_are(self) -> Floats:

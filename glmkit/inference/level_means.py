@@ -14,14 +14,16 @@ from scipy import sparse
 
 from glmkit.arrays import Floats
 from glmkit.design import Term
-from glmkit.inference.counterfactuals import Population, Rows, with_code
+from glmkit.inference.counterfactuals import CounterfactualRows, TargetPopulation, with_code
 from glmkit.inference.grid import offset_nodes
 from glmkit.inference.typical_values import labels, row_columns
 
 _NODES = 20
 
 
-def at_values(population: Population, name: str, levels: "pd.Series[Any]") -> sparse.csr_array:
+def at_values(
+    population: TargetPopulation, name: str, levels: "pd.Series[Any]"
+) -> sparse.csr_array:
     """Give a row for each value of a column: the average, followed by its gradient."""
     design = population.model.design
     readers = [i for i, variable in enumerate(design.variables) if name in variable.reads]
@@ -33,7 +35,7 @@ def at_values(population: Population, name: str, levels: "pd.Series[Any]") -> sp
             return sparse.csr_array(at_codes(population, readers[0])[codes])
     values = levels.astype("category") if pd.api.types.is_string_dtype(levels) else levels
 
-    def totals(rows: Rows) -> sparse.csr_array:
+    def totals(rows: CounterfactualRows) -> sparse.csr_array:
         size = len(rows.columns[name])
         columns = (values.array.take(np.full(size, i)) for i in range(len(levels)))
         return _stacked([rows.total(rows.encode(**{name: column})) for column in columns])
@@ -41,7 +43,7 @@ def at_values(population: Population, name: str, levels: "pd.Series[Any]") -> sp
     return sparse.csr_array(population.average(totals))
 
 
-def at_codes(population: Population, variable: int) -> sparse.csr_array:
+def at_codes(population: TargetPopulation, variable: int) -> sparse.csr_array:
     """Give the same for each level of one of the design's variables, such as cut(age, 3)."""
     design = population.model.design
     count = len(design.variables[variable].levels or ())
@@ -49,7 +51,7 @@ def at_codes(population: Population, variable: int) -> sparse.csr_array:
     if count > 2 * _NODES and len(terms) == 1 and len(terms[0].variables) == 1:
         return _by_shifts(population, terms[0])
 
-    def totals(rows: Rows) -> sparse.csr_array:
+    def totals(rows: CounterfactualRows) -> sparse.csr_array:
         frame = rows.encode()
         return _stacked([rows.total(with_code(frame, variable, code)) for code in range(count)])
 
@@ -60,7 +62,7 @@ def _stacked(rows: list[Floats]) -> sparse.csr_array:
     return sparse.csr_array(np.array(rows))
 
 
-def _by_shifts(population: Population, term: Term) -> sparse.csr_array:
+def _by_shifts(population: TargetPopulation, term: Term) -> sparse.csr_array:
     model, (variable,) = population.model, term.variables
     coding = sparse.coo_array(model.design.variables[variable].coding(term.contrasted[0]))
     shape = coding.shape[0], len(model.names)
@@ -74,7 +76,7 @@ def _by_shifts(population: Population, term: Term) -> sparse.csr_array:
     shifts, places = np.unique(model.solution.combinations(changes), return_inverse=True)
 
     def direct(at: Floats) -> Floats:
-        def totals(rows: Rows) -> Floats:
+        def totals(rows: CounterfactualRows) -> Floats:
             frame = with_code(rows.encode(), variable, base)
             return rows.shifted_totals(frame, term.part, at.tolist())
 

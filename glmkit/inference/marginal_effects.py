@@ -10,7 +10,7 @@ from scipy import sparse
 from glmkit.arrays import Floats
 from glmkit.design import as_table, numbers
 from glmkit.formula.nodes import quote_name
-from glmkit.inference.counterfactuals import Population, Rows
+from glmkit.inference.counterfactuals import CounterfactualRows, TargetPopulation
 from glmkit.inference.level_means import at_codes, at_values
 from glmkit.inference.typical_values import ColumnSummary, labels
 
@@ -23,7 +23,9 @@ class Effects(NamedTuple):
     table: sparse.csr_array  # for each contrast, the estimate and then its gradient
 
 
-def average_effects(population: Population, name: str, found: ColumnSummary) -> Iterator[Effects]:
+def average_effects(
+    population: TargetPopulation, name: str, found: ColumnSummary
+) -> Iterator[Effects]:
     """Give a number's average slope, or a factor's average differences from its first level."""
     if found.levels is not None:
         yield _differences(name, labels(found.levels), at_values(population, name, found.levels))
@@ -44,12 +46,12 @@ def _differences(term: str, levels: Sequence[str], means: sparse.csr_array) -> E
     return Effects(term, contrasts, sparse.csr_array(changes))
 
 
-def _plain_slope(population: Population, name: str, found: ColumnSummary) -> Floats:
+def _plain_slope(population: TargetPopulation, name: str, found: ColumnSummary) -> Floats:
     step = 1e-5 * found.magnitude
     return _secant(population, name, lambda x: (x - step, x + step))
 
 
-def _slope(population: Population, name: str, found: ColumnSummary) -> Floats:
+def _slope(population: TargetPopulation, name: str, found: ColumnSummary) -> Floats:
     """Differentiate a function of a column with steps that suit each row's own size.
 
     They go only inwards at the ends of the range, where a log or a root may cease to exist.
@@ -71,11 +73,11 @@ def _slope(population: Population, name: str, found: ColumnSummary) -> Floats:
 
 
 def _secant(
-    population: Population, name: str, ends: Callable[[Floats], tuple[Floats, Floats]]
+    population: TargetPopulation, name: str, ends: Callable[[Floats], tuple[Floats, Floats]]
 ) -> Floats:
     variables = population.model.design.variables
 
-    def totals(rows: Rows) -> Floats:
+    def totals(rows: CounterfactualRows) -> Floats:
         low, high = ends(numbers(as_table(rows.columns).column(name), name))
         stepped = any(v.levels is not None and name in v.reads for v in variables)
         still, sums = rows.encode() if stepped else None, []

@@ -22,7 +22,7 @@ _ANYWHERE = -math.inf, math.inf
 
 
 @dataclass(frozen=True, eq=False)
-class Means:
+class EstimatedMeans:
     """Means on the scale on which their errors are symmetric. It holds no rows of data."""
 
     covariance: Covariance
@@ -31,10 +31,12 @@ class Means:
     solution: Solution | None
     scale: Scale  # leads back to the response
     bounds: tuple[float, float] = _ANYWHERE
-    origin: "Means | None" = None  # the means that `through` made these from
+    origin: "EstimatedMeans | None" = None  # the means that `through` made these from
 
     @classmethod
-    def on(cls, grid: ReferenceGrid, quantities: Quantities, covariance: Covariance) -> "Means":
+    def on(
+        cls, grid: ReferenceGrid, quantities: Quantities, covariance: Covariance
+    ) -> "EstimatedMeans":
         """Give each quantity's mean in each cell, the cells varying fastest.
 
         As in emmeans, what is linear on some scale is averaged there. Anything else is averaged
@@ -57,11 +59,11 @@ class Means:
         scaled = sparse.vstack(gradients, "csr") / first.scale.means(linear).slope[:, None]
         return cls(covariance, sparse.csr_array(scaled), linear, None, scale, first.bounds)
 
-    def linked(self) -> "Means":
+    def linked(self) -> "EstimatedMeans":
         """Give the same means, left on the scale of the link."""
         return replace(self, scale=Scale.plain(self.scale.subject), bounds=_ANYWHERE)
 
-    def through(self, link: Link, unit: float = 1.0) -> "Means":
+    def through(self, link: Link, unit: float = 1.0) -> "EstimatedMeans":
         """Give the same means on another scale, by the delta method, in units of this size."""
         origin = self.origin or self
         means = origin.scale.link.means(origin._combined(_identity(origin.rows.shape[0]))[0])
@@ -69,7 +71,7 @@ class Means:
         linear = scale.link.link(means.mu)
         slopes = np.nan_to_num(means.slope / scale.link.means(linear).slope, posinf=0, neginf=0)
         rows = sparse.csr_array(origin.rows * slopes[:, None])
-        return Means(self.covariance, rows, linear, None, scale, origin=origin)
+        return EstimatedMeans(self.covariance, rows, linear, None, scale, origin=origin)
 
     def _combined(self, weights: sparse.csr_array) -> tuple[Floats, Floats, Floats]:
         """Give combinations of the means, their errors and df. One may be finite if no mean is."""

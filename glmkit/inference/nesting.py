@@ -13,7 +13,7 @@ from glmkit.design import as_factor
 from glmkit.inference.typical_values import row_columns
 from glmkit.sources.source import MemorySource
 
-Levels = Mapping[str, Sequence[str]]  # the labels of some columns' values
+LevelLabels = Mapping[str, Sequence[str]]  # the labels of some columns' values
 
 
 def positions(column: "pd.Series[object]", levels: Sequence[str]) -> Floats:
@@ -22,7 +22,7 @@ def positions(column: "pd.Series[object]", levels: Sequence[str]) -> Floats:
     return np.asarray(pd.Index(levels).get_indexer(pd.Index([*factor.levels, None]))[factor.codes])
 
 
-def frequencies(model: Model, levels: Levels) -> "pd.Series[float]":
+def frequencies(model: Model, levels: LevelLabels) -> "pd.Series[float]":
     """Give the total weight of each combination of some columns that the rows have, by place."""
 
     def in_portion(rows: MemorySource) -> "pd.Series[float]":
@@ -36,7 +36,7 @@ def frequencies(model: Model, levels: Levels) -> "pd.Series[float]":
     return counts
 
 
-def nests(model: Model, levels: Levels) -> dict[str, list[str]]:
+def nests(model: Model, levels: LevelLabels) -> dict[str, list[str]]:
     """Give the factors in which each is nested, if any.
 
     As in emmeans, b is nested in a if the formula has it only together with a, as in a / b, or

@@ -19,7 +19,7 @@ from glmkit.families import Family, Link, as_link
 from glmkit.families.distributions import Normal, is_whole, quantile
 from glmkit.sources.source import MemorySource
 
-Columns = Callable[[Block], dict[Any, Floats]]
+PredictedColumns = Callable[[Block], dict[Any, Floats]]
 
 _NODES = np.linspace(-4, 4, 33)  # standard errors, for averaging over the estimate's uncertainty
 _NODE_WEIGHTS = np.exp(-(_NODES**2) / 2) / np.exp(-(_NODES**2) / 2).sum()
@@ -52,7 +52,7 @@ class Predictions:
     covariance: Covariance | None  # None if only the predictions themselves are wanted
     level: float = 0.95
 
-    def each(self, quantities: Quantities) -> Columns:
+    def each(self, quantities: Quantities) -> PredictedColumns:
         """Give one quantity as `fit`, or several under their labels, with any errors."""
         if None in quantities:
             return self.single(quantities[None])
@@ -71,7 +71,7 @@ class Predictions:
             for name, column in single(block).items()
         }
 
-    def single(self, quantity: Quantity) -> Columns:
+    def single(self, quantity: Quantity) -> PredictedColumns:
         """Give a quantity, with limits that are symmetric on its scale (the delta method)."""
         etas, auxiliary = self.model.etas(self.layout), self.model.solution.auxiliary
         if self.covariance is None:
@@ -111,7 +111,7 @@ class Predictions:
 
         return by_row
 
-    def new_response(self) -> Columns:
+    def new_response(self) -> PredictedColumns:
         """Give the mean, with the interval in which one new response should fall."""
         family = self.model.family
         dispersion = self.model.response_dispersion
@@ -142,7 +142,7 @@ class Predictions:
 
         return with_spread
 
-    def terms(self) -> Columns:
+    def terms(self) -> PredictedColumns:
         """Give each term's part of the linear predictor, centred if there is an intercept."""
         model, layout, covariance = self.model, self.layout, self.covariance
         centre, parts = np.array(model.column_means) * model.design.intercept, {}

@@ -12,10 +12,10 @@ from glmkit.arrays import Floats
 from glmkit.errors import GlmkitError
 from glmkit.formula.labels import listing
 
-Function = Callable[..., Any]
+LogLikelihoodFunction = Callable[..., Any]
 
 
-class Parameters(np.ndarray):
+class NamedVector(np.ndarray):
     """A vector that names index too: p[0], p["mu"] and p.mu."""
 
     names: tuple[str, ...] = ()
@@ -32,19 +32,19 @@ class Parameters(np.ndarray):
         return array[()] if return_scalar else np.asarray(array)
 
 
-def _arguments(function: Function) -> list[inspect.Parameter]:
+def _arguments(function: LogLikelihoodFunction) -> list[inspect.Parameter]:
     try:
         return list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):
         return []
 
 
-def _needed(function: Function) -> list[str]:
+def _needed(function: LogLikelihoodFunction) -> list[str]:
     starred = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
     return [a.name for a in _arguments(function) if a.default is a.empty and a.kind not in starred]
 
 
-def read_start(loglik: Function, start: Any) -> tuple[tuple[str, ...], Floats]:
+def read_start(loglik: LogLikelihoodFunction, start: Any) -> tuple[tuple[str, ...], Floats]:
     """Give the parameters' names and first values."""
     named = isinstance(start, Mapping | pd.Series)
     try:
@@ -70,7 +70,9 @@ class UserFunction:
     `math.log` raises, and pandas would leave the NaN out of a sum.
     """
 
-    def __init__(self, function: Function, names: tuple[str, ...], start: Floats) -> None:
+    def __init__(
+        self, function: LogLikelihoodFunction, names: tuple[str, ...], start: Floats
+    ) -> None:
         self.function, self.names = function, names
         self.name = getattr(function, "__name__", "loglik")
         arguments, needed = _arguments(function), _needed(function)
@@ -104,7 +106,7 @@ class UserFunction:
             elif self.way == "positions":
                 result = self.function(*at)
             else:
-                vector = at.copy().view(Parameters)
+                vector = at.copy().view(NamedVector)
                 vector.names = self.names
                 result = self.function(vector)
         return result, bool(invalid)

@@ -9,7 +9,7 @@ from glmkit.core.call import Echo
 from glmkit.errors import ConvergenceError, GlmkitError
 from glmkit.fit import Fit
 from glmkit.habits import guided
-from glmkit.likelihood.calling import Function, UserFunction, read_start
+from glmkit.likelihood.calling import LogLikelihoodFunction, UserFunction, read_start
 from glmkit.likelihood.fit import MleFit
 from glmkit.likelihood.model import UserLikelihood, solution_at
 from glmkit.likelihood.surface import Surface
@@ -19,10 +19,10 @@ from glmkit.solvers.newton import Ascent, exact_inverse
 
 @guided
 def mle(
-    loglik: Function,
+    loglik: LogLikelihoodFunction,
     start: Mapping[str, float] | Sequence[float] | float,
-    score: Function | None = None,
-    information: Function | None = None,
+    score: LogLikelihoodFunction | None = None,
+    information: LogLikelihoodFunction | None = None,
 ) -> MleFit:
     """Maximise a log-likelihood by Newton-Raphson with step halving.
 

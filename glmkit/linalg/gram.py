@@ -9,7 +9,7 @@ from glmkit.design.block import Tables
 from glmkit.design.layout import Coding, Layout
 
 
-class Absorbed(NamedTuple):
+class DiagonalFactor(NamedTuple):
     """The dummies of a large factor, whose own block of X'WX is diagonal."""
 
     columns: Integers
@@ -22,7 +22,7 @@ class Gram(NamedTuple):
 
     matrix: Floats
     columns: Integers  # of `matrix`, in order
-    absorbed: Absorbed | None = None
+    absorbed: DiagonalFactor | None = None
 
     def diagonal(self) -> Floats:
         """Give the weighted sum of squares of each column."""
@@ -78,7 +78,7 @@ def assemble(layout: Layout, tables: Tables) -> Gram:
     absorbed = None
     if layout.absorbs:
         last = groups[-1]
-        absorbed = Absorbed(
+        absorbed = DiagonalFactor(
             last.columns, last.transposed @ tables.squares[-1], strips[-1][:, order]
         )
     return Gram(matrix[order][:, order], stored[order], absorbed)

@@ -17,7 +17,7 @@ from glmkit.methods.covariances import table_notes
 from glmkit.report import AnovaTable
 from glmkit.report.parts import wrapped
 
-Columns = dict[str, Floats]
+AnovaColumns = dict[str, Floats]
 
 _TESTS = {
     "LRT": "LRT",
@@ -40,7 +40,7 @@ def blank_last(values: Floats) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Tables:
+class AnovaBuilder:
     """`model` gives the dispersion, and `test` is "LRT", "Rao", "Wald", "F" or None."""
 
     model: Model
@@ -48,7 +48,7 @@ class Tables:
     covariance: Covariance | None = None  # for Wald's test; None for the model's default
 
     @classmethod
-    def of(cls, model: Model, test: object, default: str = "") -> "Tables":
+    def of(cls, model: Model, test: object, default: str = "") -> "AnovaBuilder":
         """Read the name of a test. As in R, an estimated dispersion makes F the default."""
         wald_only = model.comparison is Comparison.WALD
         if test is None:
@@ -76,7 +76,7 @@ class Tables:
             return table_notes(self.model, self.wald_covariance)
         return table_notes(self.model) if self.test != "F" else list(self.model.notes())
 
-    def wald_columns(self, steps: list[Step]) -> Columns:
+    def wald_columns(self, steps: list[Step]) -> AnovaColumns:
         """Give Wald's tests: F if the covariance has its own df, or as in car chi-squared."""
         df, _, statistic = step_numbers(steps)
         size, covariance = np.where(df != 0, np.abs(statistic), np.nan), self.wald_covariance
@@ -96,7 +96,7 @@ class Tables:
     def response(self) -> str:
         return f"Response: {self.model.design.response_name}"
 
-    def _tested(self, df: Floats, change: Floats, statistic: Floats) -> Columns:
+    def _tested(self, df: Floats, change: Floats, statistic: Floats) -> AnovaColumns:
         """Give the last columns of R's anova(). A step may run from the larger model down."""
         scale, df_scale = self.model.dispersion, self.model.df_test
         with np.errstate(all="ignore"):

@@ -25,7 +25,7 @@ from glmkit.inference.clusters import Clustering
 from glmkit.inference.performance import Predicted
 from glmkit.methods.intervals import as_names
 from glmkit.methods.units import exposure_name
-from glmkit.report import Table
+from glmkit.report import PlainTable
 from glmkit.report.journal import significant
 from glmkit.sources.source import MemorySource, Source
 from glmkit.sources.threads import thread_count
@@ -38,7 +38,7 @@ MAX_ROWS = 100_000_000  # whose predictions are held at once
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class Performance(Table):
+class Performance(PlainTable):
     """Measures of predictive performance, as `Fit.performance` gives them."""
 
     predicted: Predicted = field(repr=False)

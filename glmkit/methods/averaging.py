@@ -21,7 +21,7 @@ from glmkit.inference.grid import (
     reference_grid,
     typical_keywords,
 )
-from glmkit.inference.marginal_means import Means
+from glmkit.inference.marginal_means import EstimatedMeans
 from glmkit.inference.typical_values import labels
 from glmkit.linalg.inverse import Inverse
 from glmkit.methods.covariances import chosen_covariance, table_notes
@@ -96,7 +96,7 @@ def emmeans(
     grid = chosen_grid(fit, model, [*names, *within], at, offset, exposure, proportional)
     quantities = model.quantities("response" if kind == "link" else kind)
     with np.errstate(all="ignore"):
-        means = Means.on(grid, quantities, covariance)
+        means = EstimatedMeans.on(grid, quantities, covariance)
         scale, notes = means.scale.name, _grid_notes(grid)
         if kind == "link":
             means = means.linked()
@@ -197,7 +197,7 @@ def given_arrays(fit: Fit) -> dict[str, object]:
     }
 
 
-def _mean_name(model: Model, means: Means) -> str:
+def _mean_name(model: Model, means: EstimatedMeans) -> str:
     if not means.scale.steps:
         return "emmean"
     if model.gives_risks:

@@ -15,7 +15,7 @@ from glmkit.design.block import Block
 from glmkit.errors import GlmkitError
 from glmkit.inference.containment import contains
 from glmkit.inference.nested import Step, Submodels
-from glmkit.methods.anova_tables import Tables, blank_first, model_lines, numbered
+from glmkit.methods.anova_tables import AnovaBuilder, blank_first, model_lines, numbered
 from glmkit.report import AnovaTable, Report
 from glmkit.sources.source import MemorySource
 
@@ -46,7 +46,7 @@ def several_fits(given: Sequence[Model], test: object) -> Report:
     if largest.comparison is Comparison.PENALISED:  # only one penalty makes likelihoods compare
         parts = Submodels(largest)
         models = [replace(m, solution=parts.fit(_columns_within(m, largest))) for m in models]
-    tables = Tables.of(largest, test)
+    tables = AnovaBuilder.of(largest, test)
     statistic = np.full(len(models) - 1, np.nan)
     if tables.test in ("Rao", "Wald"):
         pairs = list(itertools.pairwise(models))
@@ -59,7 +59,7 @@ def several_fits(given: Sequence[Model], test: object) -> Report:
             )
         signs = [1 if _by_size(a, b)[0] is a else -1 for a, b in pairs]
         statistic = np.array([step.statistic for step in steps]) * signs
-    elif any(Tables(model, None).by_likelihood for model in models):
+    elif any(AnovaBuilder(model, None).by_likelihood for model in models):
         return _likelihood_ratios(models, largest)
     return tables.several(models, statistic)
 
@@ -155,7 +155,7 @@ def _likelihood_ratios(models: list[Model], largest: Model) -> Report:
     at_boundary = np.diff(bounded) != 0
     df, change = np.diff(counts), 2 * np.diff(loglik)
     size = np.where(change * df > -1e-6, np.abs(change), np.nan)
-    p, notes = chi2_tail(size, np.abs(df)), Tables(largest, "LRT").notes
+    p, notes = chi2_tail(size, np.abs(df)), AnovaBuilder(largest, "LRT").notes
     if at_boundary.any():  # Self and Liang (1987)
         fewer = np.where(np.abs(df) > 1, chi2_tail(size, np.abs(df) - 1), 0.0)
         p = np.where(at_boundary, np.where(size > 1e-9, (p + fewer) / 2, 1 + 0 * size), p)

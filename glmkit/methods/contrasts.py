@@ -16,7 +16,7 @@ METHODS = {"pairwise": "pairwise", "control": "control", "trt.vs.ctrl": "control
 METHODS |= {"consecutive": "consecutive", "consec": "consecutive"}
 
 
-class Contrasts(NamedTuple):
+class MeanContrasts(NamedTuple):
     """Rows of weights over one family of means."""
 
     labels: list[str]
@@ -32,7 +32,7 @@ def check_count(count: int) -> None:
 
 def differences(
     method: str, cells: Sequence[str], sign: str, reverse: bool = False, ref: int = 0
-) -> Contrasts:
+) -> MeanContrasts:
     """Compare all pairs, each with a control, or each with the one before."""
     size, method = len(cells), METHODS[one_of("method", method, METHODS)]
     if size < 2:
@@ -46,19 +46,19 @@ def differences(
         first, second = (second, first) if reverse else (first, second)
     identity = sparse.csr_array(sparse.eye_array(size))
     labels = [cells[a] + sign + cells[b] for a, b in zip(first, second, strict=True)]
-    return Contrasts(labels, sparse.csr_array(identity[first] - identity[second]))
+    return MeanContrasts(labels, sparse.csr_array(identity[first] - identity[second]))
 
 
-def crossed(each: Sequence[Contrasts]) -> Contrasts:
+def crossed(each: Sequence[MeanContrasts]) -> MeanContrasts:
     """Give the interaction contrasts of some factors, the first varying fastest."""
     check_count(int(np.prod([len(one.labels) for one in each])))
     combinations = product(*(one.labels for one in reversed(each)))
     labels = [" by ".join(f"({label})" for label in reversed(one)) for one in combinations]
     weights = reduce(sparse.kron, (one.weights for one in reversed(each)))
-    return Contrasts(labels, sparse.csr_array(weights))
+    return MeanContrasts(labels, sparse.csr_array(weights))
 
 
-def custom(given: Mapping[Any, Any], cells: Sequence[Sequence[str]]) -> Contrasts:
+def custom(given: Mapping[Any, Any], cells: Sequence[Sequence[str]]) -> MeanContrasts:
     """Read named contrasts: each a weight for every mean, or a dict of weights by level."""
     rows = np.zeros((len(given), len(cells)))
     for row, (name, weights) in zip(rows, given.items(), strict=True):
@@ -78,7 +78,7 @@ def custom(given: Mapping[Any, Any], cells: Sequence[Sequence[str]]) -> Contrast
             )
     if not given:
         raise GlmkitError('Give the contrasts by name, as in {"b - a": [-1, 1, 0]}.')
-    return Contrasts(list(map(str, given)), sparse.csr_array(rows))
+    return MeanContrasts(list(map(str, given)), sparse.csr_array(rows))
 
 
 def place(level: object, cells: Sequence[Sequence[str]]) -> int:

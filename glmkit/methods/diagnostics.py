@@ -16,7 +16,7 @@ from glmkit.families.variances import PowerVariance
 from glmkit.inference import checks
 from glmkit.inference.influence import inflation, influence_measures
 from glmkit.options import Alternative
-from glmkit.report import Table
+from glmkit.report import PlainTable
 from glmkit.report.results import SingleTest, p_values
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _ALTERNATIVES = {"greater": "greater than", "less": "less than", "two-sided": "not equal to"}
 
 
-def goodness_of_fit(fit: Fit) -> Table:
+def goodness_of_fit(fit: Fit) -> PlainTable:
     """Test the deviance and Pearson's statistic against chi-squared.
 
     Returns
@@ -46,7 +46,7 @@ def goodness_of_fit(fit: Fit) -> Table:
     statistics = np.array([fit.deviance, fit._model.pearson])
     reason, df = _no_reference(fit), checks.informative_df(fit._model)
     p = np.full(2, np.nan) if reason else chi2_tail(statistics, df)
-    return Table(
+    return PlainTable(
         title="Goodness of fit",
         rows=["deviance", "pearson"],
         columns={"statistic": statistics, "df": [df] * 2, "p": p},

@@ -9,7 +9,7 @@ import pandas as pd
 
 from glmkit.report import Report, journal
 from glmkit.report.base import note_lines
-from glmkit.report.grid import Column, Element, TextTable
+from glmkit.report.grid import Element, TextColumn, TextTable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 INDENT = "\N{NO-BREAK SPACE}" * 2  # which survives in HTML, Markdown and LaTeX
 
 
-class Effect(NamedTuple):
+class TabledEffect(NamedTuple):
     estimate: float
     lower: float = math.nan
     upper: float = math.nan
@@ -30,7 +30,7 @@ class Row:
 
     variable: str
     level: str
-    effects: Mapping[str, Effect]  # by the column's name in the frame: "" or "crude"
+    effects: Mapping[str, TabledEffect]  # by the column's name in the frame: "" or "crude"
     counts: Mapping[str, float] = field(default_factory=dict)
     is_reference: bool = False
 
@@ -73,7 +73,7 @@ class EffectTable(Report):
                 if row.is_reference:
                     cells += [f"{self.null:g} (reference)", ""]
                 else:
-                    effect = row.effects.get(name, Effect(math.nan))
+                    effect = row.effects.get(name, TabledEffect(math.nan))
                     cells += [
                         journal.with_interval(*effect[:3], self.digits),
                         journal.p_value(effect.p),
@@ -84,12 +84,12 @@ class EffectTable(Report):
         lines = list(self._lines())
         labels = [INDENT + label if row and row.level else label for label, row, _ in lines]
         columns = [
-            Column(heading, [cells[i] for _, _, cells in lines])
+            TextColumn(heading, [cells[i] for _, _, cells in lines])
             for i, heading in enumerate(self._header())
         ]
         if self.title:
             yield self.title
-        yield TextTable([Column("", labels, left=True), *columns], gap="  ")
+        yield TextTable([TextColumn("", labels, left=True), *columns], gap="  ")
         yield from note_lines(self.notes)
 
     def to_frame(self) -> pd.DataFrame:
@@ -97,7 +97,9 @@ class EffectTable(Report):
         for row in self.rows:
             record = dict(row.counts)
             for name in self.headings:
-                effect = row.effects.get(name, Effect(self.null if row.is_reference else math.nan))
+                effect = row.effects.get(
+                    name, TabledEffect(self.null if row.is_reference else math.nan)
+                )
                 record |= {f"{name} {k}".strip(): v for k, v in effect._asdict().items()}
             if self.tests:
                 record["interaction p"] = self.tests.get(row.variable, math.nan)
@@ -134,7 +136,7 @@ class EffectTable(Report):
             if row is None:
                 lines.append(Line(label, cells=cells, is_heading=True))
                 continue
-            effect = row.effects.get("", Effect(self.null if row.is_reference else math.nan))
+            effect = row.effects.get("", TabledEffect(self.null if row.is_reference else math.nan))
             indented = bool(row.level)
             lines.append(Line(label, *effect[:3], cells, not indented, row.is_reference, indented))
         return forest(lines, self.axis, ax, self.null, [header[i] for i in shown])

@@ -21,7 +21,7 @@ from glmkit.formula.parser import parse
 from glmkit.methods.averaging import covariance_if_any
 from glmkit.methods.covariances import table_notes
 from glmkit.options import VcovKind
-from glmkit.report import Table
+from glmkit.report import PlainTable
 from glmkit.report.results import p_values
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def estimate(
     vcov: VcovKind | None = None,
     cluster: object = None,
     lags: int | None = None,
-) -> Table:
+) -> PlainTable:
     """Estimate a function of the coefficients, with its error by the delta method.
 
     Parameters
@@ -81,7 +81,7 @@ def estimate(
         columns = {"estimate": values, "se": se, "lower": values - reach, "upper": values + reach}
         if exponentiate:
             columns = {k: np.exp(v) for k, v in columns.items()} | {"se": se * np.exp(values)}
-    return Table(
+    return PlainTable(
         title=f"{'Exponentials of e' if exponentiate else 'E'}stimates with {100 * level:g}% "
         "delta-method intervals",
         rows=list(map(str, given)),

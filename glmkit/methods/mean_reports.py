@@ -11,9 +11,9 @@ from glmkit.arrays import Floats, Mask
 from glmkit.errors import GlmkitError, one_of
 from glmkit.families import as_link
 from glmkit.inference import adjustments
-from glmkit.inference.marginal_means import Means
+from glmkit.inference.marginal_means import EstimatedMeans
 from glmkit.methods import contrasts
-from glmkit.methods.contrasts import Contrasts
+from glmkit.methods.contrasts import MeanContrasts
 from glmkit.report import means as layout
 from glmkit.report.results import Estimates
 
@@ -29,7 +29,7 @@ _LINKS = {"difference": "identity", "ratio": "log", "odds": "logit"}
 class Cells:
     """Some means, and what each is the mean of. Those of one family are consecutive."""
 
-    means: Means
+    means: EstimatedMeans
     keys: dict[str, list[Any]]
     written: dict[str, list[str]]
     names: list[str]  # the columns that vary within a family
@@ -65,7 +65,7 @@ class Cells:
         fields = _fields(self.keys, self.written, self.within, table, heading, self.exists)
         return fields | {"notes": notes, "cells": self}
 
-    def on(self, scale: str | None) -> Means:
+    def on(self, scale: str | None) -> EstimatedMeans:
         """Give the means on the scale on which they are to be compared."""
         if scale is None:
             nonlinear = self.means.solution is None and self.means.scale.name != "log"
@@ -75,7 +75,7 @@ class Cells:
             raise GlmkitError('scale="odds" is for probabilities. Use "difference" or "ratio".')
         return self.means.through(as_link(_LINKS[scale]))
 
-    def compared(self, means: Means, chosen: Contrasts, adjust: str) -> Estimates:
+    def compared(self, means: EstimatedMeans, chosen: MeanContrasts, adjust: str) -> Estimates:
         """Lay out the same contrasts within each family."""
         adjust = one_of("adjust", adjust, adjustments.METHODS)
         tests, size = chosen.weights.shape
@@ -124,7 +124,7 @@ def _fields(
     return layout.fields(keys, written, within, table, heading)
 
 
-def _sign(means: Means) -> str:
+def _sign(means: EstimatedMeans) -> str:
     return " - " if means.scale.log_ratio is None else " / "
 
 

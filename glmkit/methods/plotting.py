@@ -16,7 +16,7 @@ from glmkit.design import as_factor, numbers
 from glmkit.errors import GlmkitError, LimitError, one_of
 from glmkit.formula.nodes import Name
 from glmkit.inference.grid import check_columns, predictor_columns
-from glmkit.inference.marginal_means import Means
+from glmkit.inference.marginal_means import EstimatedMeans
 from glmkit.inference.typical_values import labels, summarise_columns
 from glmkit.inference.written_scale import Scale
 from glmkit.methods.averaging import chosen_grid, covariance_if_any
@@ -190,7 +190,7 @@ def plot_effects(
     quantities, covariance = model.response(), covariance_if_any(fit, vcov, cluster, lags)
     with np.errstate(all="ignore"):
         means, linked = (
-            Means.on(grid, quantities, covariance),
+            EstimatedMeans.on(grid, quantities, covariance),
             one_of("type", type, _SCALES) == "link",
         )
         label = " ".join(filter(None, [_response_label(model), grid_unit(grid)]))
@@ -216,7 +216,7 @@ def plot_effects(
             points = [(np.zeros(0), np.zeros(0))] * len(groups)
     x = cells[name].to_numpy(float) if numeric else np.arange(size, dtype=float)
     curves = {
-        label: figures.Effect(
+        label: figures.EffectCurve(
             x, {k: v[i * size : (i + 1) * size] for k, v in table.items()}, points[i]
         )
         for i, label in enumerate(groups)
@@ -242,7 +242,12 @@ def plot_effects(
 
 
 def _against(
-    means: Means, values: list[str], reference: object, level: float, model: Model, name: str
+    means: EstimatedMeans,
+    values: list[str],
+    reference: object,
+    level: float,
+    model: Model,
+    name: str,
 ) -> tuple[dict[str, Floats], str]:
     """Give each point of each curve against its reference, and say what that is."""
     size, own = len(values), place(reference, [[value] for value in values])

@@ -23,9 +23,9 @@ from glmkit.design.unseen import Unseen
 from glmkit.errors import DataError, GlmkitError, LimitError, one_of
 from glmkit.formula.limits import MAX_CELLS
 from glmkit.inference.grid import prediction_columns
-from glmkit.inference.prediction import Columns, Predictions, draws
+from glmkit.inference.prediction import PredictedColumns, Predictions, draws
 from glmkit.methods.covariances import chosen_covariance
-from glmkit.methods.prediction_types import Options, Rows, Uncertain
+from glmkit.methods.prediction_types import LabelledRows, Options, Uncertain
 from glmkit.options import PredictionInterval, PredictionType, RandomView, ValueType, VcovKind
 from glmkit.sources.source import MemorySource, Source
 from glmkit.sources.threads import thread_count
@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     RowResults: TypeAlias = pd.Series[Any] | pd.DataFrame | pl.Series
 
 
-def _evaluated(source: Source, maker: Callable[[Layout], Columns], single: bool) -> Any:
+def _evaluated(source: Source, maker: Callable[[Layout], PredictedColumns], single: bool) -> Any:
     """Give the predictions for a source's rows: as a Series if `single`, or else a frame."""
     columns = maker(source.layout)
     return source.series(lambda block: columns(block)["fit"]) if single else source.frame(columns)
@@ -47,7 +47,7 @@ def _evaluated(source: Source, maker: Callable[[Layout], Columns], single: bool)
 @overload
 def predict(
     fit: Fit,
-    newdata: Rows = None,
+    newdata: LabelledRows = None,
     type: ValueType = ...,
     *,
     se: Literal[False] = ...,
@@ -56,7 +56,7 @@ def predict(
 ) -> pd.Series[Any]: ...
 @overload
 def predict(
-    fit: Fit, newdata: Rows = None, type: PredictionType = ..., **options: Unpack[Uncertain]
+    fit: Fit, newdata: LabelledRows = None, type: PredictionType = ..., **options: Unpack[Uncertain]
 ) -> pd.DataFrame: ...
 @overload
 def predict(
@@ -152,7 +152,7 @@ def predict(
         else model.quantities("response" if classes else kind, _counts(counts))
     )
 
-    def maker(layout: Layout) -> Columns:
+    def maker(layout: Layout) -> PredictedColumns:
         predictions = Predictions(model, layout, covariance, level)
         if interval == "prediction":
             return predictions.new_response()
@@ -193,7 +193,7 @@ def _classes(model: Model, with_errors: bool) -> list[Any]:
     return list(model.design.response_levels or (0, 1))
 
 
-def _likeliest(probabilities: Columns, block: Block) -> dict[str, Floats]:
+def _likeliest(probabilities: PredictedColumns, block: Block) -> dict[str, Floats]:
     chances = np.array(list(probabilities(block).values()))
     place = chances[0] > 0.5 if len(chances) == 1 else chances.argmax(axis=0)
     return {"fit": np.where(np.isnan(chances).any(axis=0), np.nan, place)}
@@ -245,7 +245,7 @@ def _predict(
     design: Design,
     threads: int,
     data: object,
-    maker: Callable[[Layout], Columns],
+    maker: Callable[[Layout], PredictedColumns],
     single: bool,
     given: dict[str, Any],
 ) -> Any:

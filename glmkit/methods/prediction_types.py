@@ -9,7 +9,9 @@ from glmkit.design.unseen import Unseen
 from glmkit.options import PredictionInterval, RandomView, VcovKind
 from glmkit.preparing import PerRow
 
-Rows: TypeAlias = pd.DataFrame | Mapping[str, Any] | None  # those that get pandas objects back
+LabelledRows: TypeAlias = (
+    pd.DataFrame | Mapping[str, Any] | None
+)  # those that get pandas objects back
 
 
 class Options(TypedDict, total=False):

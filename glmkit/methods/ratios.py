@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from glmkit.report import Table
+from glmkit.report import PlainTable
 from glmkit.report.journal import p_value, with_interval
 
 if TYPE_CHECKING:
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class Ratios(Table):
+class Ratios(PlainTable):
     """Odds, rate or risk ratios with their intervals, as `Fit.ratios` gives them."""
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":

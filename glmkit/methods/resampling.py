@@ -16,7 +16,7 @@ from glmkit.core.solution import NONZERO
 from glmkit.core.tails import critical
 from glmkit.errors import DataError, GlmkitError, without_warnings
 from glmkit.methods.replicates import Mishaps, Resampler, Seed, read_count, read_generator
-from glmkit.report import Report, Table
+from glmkit.report import PlainTable, Report
 from glmkit.report.journal import significant
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _BATCH = 30_000  # rows times samples, so that a batch stays in the cache
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class Bootstrap(Table):
+class Bootstrap(PlainTable):
     """Bootstrap intervals, as `Fit.bootstrap` gives them.
 
     Attributes

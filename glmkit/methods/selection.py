@@ -18,7 +18,7 @@ from glmkit.design import formula_terms, update_formula
 from glmkit.design.rows import in_subset
 from glmkit.errors import GlmkitError, one_of
 from glmkit.inference.nested import Step, Submodels, droppable
-from glmkit.methods.anova_tables import Tables, error_variance
+from glmkit.methods.anova_tables import AnovaBuilder, error_variance
 from glmkit.methods.significance import (
     Scope,
     dropped_table,
@@ -170,7 +170,7 @@ def _added(
     fit: F, candidates: list[Candidate], test: str | None, k: float, progress: bool | None
 ) -> tuple[AnovaTable, F]:
     model, steps, models = fit._model.for_comparison(()), [], []
-    tables, refits = Tables.of(model, test, "none"), model.comparison is not Comparison.WALD
+    tables, refits = AnovaBuilder.of(model, test, "none"), model.comparison is not Comparison.WALD
     with fit._progress("add1", progress, len(candidates), " terms") as bar:
         for part, label in candidates:
             larger = _changed(fit, "+", part, label)

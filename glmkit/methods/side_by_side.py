@@ -14,7 +14,7 @@ from glmkit.inference.wald import default_table
 from glmkit.methods.anova_tables import numbered
 from glmkit.methods.comparing import models_of
 from glmkit.methods.covariances import chosen_covariance, table_notes
-from glmkit.methods.effect_table import Effect
+from glmkit.methods.effect_table import TabledEffect
 from glmkit.methods.intervals import Names, as_names, columns_named
 from glmkit.methods.tabulating import Choices
 from glmkit.methods.tidying import statistics_of
@@ -144,7 +144,9 @@ def _estimates(
         return pd.DataFrame(bare, names), list(model.notes())
     covariance = chosen_covariance(fit, **choices.errors)
     if intervals:
-        table = pd.DataFrame(list(choices.effects(fit, columns).values()), names, Effect._fields)
+        table = pd.DataFrame(
+            list(choices.effects(fit, columns).values()), names, TabledEffect._fields
+        )
     else:
         found = default_table(model, covariance)._asdict()
         table = pd.DataFrame({k: found[k][columns] for k in ("estimate", "se", "p")}, names)

@@ -17,7 +17,7 @@ from glmkit.errors import GlmkitError, one_of
 from glmkit.formula.labels import listing
 from glmkit.inference import hypotheses
 from glmkit.inference.nested import Submodels, droppable, effects
-from glmkit.methods.anova_tables import Tables
+from glmkit.methods.anova_tables import AnovaBuilder
 from glmkit.methods.comparing import models_of, several_fits
 from glmkit.methods.covariances import chosen_covariance, table_notes
 from glmkit.methods.term_tables import marginal_table, single_term_table
@@ -89,7 +89,7 @@ def anova(
         model = model.for_comparison(())
     least_squares = model.comparison is Comparison.SQUARES
     default = "Wald" if chosen else "LRT" if kind > 1 and not least_squares else ""
-    tables = Tables.of(model, test, default)
+    tables = AnovaBuilder.of(model, test, default)
     if chosen and tables.test != "Wald":
         raise GlmkitError('Only test="Wald" can use a robust covariance.')
     if tables.test == "Wald":
@@ -173,7 +173,7 @@ def dropped_table(
     fit: Fit, terms: list[Term], test: str | None, k: float, progress: bool | None
 ) -> AnovaTable:
     model = fit._model.for_comparison(())
-    tables, k = Tables.of(model, test, "none"), penalty(k)
+    tables, k = AnovaBuilder.of(model, test, "none"), penalty(k)
     with fit._progress("drop1", progress, len(terms), " terms") as bar:
         refits = model.comparison is not Comparison.WALD
         steps = Submodels(model, tables.test, progress=bar, fits=refits).marginal(terms)

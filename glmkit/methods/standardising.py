@@ -17,7 +17,7 @@ from glmkit.core.quantity import Quantity
 from glmkit.core.tails import critical, criticals, two_sided
 from glmkit.errors import GlmkitError, LimitError
 from glmkit.families import as_link
-from glmkit.inference.counterfactuals import Population
+from glmkit.inference.counterfactuals import TargetPopulation
 from glmkit.inference.grid import (
     check_columns,
     chosen_values,
@@ -26,7 +26,7 @@ from glmkit.inference.grid import (
 )
 from glmkit.inference.level_means import at_values
 from glmkit.inference.marginal_effects import average_effects
-from glmkit.inference.marginal_means import Means
+from glmkit.inference.marginal_means import EstimatedMeans
 from glmkit.inference.typical_values import labels, summarise_columns
 from glmkit.inference.written_scale import Scale
 from glmkit.methods.averaging import covariance_if_any, given_arrays
@@ -35,7 +35,7 @@ from glmkit.methods.intervals import Names, as_names
 from glmkit.methods.mean_reports import Cells, Margins
 from glmkit.methods.units import exposure_name
 from glmkit.options import VcovKind
-from glmkit.report import Table
+from glmkit.report import PlainTable
 from glmkit.report.journal import fixed_if_mixed
 from glmkit.report.results import p_values
 
@@ -75,12 +75,12 @@ def _settings(
 
 def _populations(
     fit: Fit, model: Model, quantity: Quantity, settings: list[Setting], by: list[str], rates: bool
-) -> Iterator[tuple[Setting, Population]]:
+) -> Iterator[tuple[Setting, TargetPopulation]]:
     """Give those of the subgroups that have any rows."""
     for setting in settings:
         within = {name: labels(setting[name])[0] for name in by}
         at = {name: value for name, value in setting.items() if name not in by}
-        population = Population(model, quantity, given_arrays(fit), within, at, rates)
+        population = TargetPopulation(model, quantity, given_arrays(fit), within, at, rates)
         if population.size > 0:
             yield setting, population
 
@@ -152,7 +152,9 @@ def margins(
                     rows += [{term: values.iloc[[i]]} | setting | own for i in range(len(values))]
         table = sparse.csr_array(sparse.vstack(tables, "csr") * float(per))
         scale = Scale((), "identity", str(model.design.response_name))
-        means = Means(covariance, table[:, 1:], table[:, [0]].toarray().ravel(), None, scale)
+        means = EstimatedMeans(
+            covariance, table[:, 1:], table[:, [0]].toarray().ravel(), None, scale
+        )
         are_risks = not rates and model.gives_risks
         if are_risks or model.family.takes_counts or model.family.link.name == "log":
             means = means.through(
@@ -208,7 +210,7 @@ def marginal_effects(
     cluster: object = None,
     lags: int | None = None,
     progress: bool | None = None,
-) -> Table:
+) -> PlainTable:
     """Give average marginal effects on the mean, with errors by the delta method.
 
     A number gets its slope, averaged over the observations (for proportions, the trials).
@@ -284,7 +286,7 @@ def marginal_effects(
         "lower": estimate - reach,
         "upper": estimate + reach,
     }
-    return Table(
+    return PlainTable(
         title="Average marginal effects",
         rows=[each.term for each in effects for _ in each.contrasts],
         columns={f"by {k}" if k in numbers else k: v for k, v in keys.items()} | numbers,  # type: ignore[arg-type]

@@ -21,7 +21,7 @@ from glmkit.inference.nested import effects
 from glmkit.inference.tallies import tallies
 from glmkit.methods.averaging import given_arrays
 from glmkit.methods.covariances import chosen_covariance, table_notes
-from glmkit.methods.effect_table import Effect, EffectTable, Row
+from glmkit.methods.effect_table import EffectTable, Row, TabledEffect
 from glmkit.methods.intervals import (
     Names,
     as_names,
@@ -71,11 +71,11 @@ class Choices:
         method = self.method or ("wald" if fit._model.rows is None else None)
         return interval_method(fit, method, covariance), covariance
 
-    def effects(self, fit: Fit, columns: list[int]) -> dict[int, Effect]:
+    def effects(self, fit: Fit, columns: list[int]) -> dict[int, TabledEffect]:
         if not fit._model.has_errors:
             estimates = fit._model.solution.estimates[columns]
             shown = np.exp(estimates) if self.exponentiate else estimates
-            return dict(zip(columns, map(Effect, shown.tolist()), strict=True))
+            return dict(zip(columns, map(TabledEffect, shown.tolist()), strict=True))
         method, covariance = self.inference(fit)
         found = limits(fit, columns, self.level, method, covariance)
         numbers = np.column_stack([fit._model.solution.estimates[columns], found])
@@ -83,7 +83,8 @@ class Choices:
             numbers = np.exp(numbers) if self.exponentiate else numbers
         p = matching_tests(fit, columns, method, covariance)[1]
         return {
-            j: Effect(*each) for j, each in zip(columns, np.c_[numbers, p].tolist(), strict=True)
+            j: TabledEffect(*each)
+            for j, each in zip(columns, np.c_[numbers, p].tolist(), strict=True)
         }
 
     def name(self, model: Model) -> str:
@@ -305,7 +306,7 @@ def _tallies(fit: Fit, factors: list[int]) -> list[dict[str, Any]]:
     return [{k: np.mean([one[k] for one in copies], axis=0) for k in copies[0]} for copies in each]
 
 
-def _crude_effects(fit: Fit, choices: Choices, terms: list[Term]) -> dict[int, Effect]:
+def _crude_effects(fit: Fit, choices: Choices, terms: list[Term]) -> dict[int, TabledEffect]:
     """Fit each main effect on its own, keeping any offset and any random or absorbed terms."""
     model, found = fit._model, {}
     sides = 1 + max(term.part for term in model.terms)

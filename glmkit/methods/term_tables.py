@@ -10,8 +10,8 @@ from glmkit.core.model import Comparison, Model
 from glmkit.core.tails import chi2_tail, f_tail
 from glmkit.inference.nested import Step
 from glmkit.methods.anova_tables import (
-    Columns,
-    Tables,
+    AnovaBuilder,
+    AnovaColumns,
     blank_first,
     blank_last,
     error_variance,
@@ -21,7 +21,9 @@ from glmkit.report import AnovaTable
 from glmkit.report.parts import wrapped
 
 
-def marginal_table(tables: Tables, kind: int, labels: list[str], steps: list[Step]) -> AnovaTable:
+def marginal_table(
+    tables: AnovaBuilder, kind: int, labels: list[str], steps: list[Step]
+) -> AnovaTable:
     """Give the table of type II or III tests, or of Wald's tests of any type."""
     model, notes = tables.model, tables.notes
     df, change, statistic = step_numbers(steps)
@@ -58,7 +60,7 @@ def marginal_table(tables: Tables, kind: int, labels: list[str], steps: list[Ste
 
 
 def single_term_table(
-    tables: Tables,
+    tables: AnovaBuilder,
     labels: Sequence[str],
     steps: list[Step],
     penalty: float,
@@ -81,8 +83,8 @@ def single_term_table(
 
 
 def _refitted_columns(
-    tables: Tables, steps: list[Step], penalty: float, larger: Sequence[Model] | None
-) -> Columns:
+    tables: AnovaBuilder, steps: list[Step], penalty: float, larger: Sequence[Model] | None
+) -> AnovaColumns:
     model = tables.model
     df, change, _ = step_numbers(steps)
     fits = [model.solution, *(step.smaller if larger is None else step.larger for step in steps)]
@@ -112,7 +114,7 @@ def _refitted_columns(
     return columns | {name: blank_first(values) for name, values in tested.items()}
 
 
-def _single_tests(tables: Tables, steps: list[Step], ratios: Floats) -> Columns:
+def _single_tests(tables: AnovaBuilder, steps: list[Step], ratios: Floats) -> AnovaColumns:
     model = tables.model
     df, _, statistic = step_numbers(steps)
     if tables.test is None:

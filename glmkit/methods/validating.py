@@ -17,7 +17,7 @@ from glmkit.errors import GlmkitError, one_of, without_warnings
 from glmkit.inference.performance import Predicted
 from glmkit.methods.assessing import predicted_on, with_responses
 from glmkit.methods.replicates import Mishaps, Resampler, Seed, read_count, read_generator
-from glmkit.report import Table
+from glmkit.report import PlainTable
 from glmkit.report.journal import significant
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def validate(
     cluster: object = None,
     rng: Seed = 0,
     progress: bool | None = None,
-) -> Table:
+) -> PlainTable:
     """Give the measures of `performance` corrected for optimism (Harrell et al. 1996).
 
     A fit that came from `step` repeats that search in every sample, as one that chose its own
@@ -103,7 +103,7 @@ def validate(
         notes.append("Predictions are for new groups: they are averaged over the random effects.")
     how = f"{count}-fold cross-validation" if by_folds else f"{count:,} bootstrap samples"
     columns = {"apparent": apparent, "optimism": optimism, "corrected": apparent - optimism}
-    return Table(
+    return PlainTable(
         title=f"Validation by {how} of {resampler.units}",
         rows=list(apparent.index),
         columns={

@@ -28,7 +28,7 @@ from glmkit.linalg.inverse import Inverse
 from glmkit.methods.comparing import models_of
 from glmkit.methods.covariances import chosen_covariance
 from glmkit.options import VcovKind
-from glmkit.report import FitText, Report, Table
+from glmkit.report import FitText, PlainTable, Report
 from glmkit.report.results import p_values
 
 
@@ -188,7 +188,7 @@ class Pooled(Model):
             "p.value": table.p,
             "fmi": share + (1 - share) * 2 / (parts.df + 3),
         }
-        return Table(
+        return PlainTable(
             title=f"Call:\n{parts.call}\n",
             rows=self.names,
             columns=columns,

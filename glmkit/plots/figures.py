@@ -175,7 +175,7 @@ def with_envelope(ax: Axes, x: Floats, y: Floats, reach: Floats) -> None:
     ax.scatter(x, y, s=18, color=np.where(np.abs(y) > reach, "C3", "C0").tolist())
 
 
-class Effect(NamedTuple):
+class EffectCurve(NamedTuple):
     """One group's fitted means along a column, and its data."""
 
     x: Floats
@@ -184,7 +184,11 @@ class Effect(NamedTuple):
 
 
 def effects(
-    ax: Axes, groups: Mapping[str, Effect], levels: Sequence[str] | None, by: str, points: str = ""
+    ax: Axes,
+    groups: Mapping[str, EffectCurve],
+    levels: Sequence[str] | None,
+    by: str,
+    points: str = "",
 ) -> None:
     """Draw curves with bands or, along a factor's `levels`, points with bars.
 
@@ -225,7 +229,7 @@ def effects(
         legend(ax, handles, names, by, fontsize=9, ncols=1 + len(names) // 12)
 
 
-def _clear_of_outliers(groups: Sequence[Effect]) -> tuple[float, float]:
+def _clear_of_outliers(groups: Sequence[EffectCurve]) -> tuple[float, float]:
     """Give the range past which a few far points would flatten the curves."""
     data = np.concatenate([group.data[1] for group in groups])
     drawn = np.concatenate(

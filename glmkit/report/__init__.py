@@ -13,7 +13,7 @@ from glmkit.report.summaries import (
     Summary,
     TwoPartSummary,
 )
-from glmkit.report.tables import AnovaTable, Table
+from glmkit.report.tables import AnovaTable, PlainTable
 
 __all__ = [
     "AnovaTable",
@@ -27,11 +27,11 @@ __all__ = [
     "LmSummary",
     "NegativeBinomialSummary",
     "Parameter",
+    "PlainTable",
     "Printout",
     "ProfileCoefficients",
     "Report",
     "Residuals",
     "Summary",
-    "Table",
     "TwoPartSummary",
 ]

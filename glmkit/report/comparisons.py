@@ -10,10 +10,10 @@ import pandas as pd
 from glmkit.arrays import Floats
 from glmkit.report import journal
 from glmkit.report.base import Report, note_lines
-from glmkit.report.grid import Column, Element, labelled
+from glmkit.report.grid import Element, TextColumn, labelled
 from glmkit.report.numbers import format_number, format_numbers
 from glmkit.report.parts import DIGITS, format_df
-from glmkit.report.tables import Table
+from glmkit.report.tables import PlainTable
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -37,7 +37,7 @@ class SideBySide(Report):
             own = {name: self._cell(row) for name, row in table.iterrows()}
             cells = [own.get(name, "") for name in names]
             columns.append(
-                Column(title, [*cells, *(_plain(v[i]) for v in self.statistics.values())])
+                TextColumn(title, [*cells, *(_plain(v[i]) for v in self.statistics.values())])
             )
         yield labelled([*names, *self.statistics], columns)
         yield from note_lines(self.notes)
@@ -71,7 +71,7 @@ def _plain(value: float) -> str:
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class NegativeBinomialTests(Table):
+class NegativeBinomialTests(PlainTable):
     """Tests between negative binomial fits, as MASS prints them."""
 
     @classmethod

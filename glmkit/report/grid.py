@@ -11,7 +11,7 @@ _CONTROLS |= {7 + i: f"\\{letter}" for i, letter in enumerate("abtnvfr")}
 
 
 @dataclass(frozen=True)
-class Column:
+class TextColumn:
     """A heading and its cells, aligned on the right unless `left`."""
 
     heading: str
@@ -23,7 +23,7 @@ class Column:
 class TextTable:
     """Columns side by side. In plain text `gap` parts them and `end` closes each line."""
 
-    columns: Sequence[Column]
+    columns: Sequence[TextColumn]
     gap: str = " "
     end: str = ""
 
@@ -36,15 +36,17 @@ class TextTable:
 Element: TypeAlias = str | TextTable
 
 
-def labelled(rows: Sequence[str], columns: Sequence[Column]) -> TextTable:
+def labelled(rows: Sequence[str], columns: Sequence[TextColumn]) -> TextTable:
     """A table with row labels, as R prints a matrix."""
-    return TextTable([Column("", rows, left=True), *columns])
+    return TextTable([TextColumn("", rows, left=True), *columns])
 
 
 def named_vector(names: Sequence[str], cells: Sequence[str], gap: int = 1) -> TextTable:
     """Names above values, in columns of one width, as R prints a named vector."""
     width = max((display_width(visible(text)) for text in (*names, *cells)), default=0)
-    columns = [Column(name, [cell.rjust(width)]) for name, cell in zip(names, cells, strict=True)]
+    columns = [
+        TextColumn(name, [cell.rjust(width)]) for name, cell in zip(names, cells, strict=True)
+    ]
     return TextTable(columns, gap=" " * gap, end=" " * gap)
 
 
@@ -64,7 +66,7 @@ def display_width(text: str) -> int:
     )
 
 
-def _aligned(column: Column) -> list[str]:
+def _aligned(column: TextColumn) -> list[str]:
     cells = [visible(cell) for cell in (column.heading, *column.cells)]
     widths = [display_width(cell) for cell in cells]
     widest = max(widths)

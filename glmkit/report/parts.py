@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats, Mask
-from glmkit.report.grid import Column, Element, TextTable, labelled, named_vector
+from glmkit.report.grid import Element, TextColumn, TextTable, labelled, named_vector
 from glmkit.report.numbers import Numbers, format_numbers, zap_small
 from glmkit.report.statistics import LEGEND, has_stars, statistic_columns
 from glmkit.report.tables import frozen
@@ -114,7 +114,7 @@ class ProfileCoefficients(Coefficients):
 
     def grid(self) -> TextTable:
         columns = [
-            Column(heading, with_na(format_numbers(values), np.asarray(self.aliased)))
+            TextColumn(heading, with_na(format_numbers(values), np.asarray(self.aliased)))
             for heading, values in self.columns().items()
         ]
         return labelled(self.names, columns)

@@ -11,7 +11,7 @@ from glmkit.arrays import Floats
 from glmkit.report.base import Printout, note_lines
 from glmkit.report.grid import Element, named_vector, visible
 from glmkit.report.numbers import format_fixed, format_number, format_numbers, format_p_values
-from glmkit.report.tables import AnovaTable, Table
+from glmkit.report.tables import AnovaTable, PlainTable
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -80,7 +80,7 @@ def four_decimals(values: Floats) -> list[str]:
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class Estimates(Table):
+class Estimates(PlainTable):
     """A table whose frame is indexed by `keys`, and leaves out the `decoration` columns."""
 
     keys: Mapping[str, Sequence[Any]]

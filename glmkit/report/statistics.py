@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from glmkit.arrays import Floats, Mask
-from glmkit.report.grid import Column
+from glmkit.report.grid import TextColumn
 from glmkit.report.numbers import format_numbers, format_p_values, round_decimals
 
 LEGEND = "---\nSignif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
@@ -21,7 +21,7 @@ def statistic_columns(
     p: str | None = None,
     nan: str = "NaN",
     aliased: Mask | None = None,
-) -> list[Column]:
+) -> list[TextColumn]:
     """Write each column by its role, and add the stars if any are earned.
 
     The `estimates` share their decimals, the `tests` have ``digits - 1`` decimals at most, and
@@ -49,7 +49,7 @@ def statistic_columns(
         cells = np.vstack([cells.reshape(len(names) - 1, len(p_cells)), p_cells])
     if aliased is not None:
         cells[:, aliased] = "NA"
-    written = [Column(name, list(column)) for name, column in zip(names, cells, strict=True)]
+    written = [TextColumn(name, list(column)) for name, column in zip(names, cells, strict=True)]
     return [*written, _stars(columns[p])] if p is not None and has_stars(columns[p]) else written
 
 
@@ -58,9 +58,9 @@ def has_stars(p: Floats) -> bool:
     return bool((p < 0.1).any())
 
 
-def _stars(p: Floats) -> Column:
+def _stars(p: Floats) -> TextColumn:
     marks = np.select([p <= 0.001, p <= 0.01, p <= 0.05, p <= 0.1], ["***", "**", "*", "."], "")
-    return Column("", marks.tolist(), left=True)
+    return TextColumn("", marks.tolist(), left=True)
 
 
 def _with_shared_decimals(values: Floats, digits: int) -> np.ndarray:

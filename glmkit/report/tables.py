@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from glmkit.arrays import Floats
 from glmkit.report.base import Report, note_lines
-from glmkit.report.grid import Column, Element, labelled, visible
+from glmkit.report.grid import Element, TextColumn, labelled, visible
 from glmkit.report.numbers import Numbers, format_numbers, zap_small
 from glmkit.report.statistics import LEGEND, has_stars, statistic_columns
 
@@ -79,7 +79,7 @@ class AnovaTable(Report):
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class Table(Report):
+class PlainTable(Report):
     """A plain table, each column with its own digits, as R prints a matrix or a data frame.
 
     Parameters
@@ -144,17 +144,17 @@ class Table(Report):
             yield from _sections(self.groups, rows, columns)
         yield from note_lines(self.notes)
 
-    def _column(self, name: str) -> Column:
+    def _column(self, name: str) -> TextColumn:
         heading, values = self.headings.get(name, name), np.asarray(self.columns[name])
         if values.dtype.kind not in "iuf":
-            return Column(heading, [str(value) for value in values], left=not self.text_right)
+            return TextColumn(heading, [str(value) for value in values], left=not self.text_right)
         if values.dtype.kind != "f" and name not in self.formats:
-            return Column(heading, [str(value) for value in values])
+            return TextColumn(heading, [str(value) for value in values])
         known = ~np.isnan(values)
         write = self.formats.get(name, lambda numbers: self.writes(numbers, self.digits))
         cells = np.full(len(values), self.missing, dtype=object)
         cells[known] = write(values[known])
-        return Column(heading, list(cells))
+        return TextColumn(heading, list(cells))
 
     def to_frame(self) -> pd.DataFrame:
         index = None if self.rows is None else list(self.rows)
@@ -162,14 +162,14 @@ class Table(Report):
 
 
 def _sections(
-    groups: Sequence[str], rows: Sequence[str], columns: list[Column]
+    groups: Sequence[str], rows: Sequence[str], columns: list[TextColumn]
 ) -> Iterator[Element]:
     members: dict[str, list[int]] = {}
     for i, group in enumerate(groups):
         members.setdefault(group, []).append(i)
     for number, (group, chosen) in enumerate(members.items()):
         yield ("\n" if number else "") + visible(group)
-        part = [Column(c.heading, [c.cells[i] for i in chosen], c.left) for c in columns]
+        part = [TextColumn(c.heading, [c.cells[i] for i in chosen], c.left) for c in columns]
         yield labelled([rows[i] for i in chosen], part)
 
 

@@ -19,7 +19,7 @@ from glmkit.solvers.task import refuse_overflow
 from glmkit.sources.source import Source, add
 
 T = TypeVar("T")
-Rows = Callable[[Block], Mask]
+RowFilter = Callable[[Block], Mask]
 
 _ITERATIONS = 150
 _SAMPLED = 16_000  # rows; with fewer, a pass costs about as much in calls as in arithmetic
@@ -38,12 +38,12 @@ class Squares:
     """X'X over some of the rows, with no weights."""
 
     source: Source
-    rows: Rows
+    rows: RowFilter
     gram: Gram
     count: float
 
     @classmethod
-    def of(cls, source: Source, rows: Rows) -> "Squares":
+    def of(cls, source: Source, rows: RowFilter) -> "Squares":
         def tables(block: Block) -> Tables:
             chosen = rows(block)
             return block.tables(None if chosen.all() else chosen.astype(float))

@@ -14,7 +14,7 @@ from glmkit.arrays import Floats
 from glmkit.core.solution import NONZERO, Limit
 from glmkit.design.block import Block
 from glmkit.linalg.rank import generic_weights
-from glmkit.solvers.climbing import Rows, Squares
+from glmkit.solvers.climbing import RowFilter, Squares
 from glmkit.solvers.cone import Cone
 from glmkit.solvers.likelihood import Likelihood, weighted
 from glmkit.solvers.separation import limit_signs
@@ -66,7 +66,7 @@ class _Search:
 
         return ways
 
-    def open_rows(self, part: int) -> Rows:
+    def open_rows(self, part: int) -> RowFilter:
         """Mark the rows that still say something about a part."""
         family, moves = self.likelihood.family, self.moves()
         return lambda block: (block.copies > 0) & family.informs(part, block.y, moves(block))
@@ -94,7 +94,7 @@ class _Search:
         guess = self.parameters[: len(free)] * free
         return None if null is None else Cone(source, sides, null, self.sizes, guess)
 
-    def _sides(self, part: int, rows: Rows, nearness: float) -> Callable[[Block], Floats]:
+    def _sides(self, part: int, rows: RowFilter, nearness: float) -> Callable[[Block], Floats]:
         family = self.likelihood.family_at(self.parameters)
         etas = self.likelihood.etas(self.parameters)
         return lambda block: family.far_side(part, etas(block)[part], nearness) * rows(block)

@@ -31,7 +31,7 @@ class NoValidMeans(ConvergenceError):
     """No coefficients give every row a valid mean."""
 
 
-class Climb(NamedTuple):
+class RouteEnd(NamedTuple):
     """The end of one route."""
 
     coef: Floats
@@ -71,7 +71,7 @@ def rescue(task: Task, run: Run, search: bool) -> tuple[Run, bool]:
     return settled(task, run, best.coef, best.iterations, best.on_boundary), best.converged
 
 
-def _best(climbs: list[Climb]) -> Climb:
+def _best(climbs: list[RouteEnd]) -> RouteEnd:
     return min(climbs, key=lambda climb: (not climb.converged, climb.deviance))
 
 
@@ -153,13 +153,13 @@ def _climb(task: Task, start: Floats, terms_at: TermsAt, at_least: float = 0.0) 
     return maximise(_objective(task, terms_at), start, _enough(task, size) + at_least, longest)
 
 
-def _unbounded(task: Task, start: Floats, precise: bool) -> Climb:
+def _unbounded(task: Task, start: Floats, precise: bool) -> RouteEnd:
     ascent = _climb(task, start, _newton_terms(task, precise))
     coef = ascent.parameters
-    return Climb(coef, task.deviance(coef), len(ascent.path) - 1, ascent.converged)
+    return RouteEnd(coef, task.deviance(coef), len(ascent.path) - 1, ascent.converged)
 
 
-def _confined(task: Task, start: Floats, rank: Rank) -> Climb:
+def _confined(task: Task, start: Floats, rank: Rank) -> RouteEnd:
     family, reach, precise = task.family, _reach(task), not rank.inverse.accurate
     centre = np.array([task.typical.predictor])
     usual = family.weight(family.link.means(centre), None)[0]
@@ -186,10 +186,10 @@ def _confined(task: Task, start: Floats, rank: Rank) -> Climb:
     ascent = maximise(objective, start, enough, None, 50, noise, confine)
     coef = ascent.parameters
     pressed = _closest(task, coef) < 100 * margin
-    return Climb(coef, -2 * ascent.point.value, len(ascent.path) - 1, ascent.converged, pressed)
+    return RouteEnd(coef, -2 * ascent.point.value, len(ascent.path) - 1, ascent.converged, pressed)
 
 
-def _with_barrier(task: Task, coef: Floats, precise: bool) -> Climb:
+def _with_barrier(task: Task, coef: Floats, precise: bool) -> RouteEnd:
     typical, reach = task.typical, _reach(task)
     unit = typical.deviance / typical.weight if typical.deviance > 0 else 1.0
     iterations, closest, ascent, converged = 0, [math.inf], None, False
@@ -202,7 +202,7 @@ def _with_barrier(task: Task, coef: Floats, precise: bool) -> Climb:
             coef = guess if task.deviance(guess) <= task.deviance(coef) else coef
         ascent = _climb(task, coef, terms_at, 1e-4 * barrier * typical.weight / task.rows)
         if not math.isfinite(ascent.point.value):
-            return Climb(coef, math.inf, iterations, False)
+            return RouteEnd(coef, math.inf, iterations, False)
         coef, iterations = ascent.parameters, iterations + len(ascent.path) - 1
         # Within rounding error of the bounds, a climb can stall where the last one ended.
         converged = ascent.converged or (converged and barrier < 1e-9 * unit)
@@ -210,7 +210,7 @@ def _with_barrier(task: Task, coef: Floats, precise: bool) -> Climb:
         if closest[-1] < 1e-11 * reach:
             break
     pressed = closest[-1] < min(1e-5 * reach, 0.5 * closest[-2])
-    return Climb(coef, task.deviance(coef), iterations, converged, pressed)
+    return RouteEnd(coef, task.deviance(coef), iterations, converged, pressed)
 
 
 def _closest(task: Task, coef: Floats) -> float:

@@ -16,7 +16,7 @@ from glmkit.solvers.semidefinite import Variances
 from glmkit.solvers.variances import Criterion, Minimum, minimise
 
 # Gives the value and its gradient in `Variances.vector`, as a function of that vector.
-Function = Callable[[Floats], tuple[float, Floats]]
+Objective = Callable[[Floats], tuple[float, Floats]]
 
 _STIFFNESS = 50  # the spring's curvature, over that of a quadratic profile through the last point
 _MAX_STEPS = 60
@@ -51,7 +51,7 @@ class _OnProfile(NamedTuple):
 def profile_limit(
     evaluate: Callable[[Variances], Criterion],
     best: Minimum[Criterion],
-    function: Function,
+    function: Objective,
     height: float,
     bound: float,
     guess: float,

@@ -18,7 +18,7 @@ import dask.threaded
 from dask.base import get_scheduler, persist
 from dask.delayed import delayed
 
-Task = Any  # a Dask Delayed
+Delayed = Any  # a Dask Delayed
 
 HELD_BYTES = 2**28  # without a cluster, this much is kept in memory, and the rest on disk
 SPARE_BYTES = 2**30  # of the disk, which are left free
@@ -29,7 +29,7 @@ _MAPPED_BYTES = 2**20  # smaller arrays are copied, lest one of them keep a whol
 class Kept:
     """One value for each partition, made once, and made again if it has been lost."""
 
-    def __init__(self, make: Callable[[], list[Task]]) -> None:
+    def __init__(self, make: Callable[[], list[Delayed]]) -> None:
         self.make = make
         self.release()
 
@@ -38,9 +38,9 @@ class Kept:
 
     def release(self) -> None:
         """Free the memory and the disk."""
-        self._store, self._persisted = _Store(), list[Task]()
+        self._store, self._persisted = _Store(), list[Delayed]()
 
-    def tasks(self, last_use: bool = False) -> list[Task]:
+    def tasks(self, last_use: bool = False) -> list[Delayed]:
         """Give a task for each value. After their `last_use`, the values are freed."""
         get = scheduler()
         if (client := _client_of(get)) is not None:
@@ -74,7 +74,7 @@ def _client_of(get: Any) -> Any:
     return owner if distributed and isinstance(owner, distributed.Client) else None
 
 
-def _are_held(tasks: list[Task], client: Any) -> bool:
+def _are_held(tasks: list[Delayed], client: Any) -> bool:
     """Tell whether a cluster has these results or will make them again, as after a worker dies."""
     futures = sys.modules["distributed"].futures_of(tasks)
     return bool(futures) and all(
@@ -103,12 +103,12 @@ class _Store:
         self.file: IO[bytes] | None = None
         self.lock = threading.Lock()
 
-    def tasks(self, make: Callable[[], list[Task]], last_use: bool) -> list[Task]:
+    def tasks(self, make: Callable[[], list[Delayed]], last_use: bool) -> list[Delayed]:
         fresh = [] if len(self.values) == self.count else make()
         self.count = self.count or len(fresh)
         get, put = (delayed(f, pure=False) for f in (self.get, self.put))
 
-        def task(i: int) -> Task:
+        def task(i: int) -> Delayed:
             if i in self.values:
                 return get(i, last_use)
             return fresh[i] if last_use else put(i, fresh[i])

@@ -17,7 +17,7 @@ from glmkit.errors import DataError
 from glmkit.formula.sample import Part, Sample
 from glmkit.formula.values import Vector
 from glmkit.sources.checksums import Noting, locator
-from glmkit.sources.keeping import Kept, Task
+from glmkit.sources.keeping import Delayed, Kept
 from glmkit.sources.plans import has_fixed_partitions
 from glmkit.sources.sampling import sampled_rows
 from glmkit.sources.shipping import Shipped, ship
@@ -52,7 +52,7 @@ class Held:
         stream: Stream,
         encoder: _Encoder,
         rows: int,
-        make: Callable[[], list[Task]] | None = None,
+        make: Callable[[], list[Delayed]] | None = None,
     ) -> None:
         """`make` gives the partitions' blocks, if they are not just the stream's rows encoded."""
         self.stream, self.encoder, self.rows = stream, encoder, rows
@@ -60,7 +60,7 @@ class Held:
         encode = partial(stream.read, encoder.design.columns, encoder.blocks, last_use=True)
         self.kept = Kept(make or encode)
 
-    def tasks(self) -> list[Task]:
+    def tasks(self) -> list[Delayed]:
         """Give the task for each partition's blocks."""
         return self.kept.tasks()
 
@@ -129,7 +129,7 @@ class DaskSource(Source):
         def from_blocks(read: Read[MemorySource]) -> Read[Source]:
             return Read(self._local(read.value).sample(every), read.digest, read.place)
 
-        def make() -> list[Task]:
+        def make() -> list[Delayed]:
             if held.is_whole and not self.changes and stream.holds(encoder.design.columns):
                 return stream.read(encoder.design.columns, from_columns)  # which spares a pass
             return list(map(ship(from_blocks), held.tasks()))
@@ -186,7 +186,7 @@ class DaskSource(Source):
     def frame(self, function: Callable[[Block], Mapping[str, Floats]]) -> Any:
         return self._lazily(lambda rows, _: rows.frame(function))
 
-    def aligned(self, frames: list[Task], empty: pd.DataFrame) -> Any:
+    def aligned(self, frames: list[Delayed], empty: pd.DataFrame) -> Any:
         """Join a frame for each partition into one that Dask pairs with the user's partitions."""
         if not has_fixed_partitions(self.held.stream.frame):
             raise DataError(
@@ -199,7 +199,7 @@ class DaskSource(Source):
 
         return self._lazily(own, delayed(list)(frames))
 
-    def _lazily(self, function: Callable[..., Any], *more: Task) -> Any:
+    def _lazily(self, function: Callable[..., Any], *more: Delayed) -> Any:
         """Work from the user's own partitions, so that Dask pairs the result with them.
 
         The function gets the rows, the partitions of the fit that they make up, and `more`.

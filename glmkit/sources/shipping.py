@@ -10,10 +10,10 @@ import cloudpickle
 from dask.delayed import delayed
 
 from glmkit.data.table import is_partitioned
-from glmkit.sources.keeping import Kept, Task
+from glmkit.sources.keeping import Delayed, Kept
 
 
-def ship(function: Callable[..., Any]) -> Task:
+def ship(function: Callable[..., Any]) -> Delayed:
     """Put a function in the graph once, for all the tasks that call it."""
     shipped = Shipped(function)
     return delayed(shipped, name=shipped.name, traverse=False)

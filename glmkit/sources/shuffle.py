@@ -19,7 +19,7 @@ from glmkit.sources.grouped import (
     in_users_order,
     shard,
 )
-from glmkit.sources.keeping import Task
+from glmkit.sources.keeping import Delayed
 from glmkit.sources.partitioned import DaskSource, Held
 from glmkit.sources.shipping import ship
 from glmkit.sources.source import MemorySource, Source
@@ -30,7 +30,7 @@ Values = tuple[Integers, Mapping[str, Floats]]  # some rows' positions, and thei
 _PARTITION = 2**40  # a row's origin is its partition times this, plus its position there
 
 
-def _shuffle(source: DaskSource, plan: Regrouping) -> list[Task]:
+def _shuffle(source: DaskSource, plan: Regrouping) -> list[Delayed]:
     """Give the partitions after the shuffle."""
     reads = source.held.tasks()
 

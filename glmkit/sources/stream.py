@@ -14,7 +14,7 @@ from dask.delayed import delayed
 from glmkit.design import Table
 from glmkit.errors import DataError
 from glmkit.sources.checksums import Digest, Noting, changed
-from glmkit.sources.keeping import Kept, Task, scheduler
+from glmkit.sources.keeping import Delayed, Kept, scheduler
 from glmkit.sources.plans import has_fixed_order
 from glmkit.sources.progress import count_pass
 from glmkit.sources.shipping import ship
@@ -91,7 +91,7 @@ class Stream:
 
     def read(
         self, columns: Collection[str], make: Callable[[Noting], Any], last_use: bool = False
-    ) -> list[Task]:
+    ) -> list[Delayed]:
         """Give the tasks that read each partition and make something of it."""
         kept = self._learning[1] if self._learning and self.holds(columns) else None
         frames = kept.tasks(last_use) if kept else self._frames(tuple(columns))
@@ -100,7 +100,7 @@ class Stream:
         shipped = ship(make)
         return [delayed(_make)(shipped, frame) for frame in frames]
 
-    def _frames(self, columns: tuple[str, ...]) -> list[Task]:
+    def _frames(self, columns: tuple[str, ...]) -> list[Delayed]:
         chosen = self.selected(columns)
         # Dask's full optimiser would merge the files' partitions, by the number of columns read.
         parts = chosen.simplify().to_delayed(optimize_graph=False)
@@ -109,7 +109,7 @@ class Stream:
 
     def gather(
         self,
-        reads: list[Task],
+        reads: list[Delayed],
         function: Callable[[Any], T],
         merge: Callable[[T, T], T],
         finish: Callable[[T], Any],

@@ -6,14 +6,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from glmkit.report import Coefficients, LikelihoodSummary, Table
+from glmkit.report import Coefficients, LikelihoodSummary, PlainTable
 
 NAMES = ["<b>", "a|b", "50%_x", "$x$", r"\(x\)", "a*b*c", "[a](b)", "&amp;", "`x`", "1e5", "007"]
 NAMES += ["- a", "1. a", "# a", "===", "治療"]
 
 
 def table_of(name):
-    return Table(title=name, rows=[name], columns={name: [1.5]})
+    return PlainTable(title=name, rows=[name], columns={name: [1.5]})
 
 
 def texts(html):
@@ -66,7 +66,7 @@ def test_names_stay_text_in_latex(name, escaped):
 
 
 def test_a_line_break_in_a_name_breaks_no_row():
-    table = Table(rows=["a\nb"], columns={"x": [1]})
+    table = PlainTable(rows=["a\nb"], columns={"x": [1]})
     assert len(table.to_markdown().splitlines()) == 3
     assert texts(table.to_html()) == ["", "x", r"a\nb", "1"]
 

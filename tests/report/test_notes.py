@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from printed import unwrapped
 
 from glmkit import datasets, glm
-from glmkit.report import Table
+from glmkit.report import PlainTable
 from glmkit.report.notes import WIDTH, Note
 
 
@@ -19,7 +19,7 @@ def test_a_summarys_note_wraps_under_its_first_word():
 
 def test_markup_and_tables_are_not_wrapped():
     note, row = "Note: " + "word " * 30 + "end.", "long " * 20 + "label"
-    table = Table(rows=[row], columns={"a": [1]}, notes=[note])
+    table = PlainTable(rows=[row], columns={"a": [1]}, notes=[note])
     assert row in str(table) and note not in str(table) and note in unwrapped(table)
     assert all(note in text for text in (table.to_markdown(), table.to_latex(), table.to_html()))
 

@@ -1,7 +1,7 @@
 from functools import partial
 from math import nan
 
-from glmkit.report import AnovaTable, Table
+from glmkit.report import AnovaTable, PlainTable
 from glmkit.report.numbers import format_fixed
 
 
@@ -16,7 +16,7 @@ def test_anova_frame_is_not_rounded():
 
 
 def test_reports_are_equal_when_text_and_numbers_are():
-    first, same, near = (Table(columns={"x": [x, nan]}) for x in (1.0, 1.0, 1 + 1e-12))
+    first, same, near = (PlainTable(columns={"x": [x, nan]}) for x in (1.0, 1.0, 1 + 1e-12))
     assert first == same and hash(first) == hash(same)
     assert first != near
 
@@ -24,7 +24,7 @@ def test_reports_are_equal_when_text_and_numbers_are():
 def test_matrix_is_rs():
     """car::vif(lm(mpg ~ wt + factor(cyl), mtcars[-2, ]))"""
     columns = {"GVIF": [2.580096] * 2, "Df": [1, 2], "GVIF^(1/(2*Df))": [1.606268, 1.267386]}
-    assert str(Table(rows=["wt", "factor(cyl)"], columns=columns)).splitlines() == [
+    assert str(PlainTable(rows=["wt", "factor(cyl)"], columns=columns)).splitlines() == [
         "                GVIF Df GVIF^(1/(2*Df))",
         "wt          2.580096  1        1.606268",
         "factor(cyl) 2.580096  2        1.267386",
@@ -32,7 +32,7 @@ def test_matrix_is_rs():
 
 
 def test_sections_formats_headings_and_missing_values():
-    table = Table(
+    table = PlainTable(
         columns={"tension": ["L", "M", "L"], "estimate": [40.12, nan, 2.71]},
         formats={"estimate": partial(format_fixed, decimals=1)},
         headings={"estimate": "rate"},
@@ -56,7 +56,7 @@ def test_sections_formats_headings_and_missing_values():
 
 
 def test_tables_without_rows():
-    for kind in (Table, AnovaTable):
+    for kind in (PlainTable, AnovaTable):
         table = kind(rows=[], columns={"Df": [], "Pr(>F)": []})
         assert str(table) == " Df Pr(>F)"
         for text in (table.to_markdown(), table.to_latex(), table.to_html()):

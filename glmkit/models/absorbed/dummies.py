@@ -11,7 +11,7 @@ from glmkit.arrays import Floats, Integers, Mask
 from glmkit.errors import LimitError
 from glmkit.formula.limits import MAX_CELLS
 from glmkit.models.absorbed.connections import Connections
-from glmkit.models.absorbed.equations import Equations
+from glmkit.models.absorbed.equations import NormalEquations
 from glmkit.models.absorbed.factors import Factors
 from glmkit.sources.source import Source
 
@@ -60,10 +60,10 @@ class Dummies:
     def connections(self) -> Connections:
         return Connections.between(self.factors, self.used, self.used_codes)
 
-    def equations(self, weights: Floats, totals: Floats, weak: bool) -> Equations:
+    def equations(self, weights: Floats, totals: Floats, weak: bool) -> NormalEquations:
         """Give D'WD, from each row's weight and each level's total."""
         threads = self.threads if len(weights) >= _THREADED_ROWS else 1
-        return Equations(self.connections, self.codes, weights, totals, threads, weak)
+        return NormalEquations(self.connections, self.codes, weights, totals, threads, weak)
 
     @cached_property
     def identified(self) -> Identified:
@@ -79,7 +79,9 @@ class Dummies:
             return Identified(rank, shift)
         codes, levels = self.used_codes, self.factors.levels
         totals = np.concatenate(list(map(_counted, codes, self.factors.sizes)))
-        equations = Equations(connections, codes, np.ones(len(codes[0])), totals, 1, held=held)
+        equations = NormalEquations(
+            connections, codes, np.ones(len(codes[0])), totals, 1, held=held
+        )
         while count <= MAX_HIDDEN and count * levels <= MAX_CELLS:
             parts = equations.unseen(rng.normal(size=(count, levels)) * ~held)
             hidden = int(np.count_nonzero(linalg.svdvals(parts[:, equations.rest]) > 1e-4))

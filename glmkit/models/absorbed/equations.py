@@ -44,7 +44,7 @@ class Solved(NamedTuple):
 
 
 @dataclass(eq=False)
-class Equations:
+class NormalEquations:
     """The equations at one set of weights."""
 
     connections: Connections

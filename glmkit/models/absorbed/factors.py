@@ -65,14 +65,14 @@ class Factors:
         return tuple(map(np.concatenate, zip(*source.sum(of_block), strict=True)))
 
 
-class Linear(NamedTuple):
+class SlopesAndEffects(NamedTuple):
     """X b + D a, for slopes b and the levels' effects a."""
 
     coef: Floats
     effects: Floats
 
-    def plus(self, step: "Linear", share: float = 1.0) -> "Linear":
-        return Linear(self.coef + share * step.coef, self.effects + share * step.effects)
+    def plus(self, step: "SlopesAndEffects", share: float = 1.0) -> "SlopesAndEffects":
+        return SlopesAndEffects(self.coef + share * step.coef, self.effects + share * step.effects)
 
     def values(self, factors: Factors, layout: Layout) -> Callable[[Block], Floats]:
         """Make the function that gives it for a block's rows, without their offset."""

@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from glmkit.design import Grouping
-from glmkit.models.absorbed.solution import Effects
+from glmkit.models.absorbed.solution import AbsorbedEffects
 
 
-def level_effects(groupings: Sequence[Grouping], effects: Effects) -> "dict[str, pd.Series[float]]":
+def level_effects(
+    groupings: Sequence[Grouping], effects: AbsorbedEffects
+) -> "dict[str, pd.Series[float]]":
     values, spans = effects.values.copy(), effects.factors.spans
     # From the last factor back, since each shift falls on an earlier one.
     for (i, j), found in sorted(effects.sets.items(), key=lambda item: -item[0][1]):

@@ -15,7 +15,7 @@ from glmkit.design.layout import Layout
 from glmkit.errors import LimitError
 from glmkit.linalg.inverse import Inverse
 from glmkit.models.absorbed.connections import Connections
-from glmkit.models.absorbed.equations import Equations
+from glmkit.models.absorbed.equations import NormalEquations
 from glmkit.models.absorbed.schur import generalised_inverse, own_block, pooled
 from glmkit.models.absorbed.within import Within
 
@@ -47,7 +47,7 @@ def is_tractable(connections: Connections) -> bool:
     return sum(others) <= MAX_LEVELS and largest * sum(others) <= MAX_PAIRS
 
 
-def dummy_variances(equations: Equations) -> RowValues:
+def dummy_variances(equations: NormalEquations) -> RowValues:
     """Make the function that gives d'(D'WD)^- d for each row's dummies d."""
     if not is_tractable(equations.connections):
         raise LimitError(

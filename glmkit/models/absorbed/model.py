@@ -28,7 +28,7 @@ from glmkit.models.absorbed.fixef import level_effects
 from glmkit.models.absorbed.problem import AbsorbedProblem
 from glmkit.models.absorbed.robust import Slopes
 from glmkit.models.absorbed.separation import infinite_sides
-from glmkit.models.absorbed.solution import AbsorbedSolution, Effects
+from glmkit.models.absorbed.solution import AbsorbedEffects, AbsorbedSolution
 from glmkit.models.generalized.fractional import FractionalBinomial
 from glmkit.models.generalized.model import Generalized
 from glmkit.preparing import Setup
@@ -181,7 +181,7 @@ class Absorbed(Generalized):
 
     def restored(self, saved: Mapping[str, Any]) -> Self:
         factors = Factors(tuple(len(grouping.levels) for grouping in self.design.groupings))
-        effects = Effects.restored(saved["effects"], factors, len(self.names))
+        effects = AbsorbedEffects.restored(saved["effects"], factors, len(self.names))
         return replace(self, solution=AbsorbedSolution(**vars(self.solution), effects=effects))
 
 

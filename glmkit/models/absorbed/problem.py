@@ -17,16 +17,16 @@ from glmkit.errors import DataError, LimitError
 from glmkit.families import Family
 from glmkit.formula.limits import MAX_CELLS
 from glmkit.models.absorbed.dummies import Dummies
-from glmkit.models.absorbed.factors import Factors, Linear
+from glmkit.models.absorbed.factors import Factors, SlopesAndEffects
 from glmkit.models.absorbed.leverage import FullInverse, RowValues, dummy_variances, is_tractable
-from glmkit.models.absorbed.scoring import Maximum, Scoring
+from glmkit.models.absorbed.scoring import Scoring, ScoringResult
 from glmkit.models.absorbed.separation import (
     infinite_sides,
     separated_levels,
     without_moved,
     without_rows,
 )
-from glmkit.models.absorbed.solution import AbsorbedSolution, Effects, absorbed
+from glmkit.models.absorbed.solution import AbsorbedEffects, AbsorbedSolution, absorbed
 from glmkit.models.absorbed.within import Within, equations_of
 from glmkit.solvers.glm import GlmProblem
 from glmkit.solvers.maximum import probe_of
@@ -40,7 +40,7 @@ class AbsorbedProblem(GlmProblem):
     """Every sub-model keeps the factors. The rows of separated levels have no weight here."""
 
     dummies: Dummies
-    removed: Linear | None = None  # the way to infinity of those levels
+    removed: SlopesAndEffects | None = None  # the way to infinity of those levels
     removed_rows: float = 0.0
 
     @classmethod
@@ -114,7 +114,7 @@ class AbsorbedProblem(GlmProblem):
             )
 
     def _solution(
-        self, task: Task, whole: Maximum, best: Maximum, dummies: Dummies
+        self, task: Task, whole: ScoringResult, best: ScoringResult, dummies: Dummies
     ) -> AbsorbedSolution:
         coef, deviance, pearson = best.point.coef, best.deviance, best.pearson
         if not task.family.fixed_dispersion:
@@ -126,12 +126,12 @@ class AbsorbedProblem(GlmProblem):
                 coef = np.where(task.free & (sizes < error), 0.0, coef)
                 deviance = pearson = 0.0
         probe = probe_of(whole.rank)
-        shift = Linear(np.zeros(len(coef)), dummies.identified.shift)
+        shift = SlopesAndEffects(np.zeros(len(coef)), dummies.identified.shift)
         for aliasing in (whole.aliasing, best.aliasing):
             shift = shift if aliasing is None else shift.plus(aliasing)
         escapes = () if self.removed is None else (self.removed._replace(coef=0 * coef),)
         rank, nothing = self.dummies.identified.rank, np.zeros(0)
-        effects = Effects(
+        effects = AbsorbedEffects(
             dummies.factors,
             best.point.effects,
             dummies.used,
@@ -216,7 +216,7 @@ class AbsorbedProblem(GlmProblem):
         return without_rows(self.source, lambda block: np.abs(predictor(block)) == FAR)
 
 
-def _on_the_rest(task: Task, dummies: Dummies, near: Maximum) -> Maximum:
+def _on_the_rest(task: Task, dummies: Dummies, near: ScoringResult) -> ScoringResult:
     if not dummies.used.any():
         raise DataError(
             "The predictors and the absorbed factors separate the responses completely, so no "
@@ -226,7 +226,7 @@ def _on_the_rest(task: Task, dummies: Dummies, near: Maximum) -> Maximum:
     return Scoring(task, dummies, raw, near.weak).maximise()
 
 
-def _limit(rest: Maximum, escape: Linear, rows: float) -> Limit:
+def _limit(rest: ScoringResult, escape: SlopesAndEffects, rows: float) -> Limit:
     """A slope is infinite if the rows that are not separated leave it open."""
     null, width = rest.rank.null, len(escape.coef)
     signs, probe = np.zeros(width), probe_of(rest.rank)

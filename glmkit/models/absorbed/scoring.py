@@ -18,13 +18,13 @@ from glmkit.families import Working
 from glmkit.linalg.inverse import Inverse, by_cholesky, eliminate, invert
 from glmkit.linalg.rank import Rank, find_rank
 from glmkit.models.absorbed.dummies import Dummies
-from glmkit.models.absorbed.equations import Equations
-from glmkit.models.absorbed.factors import Linear
+from glmkit.models.absorbed.equations import NormalEquations
+from glmkit.models.absorbed.factors import SlopesAndEffects
 from glmkit.models.absorbed.separation import MOVED
 from glmkit.models.absorbed.within import (
     Regression,
-    Sums,
     Within,
+    WithinSums,
     equations_of,
     noted_terms,
     regress,
@@ -42,19 +42,23 @@ _NEAR = 1e-3  # the score of a row that may be on its way to infinity
 _FISHER_STEPS = 3  # before Newton's, which is quicker near the maximum
 
 
-class Maximum(NamedTuple):
+class ScoringResult(NamedTuple):
     """Where the iterations ended."""
 
-    point: Linear
+    point: SlopesAndEffects
     within: Within
     rank: Rank  # of the partialled columns
-    aliasing: Linear | None  # is zero in the rows of the data, though it has aliased slopes
+    aliasing: (
+        SlopesAndEffects | None
+    )  # is zero in the rows of the data, though it has aliased slopes
     inverse: Inverse
     deviance: float
     pearson: float
     iterations: int
     weak: bool
-    escape: Linear | None  # a direction in which some rows fit ever better, and none worse
+    escape: (
+        SlopesAndEffects | None
+    )  # a direction in which some rows fit ever better, and none worse
 
 
 @dataclass(eq=False)
@@ -67,15 +71,15 @@ class Scoring:
     weak: bool = False
     strode: bool = False  # whether the steps ever looked like those on the way to infinity
     row_terms: RowTerms = field(init=False)  # of the latest pass
-    sums: Sums = field(init=False)
-    equations: Equations = field(init=False)
+    sums: WithinSums = field(init=False)
+    equations: NormalEquations = field(init=False)
 
-    def maximise(self, start: Linear | None = None) -> Maximum:
+    def maximise(self, start: SlopesAndEffects | None = None) -> ScoringResult:
         family = self.task.family
         point, deviance = self._begin(start)
         regression, rank = self._settle_rank()
         probe, projections = probe_of(rank), regression.within.projections
-        aliasing = None if probe is None else Linear(probe, -probe @ projections)
+        aliasing = None if probe is None else SlopesAndEffects(probe, -probe @ projections)
         inverse, newton, exact, before = rank.inverse, False, True, math.inf
         for iteration in range(1, MAX_ITERATIONS + 1):
             step, fall = regression.step(inverse)
@@ -91,7 +95,7 @@ class Scoring:
                 done, escape = self._ending(point, step)
             if done:
                 ending = max(deviance - fall, 0.0), pearson, iteration, self.weak, escape
-                return Maximum(
+                return ScoringResult(
                     point.plus(step), regression.within, rank, aliasing, inverse, *ending
                 )
             # The covariance is from the expected information, so the last step is Fisher's.
@@ -116,7 +120,7 @@ class Scoring:
         self._take_pass(row_terms)
         return self._settle_rank()
 
-    def _begin(self, start: Linear | None) -> tuple[Linear, float]:
+    def _begin(self, start: SlopesAndEffects | None) -> tuple[SlopesAndEffects, float]:
         """Take the first pass. From the family's starting means, there is no deviance to beat."""
         task = self.task
         if start is not None and self._take_pass(self._terms_at(start)):
@@ -124,7 +128,7 @@ class Scoring:
         if self._take_pass(from_means(task, None)) or self._take_pass(
             from_means(task, task.typical.predictor)
         ):
-            return Linear(task.held, np.zeros(self.dummies.factors.levels)), math.inf
+            return SlopesAndEffects(task.held, np.zeros(self.dummies.factors.levels)), math.inf
         raise refuse_overflow()
 
     def _take_pass(self, row_terms: RowTerms, ceiling: float = math.inf) -> bool:
@@ -136,7 +140,7 @@ class Scoring:
         self.equations = equations_of(self.dummies, sums, self.weak)
         return True
 
-    def _terms_at(self, point: Linear, newton: bool = False) -> RowTerms:
+    def _terms_at(self, point: SlopesAndEffects, newton: bool = False) -> RowTerms:
         family = self.task.family
         linear = point.values(self.dummies.factors, self.task.source.layout)
 
@@ -186,8 +190,13 @@ class Scoring:
         return fall <= _TOLERANCE * (deviance + self.task.floor(deviance)) < math.inf
 
     def _advance(
-        self, point: Linear, step: Linear, stride: float, deviance: float, newton: bool
-    ) -> tuple[Linear, float]:
+        self,
+        point: SlopesAndEffects,
+        step: SlopesAndEffects,
+        stride: float,
+        deviance: float,
+        newton: bool,
+    ) -> tuple[SlopesAndEffects, float]:
         """Take the step, halved until the means are valid and the deviance does not rise."""
         ceiling = deviance + _TOLERANCE * (deviance + self.task.floor(deviance))
         for halvings in range(40):
@@ -203,7 +212,9 @@ class Scoring:
                 )
         raise self._failure("no step kept every mean valid and lowered the deviance")
 
-    def _ending(self, point: Linear, step: Linear) -> tuple[bool, Linear | None]:
+    def _ending(
+        self, point: SlopesAndEffects, step: SlopesAndEffects
+    ) -> tuple[bool, SlopesAndEffects | None]:
         """Tell whether every row has settled or is on its way to infinity, and give that way.
 
         The deviance cannot tell, since one small level or a separated row adds little to it.
@@ -216,7 +227,7 @@ class Scoring:
         escape = self._escape(point.plus(step)) if largest > 0.02 or self.strode else None
         return escape is not None or largest < 1e-3, escape
 
-    def _escape(self, point: Linear) -> Linear | None:
+    def _escape(self, point: SlopesAndEffects) -> SlopesAndEffects | None:
         """Find a direction that moves some rows towards their limits, and no other row at all.
 
         Near the supremum the point lies far along it, so it is the part of the point that a
@@ -235,7 +246,7 @@ class Scoring:
                 side *= side * moves(block) > -MOVED
             return side
 
-        def less_fit(target: Linear, faint: float) -> Linear:
+        def less_fit(target: SlopesAndEffects, faint: float) -> SlopesAndEffects:
             """Take away a fit to the other rows, which is `faint`ly drawn to 0 in these."""
             linear = target.values(factors, layout)
 

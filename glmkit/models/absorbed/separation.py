@@ -9,7 +9,7 @@ from glmkit.arrays import Floats, Mask
 from glmkit.design.block import Block
 from glmkit.design.layout import Layout
 from glmkit.families import Family
-from glmkit.models.absorbed.factors import Factors, Linear
+from glmkit.models.absorbed.factors import Factors, SlopesAndEffects
 from glmkit.sources.source import Source
 
 MOVED = 1e-4  # by a direction of escape
@@ -25,13 +25,13 @@ def without_rows(source: Source, chosen: Callable[[Block], Mask]) -> Source:
     return source.map(change, keep=True)
 
 
-def without_moved(source: Source, factors: Factors, escape: Linear) -> Source:
+def without_moved(source: Source, factors: Factors, escape: SlopesAndEffects) -> Source:
     """Give zero weight to the rows that a direction sends to infinity."""
     moves = escape.values(factors, source.layout)
     return without_rows(source, lambda block: np.abs(moves(block)) > MOVED)
 
 
-def separated_levels(source: Source, factors: Factors, family: Family) -> Linear | None:
+def separated_levels(source: Source, factors: Factors, family: Family) -> SlopesAndEffects | None:
     """Give the way to infinity of the levels whose responses are all 0, or all 1.
 
     Removing their rows can leave other levels so. Those found earlier move faster.
@@ -56,7 +56,11 @@ def separated_levels(source: Source, factors: Factors, family: Family) -> Linear
         direction = (len(factors) + 1) * direction + np.sign(ways) * stuck
         # With one limit, a level's other responses stay, and so no further level gets stuck.
         if not (stuck.any() and limits.all() and len(factors) > 1):
-            return Linear(np.zeros(source.layout.width), direction) if direction.any() else None
+            return (
+                SlopesAndEffects(np.zeros(source.layout.width), direction)
+                if direction.any()
+                else None
+            )
 
 
 def without_singletons(source: Source, factors: Factors) -> Source:
@@ -75,7 +79,7 @@ def without_singletons(source: Source, factors: Factors) -> Source:
 
 
 def infinite_sides(
-    escapes: Sequence[Linear], factors: Factors, layout: Layout
+    escapes: Sequence[SlopesAndEffects], factors: Factors, layout: Layout
 ) -> Callable[[Block], Floats]:
     """Make the function that gives +1 or -1 for rows at infinity, and 0 for the others."""
     directions = [escape.values(factors, layout) for escape in escapes]

@@ -11,7 +11,7 @@ from glmkit.core.solution import Solution
 from glmkit.design.block import Block
 from glmkit.design.layout import Layout
 from glmkit.models.absorbed.connections import Components
-from glmkit.models.absorbed.factors import Factors, Linear
+from glmkit.models.absorbed.factors import Factors, SlopesAndEffects
 from glmkit.models.absorbed.separation import infinite_sides
 from glmkit.models.absorbed.within import Within
 
@@ -19,30 +19,30 @@ _UNSEEN = 1e-5  # a product with `Effects.shift`, which is about 1 unless it sho
 
 
 @dataclass(frozen=True, eq=False)
-class Effects:
+class AbsorbedEffects:
     """All that predictions need of the absorbed factors."""
 
     factors: Factors
     values: Floats  # one solution of many; 0 for a level with no rows left
     used: Mask  # the levels with a finite effect
-    shift: Linear  # is zero in just the rows that the data can estimate
+    shift: SlopesAndEffects  # is zero in just the rows that the data can estimate
     sets: Mapping[tuple[int, int], Components]  # within which references are chosen
     rank: int  # of the dummies
     finite_rank: int  # in the rows that are not separated
     kept_levels: tuple[int, ...]  # of each factor, once separated levels are removed
-    escapes: tuple[Linear, ...] = ()  # directions to infinity, the fastest first
+    escapes: tuple[SlopesAndEffects, ...] = ()  # directions to infinity, the fastest first
 
     def saved(self) -> dict[str, Any]:
         own = {name: value for name, value in vars(self).items() if name != "factors"}
         return own | {"sets": [[*pair, *found] for pair, found in self.sets.items()]}
 
     @classmethod
-    def restored(cls, saved: Mapping[str, Any], factors: Factors, width: int) -> "Effects":
+    def restored(cls, saved: Mapping[str, Any], factors: Factors, width: int) -> "AbsorbedEffects":
         def by_level(values: Any, kind: type = float) -> Any:
             return np.array(values, kind).reshape(factors.levels)
 
-        def linear(pair: list[Any]) -> Linear:
-            return Linear(np.array(pair[0], float).reshape(width), by_level(pair[1]))
+        def linear(pair: list[Any]) -> SlopesAndEffects:
+            return SlopesAndEffects(np.array(pair[0], float).reshape(width), by_level(pair[1]))
 
         sets = {
             (i, j): Components(count, np.array(earlier, int), np.array(later, int))
@@ -65,18 +65,18 @@ class Effects:
 class AbsorbedSolution(Solution):
     """`coef`, `rank` and `inverse` are the slopes'. The effects count in `parameters`."""
 
-    effects: Effects
+    effects: AbsorbedEffects
     within: Within | None = None  # a file does not hold it
     weak: bool = False  # whether the levels are weakly connected
 
     @property
-    def point(self) -> Linear:
-        return Linear(self.coef, self.effects.values)
+    def point(self) -> SlopesAndEffects:
+        return SlopesAndEffects(self.coef, self.effects.values)
 
     def folded(self, directions: Floats) -> "AbsorbedSolution":
-        def fold(linear: Linear) -> Linear:
+        def fold(linear: SlopesAndEffects) -> SlopesAndEffects:
             own, extra = np.split(linear.coef, [len(directions)])
-            return Linear(own + directions @ extra, linear.effects)
+            return SlopesAndEffects(own + directions @ extra, linear.effects)
 
         escapes = tuple(map(fold, self.effects.escapes))
         effects = replace(self.effects, shift=fold(self.effects.shift), escapes=escapes)

@@ -13,13 +13,13 @@ from glmkit.families import Working
 from glmkit.linalg.gram import Gram
 from glmkit.linalg.inverse import Inverse
 from glmkit.models.absorbed.dummies import Dummies
-from glmkit.models.absorbed.equations import Equations, Goal
-from glmkit.models.absorbed.factors import Factors, Linear
+from glmkit.models.absorbed.equations import Goal, NormalEquations
+from glmkit.models.absorbed.factors import Factors, SlopesAndEffects
 from glmkit.solvers.task import RowTerms
 from glmkit.sources.source import Source
 
 
-class Sums(NamedTuple):
+class WithinSums(NamedTuple):
     """A pass over the rows. V is the columns, less a guess at their projections, and then z."""
 
     deviance: float
@@ -70,11 +70,11 @@ class Within:
 
         return rows.map(partialled, layout)
 
-    def sums(self, source: Source, row_terms: RowTerms) -> Sums:
+    def sums(self, source: Source, row_terms: RowTerms) -> WithinSums:
         """Take a pass. The response z is the working residual."""
         factors, width = self.factors, self.layout.width
 
-        def in_block(block: Block) -> Sums:
+        def in_block(block: Block) -> WithinSums:
             deviance, weight, score = row_terms(block)
             columns, weighted = self.columns(block), np.empty((width + 2, len(block)))
             np.multiply(columns, weight, out=weighted[:width])
@@ -84,7 +84,7 @@ class Within:
             products[:width, width] = products[width, :width]
             products[width, width] = np.dot(score, score / np.maximum(weight, 1e-300))
             crossed = [np.asarray(weight, float)] if len(factors) > 1 else []
-            return Sums(deviance, products, factors.totals(weighted, block), crossed)
+            return WithinSums(deviance, products, factors.totals(weighted, block), crossed)
 
         return source.sum(in_block)
 
@@ -100,11 +100,11 @@ class Regression:
     explained: float  # by that
     squares: Floats  # of the columns and the residual, before this pass's projections
 
-    def step(self, inverse: Inverse) -> tuple[Linear, float]:
+    def step(self, inverse: Inverse) -> tuple[SlopesAndEffects, float]:
         """Give the regression's coefficients, and the fall in the deviance that they promise."""
         coef = inverse.solve(self.score)
         effects = self.effects - coef @ self.within.projections
-        return Linear(coef, effects), self.explained + float(coef @ self.score)
+        return SlopesAndEffects(coef, effects), self.explained + float(coef @ self.score)
 
 
 def noted_terms(block: Block) -> Working:
@@ -112,13 +112,18 @@ def noted_terms(block: Block) -> Working:
     return Working(0.0, block.extras["weight"], block.extras["score"])
 
 
-def equations_of(dummies: Dummies, sums: Sums, weak: bool) -> Equations:
+def equations_of(dummies: Dummies, sums: WithinSums, weak: bool) -> NormalEquations:
     weights = np.concatenate(sums.weights) if sums.weights else np.zeros(0)
     return dummies.equations(weights, sums.totals[-1], weak)
 
 
 def regress(
-    within: Within, sums: Sums, equations: Equations, free: Mask, tolerance: float, slack: float = 0
+    within: Within,
+    sums: WithinSums,
+    equations: NormalEquations,
+    free: Mask,
+    tolerance: float,
+    slack: float = 0,
 ) -> Regression:
     """Improve the projections of the free columns, and project the residual.
 

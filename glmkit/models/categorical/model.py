@@ -20,7 +20,7 @@ from glmkit.errors import DataError, LimitError, one_of
 from glmkit.families import as_link
 from glmkit.fit import Fit
 from glmkit.inference.typical_values import row_columns
-from glmkit.methods.prediction_types import Options, Rows, Uncertain
+from glmkit.methods.prediction_types import LabelledRows, Options, Uncertain
 from glmkit.models.categorical.family import CategoricalFamily
 from glmkit.models.categorical.reports import likelihood_ratio_table
 from glmkit.options import PredictionType, ResidualType
@@ -125,13 +125,17 @@ class CategoricalFit(Fit):
         @overload  # type: ignore[override, no-overload-impl]
         def predict(
             self,
-            newdata: Rows = None,
+            newdata: LabelledRows = None,
             type: Literal["response"] = ...,
             **options: Unpack[Uncertain],
         ) -> pd.DataFrame: ...
         @overload
         def predict(
-            self, newdata: Rows = None, *, type: Literal["class"], **options: Unpack[Options]
+            self,
+            newdata: LabelledRows = None,
+            *,
+            type: Literal["class"],
+            **options: Unpack[Options],
         ) -> "pd.Series[Any]": ...
         @overload
         def predict(

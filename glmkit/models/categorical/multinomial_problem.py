@@ -8,7 +8,7 @@ import numpy as np
 
 from glmkit.core.solution import Limit
 from glmkit.models.categorical.family import MultinomialFamily
-from glmkit.models.categorical.separation import Margins, find_limit
+from glmkit.models.categorical.separation import MarginRows, find_limit
 from glmkit.solvers.likelihood_problem import LikelihoodProblem
 from glmkit.solvers.likelihood_search import Climb, Start
 from glmkit.solvers.task import Task
@@ -31,5 +31,5 @@ class MultinomialProblem(LikelihoodProblem):
         weights = np.array([logits[own] - logits[(own + gap) % levels] for own, gap in pairs])
         kinds = np.arange(len(weights)).reshape(levels, -1).T
         likelihood, parameters = climb.likelihood, climb.ascent.parameters
-        margins = Margins(likelihood.predictors, weights, kinds)
+        margins = MarginRows(likelihood.predictors, weights, kinds)
         return find_limit(self.source, margins, self.family.link, parameters, likelihood.free)

@@ -23,7 +23,7 @@ from glmkit.linalg.inverse import Inverse
 from glmkit.linalg.rank import Rank
 from glmkit.models.categorical.family import Interval, OrdinalFamily
 from glmkit.models.categorical.ordinal_solution import OrdinalSolution, split
-from glmkit.models.categorical.separation import Margins, find_limit
+from glmkit.models.categorical.separation import MarginRows, find_limit
 from glmkit.solvers.climbing import Squares, climb, counted, sum_in_pieces, thinned
 from glmkit.solvers.maximum import probe_of
 from glmkit.solvers.newton import Ascent, Point, uphill_inverse
@@ -237,14 +237,14 @@ class OrdinalProblem(Problem):
         )
         return split(whole, self.labels)
 
-    def _margins(self) -> Margins:
+    def _margins(self) -> MarginRows:
         """Each threshold less the predictor, then the reverse, then none for the outer levels."""
         layout, count = self.source.layout, len(self.labels)
         above = np.column_stack([-np.ones(count), np.eye(count)])
         weights = np.vstack([above, -above, np.zeros(count + 1)])
         kinds = [[*range(count), 2 * count], [2 * count, *range(count, 2 * count)]]
         predictors = Predictors.of(layout, [np.ones(layout.width, bool)], count)
-        return Margins(predictors, weights, np.array(kinds))
+        return MarginRows(predictors, weights, np.array(kinds))
 
     def loglik(self, solution: Solution) -> float:
         return -solution.objective / 2

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
-from glmkit.report import Coefficients, FitText, Summary, Table
+from glmkit.report import Coefficients, FitText, PlainTable, Summary
 from glmkit.report.base import note_lines
-from glmkit.report.grid import Column, Element, TextTable, labelled, named_vector
+from glmkit.report.grid import Element, TextColumn, TextTable, labelled, named_vector
 from glmkit.report.numbers import Numbers, format_number, format_numbers, round_decimals
 from glmkit.report.parts import DIGITS, deleted_lines, with_na
 from glmkit.report.results import p_values
@@ -62,15 +62,15 @@ class OrdinalSummary(Summary):
         *numbers, p = self.to_frame().to_numpy().T
         if count:
             columns = [
-                Column(heading, _cells(values[:count], slopes.aliased, DIGITS))
+                TextColumn(heading, _cells(values[:count], slopes.aliased, DIGITS))
                 for heading, values in zip(_HEADINGS, numbers, strict=True)
             ]
-            yield labelled(slopes.names, [*columns, Column("p value", p_values(p[:count]))])
+            yield labelled(slopes.names, [*columns, TextColumn("p value", p_values(p[:count]))])
         # MASS writes the thresholds' numbers in the one format that would suit the slopes' too.
         cells = np.reshape(format_numbers(round_decimals(np.ravel(numbers), DIGITS)), (3, -1))
         pairs = zip(_HEADINGS, cells[:, count:].tolist(), strict=True)
         yield "\nIntercepts:"
-        yield labelled(self.thresholds.names, [Column(*pair, left=True) for pair in pairs])
+        yield labelled(self.thresholds.names, [TextColumn(*pair, left=True) for pair in pairs])
         yield from _ending(self.deviance, self.aic, self.deleted, self.notes)
 
     def to_frame(self) -> pd.DataFrame:
@@ -81,7 +81,7 @@ class OrdinalSummary(Summary):
 def _by_level(levels: Sequence[str], names: Sequence[str], columns: list[list[str]]) -> TextTable:
     """Lay out a row for each equation, given the cells of each term's column."""
     terms = (name.removeprefix(f"{levels[0]}:") for name in names)
-    return labelled(levels, [Column(*pair) for pair in zip(terms, columns, strict=False)])
+    return labelled(levels, [TextColumn(*pair) for pair in zip(terms, columns, strict=False)])
 
 
 def _matrix(
@@ -133,10 +133,10 @@ def likelihood_ratio_table(
     residual_df: Sequence[float],
     tests: Mapping[str, Floats],
     notes: Sequence[str],
-) -> Table:
+) -> PlainTable:
     """Lay out the tests between nested fits."""
     response, rows = formulas[0].partition(" ~ ")[0], range(1, len(formulas) + 1)
-    return Table(
+    return PlainTable(
         title=f"Likelihood ratio tests of {description}\n\nResponse: {response}",
         rows=[str(i) for i in rows],
         columns={

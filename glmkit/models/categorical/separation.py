@@ -26,7 +26,7 @@ _NEAR = 1e-3  # a chance this small may be on its way to 0
 
 
 @dataclass(frozen=True, eq=False)
-class Margins:
+class MarginRows:
     """Turns a block into one with a row for each margin of each of its rows."""
 
     predictors: Predictors
@@ -74,7 +74,7 @@ class Margins:
 
 
 def find_limit(
-    source: Source, margins: Margins, link: Link, parameters: Floats, free: Mask
+    source: Source, margins: MarginRows, link: Link, parameters: Floats, free: Mask
 ) -> Limit | None:
     """Describe the supremum over all the parameters, if these are on their way to one."""
     far = np.abs(link.link(np.array([_NEAR, 1 - _NEAR]))).min()

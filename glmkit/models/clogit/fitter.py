@@ -13,7 +13,7 @@ from glmkit.errors import DataError, FormulaError, one_of
 from glmkit.families import binomial
 from glmkit.fit import Fit
 from glmkit.habits import guided
-from glmkit.models.clogit.model import Conditional
+from glmkit.models.clogit.model import ConditionalLogit
 from glmkit.models.clogit.problem import ConditionalProblem
 from glmkit.options import ResidualType
 from glmkit.preparing import Contrasts, Functions, PerRow, set_up
@@ -21,7 +21,7 @@ from glmkit.preparing import Contrasts, Functions, PerRow, set_up
 _SYNTAX = Syntax(roles=("strata",), intercept=False)
 
 
-class ConditionalFit(Fit, model=Conditional):
+class ConditionalFit(Fit, model=ConditionalLogit):
     """A conditional logistic regression, as `clogit` returns.
 
     Examples
@@ -32,7 +32,7 @@ class ConditionalFit(Fit, model=Conditional):
     83
     """
 
-    _model: Conditional
+    _model: ConditionalLogit
 
     @property
     def fitted(self) -> Any:
@@ -137,4 +137,4 @@ def clogit(
             f"No stratum of {strata.label} has both a case and a control, so there is nothing to "
             "compare. Check that it names the matched sets, and not the people."
         )
-    return ConditionalFit(setup.solve(Conditional, problem), setup.call)
+    return ConditionalFit(setup.solve(ConditionalLogit, problem), setup.call)

@@ -22,7 +22,7 @@ from glmkit.sources.grouped import GroupedBlock, Runs
 _NEGLIGIBLE = 39.0  # exp(-39) is below the rounding error of 1
 
 
-class Conditional(NamedTuple):
+class SetLikelihood(NamedTuple):
     """The log-likelihood of some sets, and what its derivatives need."""
 
     loglik: float
@@ -49,7 +49,7 @@ class Sets:
         """Multiply by the people in each row."""
         return values if self.people is None else values * self.people
 
-    def at(self, coef: Floats) -> Conditional:
+    def at(self, coef: Floats) -> SetLikelihood:
         """Give the likelihood, if each set has one case."""
         runs, eta = self.runs, self.predictor(coef)
         if max(eta.max(), -eta.min()) > 300:
@@ -60,7 +60,7 @@ class Sets:
         weighted = self.x * self.counted(chances)
         means = runs.sum(weighted)
         information = np.dot(weighted, self.x.T) - np.dot(means, means.T)
-        return Conditional(np.dot(self.events, eta) - np.log(totals).sum(), chances, information)
+        return SetLikelihood(np.dot(self.events, eta) - np.log(totals).sum(), chances, information)
 
 
 class SetsOfSeveralCases(Sets):
@@ -74,7 +74,7 @@ class SetsOfSeveralCases(Sets):
     def sizes(self) -> Floats:
         return self.runs.sizes.astype(float) if self.people is None else self.runs.sum(self.people)
 
-    def at(self, coef: Floats) -> Conditional:
+    def at(self, coef: Floats) -> SetLikelihood:
         runs, x, eta = self.runs, self.x, self._shifted(self.predictor(coef))
         p, q = special.expit(eta), special.expit(-eta)
         counted, points, angles = self.counted(x), *self._frequencies(p * q)
@@ -102,7 +102,9 @@ class SetsOfSeveralCases(Sets):
         for weight, mean in second:
             information += np.dot(mean * (weight / total), mean.T).real
         independent = np.dot(self.events, eta) - self.counted(np.logaddexp(0, eta)).sum()
-        return Conditional(independent - np.log(total / points).sum(), chances * each, information)
+        return SetLikelihood(
+            independent - np.log(total / points).sum(), chances * each, information
+        )
 
     def _frequencies(self, variances: Floats) -> tuple[Floats, list[Floats]]:
         """Give each set's number of points on the circle, and the angles that matter.

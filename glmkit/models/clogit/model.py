@@ -40,7 +40,7 @@ def _unknown_probability(etas: Sequence[Floats], auxiliary: Floats) -> Floats:
     raise no_probabilities(_INSTEAD)
 
 
-class Conditional(Model):
+class ConditionalLogit(Model):
     """Its one grouping is the strata. It predicts only relative odds."""
 
     kind = "clogit"
@@ -190,7 +190,7 @@ class Conditional(Model):
             yield "Note: NA marks a column that the strata and the columns before it explain."
 
 
-class _RelativeOdds(Conditional):
+class _RelativeOdds(ConditionalLogit):
     """On a reference grid only ratios are of interest, so the relative odds serve as a response."""
 
     def quantities(self, kind: str, counts: Sequence[int] | None = None) -> Quantities:

@@ -29,7 +29,7 @@ TOLERANCE = 1e-13  # of the last step's squared length, in standard errors
 _FADED = 1e-9  # information this small, beside the columns' own squares, hints at separation
 
 
-class Census(NamedTuple):
+class StrataCounts(NamedTuple):
     """What the strata hold."""
 
     strata: int
@@ -67,7 +67,7 @@ class ConditionalProblem(Problem):
         return whole_groups(self.source, lambda b: b.groupings[0].codes, self.count, width=width)
 
     @cached_property
-    def census(self) -> Census:
+    def census(self) -> StrataCounts:
         def counts(tile: GroupedBlock) -> Floats:
             cases, sizes = tally(tile)
             alike = (sizes > 0) & ((cases == 0) | (cases == sizes))
@@ -75,7 +75,7 @@ class ConditionalProblem(Problem):
                 [each.sum() for each in (sizes > 0, sizes, cases, alike, alike * sizes)]
             )
 
-        return Census(*map(int, self.grouped.sum(counts)))
+        return StrataCounts(*map(int, self.grouped.sum(counts)))
 
     @cached_property
     def strata(self) -> GroupedSource:

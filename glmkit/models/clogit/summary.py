@@ -10,7 +10,7 @@ from glmkit.arrays import Floats
 from glmkit.core.tails import chi2_tail, critical
 from glmkit.report import Coefficients
 from glmkit.report.base import note_lines
-from glmkit.report.grid import Column, Element, TextTable, labelled
+from glmkit.report.grid import Element, TextColumn, TextTable, labelled
 from glmkit.report.numbers import format_number, format_numbers, format_p_values, round_decimals
 from glmkit.report.parts import DIGITS, deleted_lines, with_na
 from glmkit.report.statistics import LEGEND, statistic_columns
@@ -25,7 +25,7 @@ class OddsCoefficients(Coefficients):
             numbers = self.estimate, np.exp(self.estimate), self.se, self.statistic, self.p
         return self._blanked(("coef", "exp(coef)", "se(coef)", "z", "Pr(>|z|)"), numbers)
 
-    def written(self) -> list[Column]:
+    def written(self) -> list[TextColumn]:
         columns, aliased = self.columns(), np.asarray(self.aliased)
         *estimates, z, p = columns
         return statistic_columns(
@@ -37,7 +37,7 @@ class OddsCoefficients(Coefficients):
 
     def without_stars(self) -> TextTable:
         *columns, p = self.written()[:5]
-        return labelled(self.names, [*columns, Column("p", p.cells)])
+        return labelled(self.names, [*columns, TextColumn("p", p.cells)])
 
     def limits(self) -> TextTable:
         """The odds ratios, their inverses and their Wald limits."""
@@ -47,7 +47,7 @@ class OddsCoefficients(Coefficients):
         with np.errstate(over="ignore"):
             cells = {name: format_numbers(np.exp(values), DIGITS) for name, values in logs.items()}
         aliased = np.asarray(self.aliased)
-        return labelled(self.names, [Column(k, with_na(v, aliased)) for k, v in cells.items()])
+        return labelled(self.names, [TextColumn(k, with_na(v, aliased)) for k, v in cells.items()])
 
 
 def _rounded(value: float, decimals: int) -> str:

@@ -25,7 +25,7 @@ _FINE = 1e-6  # what the search may leave of -2 REML
 _STEP = 1e-4  # of central differences
 
 
-class Start(NamedTuple):
+class SmoothingStart(NamedTuple):
     """Where the iterations begin. Without `penalties`, the smoothness is yet to be guessed."""
 
     coef: Floats
@@ -123,7 +123,7 @@ class Passes:
 
 
 def fit_smooths(
-    task: Task, diagonals: Floats, start: Start, estimates_theta: bool, enough: float
+    task: Task, diagonals: Floats, start: SmoothingStart, estimates_theta: bool, enough: float
 ) -> Converged:
     """Iterate until the coefficients, the smoothing parameters and any theta have all settled.
 

@@ -20,7 +20,7 @@ from glmkit.models.gam import significance
 from glmkit.models.gam.fitting import MAX_THETA, theta_of
 from glmkit.models.gam.problem import GamSolution
 from glmkit.models.gam.reports import GamAnova, GamSummary, GamText, TermTests
-from glmkit.models.gam.sample import Sample, pattern_left, take_sample
+from glmkit.models.gam.sample import PartialData, pattern_left, take_sample
 from glmkit.models.gam.saturated import saturated_loglik
 from glmkit.models.generalized.model import Generalized
 from glmkit.report import Coefficients, Report
@@ -194,7 +194,7 @@ class Additive(Generalized):
             return float(1 - left / spread * (self.nobs - 1) / self.df_residual)
 
     @cached_property
-    def _sample(self) -> Sample:
+    def _sample(self) -> PartialData:
         return take_sample(self)
 
     @statistic

@@ -12,7 +12,7 @@ from glmkit.core.solution import Solution
 from glmkit.design.block import Block, Tables
 from glmkit.errors import ConvergenceError, DataError, GlmkitError
 from glmkit.linalg.gram import Gram, assemble
-from glmkit.models.gam.fitting import Converged, Start, fit_smooths, theta_of, with_theta
+from glmkit.models.gam.fitting import Converged, SmoothingStart, fit_smooths, theta_of, with_theta
 from glmkit.models.gam.reml import Smoothed
 from glmkit.solvers.glm import GlmProblem
 from glmkit.solvers.maximum import fit_glm
@@ -63,7 +63,7 @@ class GamProblem(GlmProblem):
             found = fit_smooths(task, self.diagonals, begin, self.estimates_theta, enough)
             return self._solution(replace(task, family=found.family), base, found)
 
-    def _begin(self, task: Task) -> tuple[Solution, Start]:
+    def _begin(self, task: Task) -> tuple[Solution, SmoothingStart]:
         """Fit the unpenalised columns, which shows what is aliased and what is infinite."""
         layout, flat = task.source.layout, np.zeros(len(task.free))
         if task.family.canonical_ratio is None or task.family.is_bounded:
@@ -78,11 +78,11 @@ class GamProblem(GlmProblem):
                 "which leaves none to judge smoothness by. Use fewer terms."
             )
         coef = (base.coef + flat) / 2 if base.on_boundary else base.coef  # a step needs room
-        return base, Start(
+        return base, SmoothingStart(
             coef, with_theta(task.family, 2.0) if self.estimates_theta else task.family
         )
 
-    def _pilot(self, task: Task) -> tuple[Solution, Start] | None:
+    def _pilot(self, task: Task) -> tuple[Solution, SmoothingStart] | None:
         """Start from a fit to some of the rows. If they are regular, so are all the rows."""
         source = task.source
         if not isinstance(source, MemorySource) or task.family.is_bounded:
@@ -99,7 +99,7 @@ class GamProblem(GlmProblem):
         except ConvergenceError:
             return None
         # What looks straight in a few rows may be curved in all of them.
-        return base, Start(fit.coef, family, fit.penalties, np.minimum(fit.logs, 6.0))
+        return base, SmoothingStart(fit.coef, family, fit.penalties, np.minimum(fit.logs, 6.0))
 
     def _solution(self, task: Task, base: Solution, found: Converged) -> GamSolution:
         chosen, family = found.fit, found.family

@@ -17,21 +17,21 @@ from glmkit.sources.source import MemorySource
 ROWS = 5000
 
 
-class Sample(NamedTuple):
+class PartialData(NamedTuple):
     """The design's variables, with factors as codes, and the Pearson residuals."""
 
     values: Floats  # variables x rows
     residuals: Floats
 
-    def of_curve(self, term: Term) -> "Sample":
+    def of_curve(self, term: Term) -> "PartialData":
         """Keep a smooth's covariates, in the rows where it applies."""
         assert term.curve is not None
         values, level = self.values[list(term.variables)], term.curve.level
         rows = slice(None) if level is None else values[-1] == level
-        return Sample(values[: len(term.curve.ranges), rows], self.residuals[rows])
+        return PartialData(values[: len(term.curve.ranges), rows], self.residuals[rows])
 
 
-def take_sample(model: Model) -> Sample:
+def take_sample(model: Model) -> PartialData:
     """Draw the same rows every time."""
     design, residuals = model.design, model.residuals("pearson")
     needed = {v for term in design.terms if term.curve for v in term.variables}
@@ -52,10 +52,10 @@ def take_sample(model: Model) -> Sample:
         return found
 
     found = model.problem.source.portions(sample, lambda a, b: np.hstack([a, b]))
-    return Sample(found[:-1], found[-1])
+    return PartialData(found[:-1], found[-1])
 
 
-def pattern_left(sample: Sample, columns: int) -> float:
+def pattern_left(sample: PartialData, columns: int) -> float:
     """Give a z value for the correlation between the residuals of neighbouring rows.
 
     It is the idea of mgcv's k-index: where a curve is too stiff, neighbours miss it alike. They

@@ -8,7 +8,7 @@ import numpy as np
 from glmkit.arrays import Floats
 from glmkit.report import Coefficients, FitText, Parameter
 from glmkit.report.base import note_lines
-from glmkit.report.grid import Column, Element, TextTable, labelled, named_vector
+from glmkit.report.grid import Element, TextColumn, TextTable, labelled, named_vector
 from glmkit.report.numbers import format_numbers
 from glmkit.report.parts import DIGITS, call_lines, deleted_lines, format_df, with_na
 from glmkit.report.statistics import LEGEND
@@ -26,7 +26,7 @@ class SquaredWald(Coefficients):
 def _parameter_table(parameters: Sequence[Parameter]) -> TextTable:
     estimates = format_numbers([each.estimate for each in parameters], DIGITS)
     errors = format_numbers([each.se or 0.0 for each in parameters], DIGITS)
-    columns = [Column("Estimate", estimates), Column("Std.err", errors)]
+    columns = [TextColumn("Estimate", estimates), TextColumn("Std.err", errors)]
     return labelled([each.name for each in parameters], columns)
 
 

@@ -18,7 +18,7 @@ from glmkit.models.glmnet.folds import Validation
 from glmkit.models.glmnet.path import Path
 from glmkit.models.glmnet.problem import NetProblem, NetSolution, no_errors
 from glmkit.models.glmnet.reports import NetSummary
-from glmkit.report import Report, Table
+from glmkit.report import PlainTable, Report
 
 
 class Shrunken(Generalized):
@@ -113,11 +113,11 @@ class Shrunken(Generalized):
             notes=parts.notes,
         )
 
-    def _choices(self) -> Table:
+    def _choices(self) -> PlainTable:
         penalties, found, counts = self.validated()
         steps = [found.best, found.simplest]
         columns = {"Penalty": penalties, "Deviance": found.mean, "SE": found.se, "Nonzero": counts}
-        return Table(
+        return PlainTable(
             title="Cross-validation:",
             rows=["min", "1se"],
             columns={name: values[steps] for name, values in columns.items()},

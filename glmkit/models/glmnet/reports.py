@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from glmkit.report import Table
+from glmkit.report import PlainTable
 from glmkit.report.base import Printout, note_lines
-from glmkit.report.grid import Column, Element, labelled
+from glmkit.report.grid import Element, TextColumn, labelled
 from glmkit.report.numbers import Numbers, format_number, format_numbers
 from glmkit.report.parts import DIGITS, call_lines, deleted_lines
 from glmkit.report.tables import frozen
@@ -26,7 +26,7 @@ class NetSummary(Printout):
     estimate: Numbers
     deviance_explained: float
     nobs: int
-    validation: Table | None = None
+    validation: PlainTable | None = None
     deleted: int = 0
     notes: Sequence[str] = ()
 
@@ -50,7 +50,7 @@ class NetSummary(Printout):
         )
         yield f"Coefficients: {len(nonzero):,} of {len(estimate):,} are not zero"
         yield labelled(
-            [self.names[i] for i in shown.tolist()], [Column("Estimate", cells.tolist())]
+            [self.names[i] for i in shown.tolist()], [TextColumn("Estimate", cells.tolist())]
         )
         if left_out:
             yield f"... and {left_out:,} more: see coef."

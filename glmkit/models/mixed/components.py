@@ -11,8 +11,8 @@ import pandas as pd
 from glmkit.arrays import Floats
 from glmkit.models.mixed.profiles import ComponentLimits
 from glmkit.models.mixed.random_part import Component, RandomPart
-from glmkit.report import Report, Table
-from glmkit.report.grid import Column, Element, TextTable
+from glmkit.report import PlainTable, Report
+from glmkit.report.grid import Element, TextColumn, TextTable
 from glmkit.report.numbers import format_fixed, format_numbers
 
 
@@ -77,7 +77,7 @@ class VarianceComponents(Report):
             for a, b in zip(frame["var1"], frame["var2"], strict=True)
         ]
         numbers = {"Estimate": frame["sdcor"], "lower": frame["lower"], "upper": frame["upper"]}
-        yield from Table(
+        yield from PlainTable(
             title=f"Random effects, with {100 * self.level:g}% profile intervals",
             columns={"Groups": list(frame["grp"]), "Name": names}
             | {name: values.to_numpy() for name, values in numbers.items()},
@@ -105,7 +105,7 @@ class VarianceComponents(Report):
         rows = [[next(cells) for _ in row] for row in lower]
         for j in range(max(map(len, rows)) + 1 if written else 0):
             columns.append(("" if j else "Corr", [row[j] if j < len(row) else "" for row in rows]))
-        return TextTable([Column(heading, cells, left=True) for heading, cells in columns])
+        return TextTable([TextColumn(heading, cells, left=True) for heading, cells in columns])
 
 
 def singular_notes(random: RandomPart) -> Iterator[str]:

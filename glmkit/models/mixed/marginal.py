@@ -56,7 +56,7 @@ class Deviance:
         return self.gradient, self.information
 
 
-class Curvature(NamedTuple):
+class FaceHessian(NamedTuple):
     """The Hessian of the deviance, along the face of the boundary that a minimum is on."""
 
     hessian: Floats
@@ -151,7 +151,7 @@ class MarginalLikelihood(ABC):
             self._latest = at, self.points, point
         return point
 
-    def curvature(self, at: Variances, point: Deviance) -> Curvature:
+    def curvature(self, at: Variances, point: Deviance) -> FaceHessian:
         """Differentiate the exact gradient, by a step that moves eta by about 1e-5."""
         chart, exact = Chart.at(at, point.gradient), self.coefficient_information(at)
         face = np.flatnonzero(chart.on_face)
@@ -164,7 +164,9 @@ class MarginalLikelihood(ABC):
             hessian[:, column] = (moved.gradient - point.gradient) @ directions / steps[i]
         if exact is not None:
             hessian[:, :known] = np.vstack([2 * exact, hessian[:known, known:].T])
-        return Curvature((hessian + hessian.T) / 2 + chart.bending[np.ix_(face, face)], directions)
+        return FaceHessian(
+            (hessian + hessian.T) / 2 + chart.bending[np.ix_(face, face)], directions
+        )
 
     @property
     def _needs_information(self) -> bool:

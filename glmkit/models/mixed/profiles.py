@@ -13,7 +13,7 @@ from scipy import special
 from glmkit.arrays import Floats
 from glmkit.models.mixed.structure import PlacedTerm, RandomStructure
 from glmkit.solvers.semidefinite import Variances, gradient_vector
-from glmkit.solvers.variance_profile import Function, profile_limit
+from glmkit.solvers.variance_profile import Objective, profile_limit
 from glmkit.solvers.variances import Criterion, minimise
 
 
@@ -42,10 +42,10 @@ def component_limits(
     best, height = minimise(evaluate, at), float(special.ndtri((1 + level) / 2))
     covariances = _Covariances(structure, best.at, log_variance)
 
-    def limits(function: Function, bounds: tuple[float, float], guess: float) -> Floats:
+    def limits(function: Objective, bounds: tuple[float, float], guess: float) -> Floats:
         return np.array([profile_limit(evaluate, best, function, height, b, guess) for b in bounds])
 
-    def sd_limits(variance: Function, noise: float, levels: int) -> Floats:
+    def sd_limits(variance: Objective, noise: float, levels: int) -> Floats:
         guess = (variance(best.at.vector)[0] or noise) * height * math.sqrt(2 / levels)
         return np.asarray(np.sqrt(limits(variance, (0, math.inf), guess).clip(0)))
 

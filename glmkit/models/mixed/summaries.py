@@ -9,7 +9,7 @@ from glmkit.arrays import Floats
 from glmkit.models.mixed.components import VarianceComponents
 from glmkit.report.base import note_lines
 from glmkit.report.fits import FitText
-from glmkit.report.grid import Column, Element, labelled, named_vector
+from glmkit.report.grid import Element, TextColumn, labelled, named_vector
 from glmkit.report.numbers import format_fixed, format_number, format_numbers, round_decimals
 from glmkit.report.parts import DIGITS, Residuals, deleted_lines, with_na
 from glmkit.report.statistics import LEGEND
@@ -91,7 +91,7 @@ class MixedText(FitText):
 def _lower_triangle(names: Sequence[str], matrix: Floats) -> Element:
     cells = [[cell.strip().rjust(6) for cell in format_fixed(column, 3)] for column in matrix]
     columns = [
-        Column(abbreviated(name, 6), [*[""] * j, *cells[j][j + 1 :]], left=True)
+        TextColumn(abbreviated(name, 6), [*[""] * j, *cells[j][j + 1 :]], left=True)
         for j, name in enumerate(names[:-1])
     ]
     return labelled([abbreviated(name, 11) for name in names[1:]], columns)

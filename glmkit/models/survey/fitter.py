@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from glmkit.arrays import Floats
-from glmkit.core.call import Kept
+from glmkit.core.call import KeptData
 from glmkit.design import Syntax
 from glmkit.design.block import Block
 from glmkit.errors import DataError, GlmkitError, one_of
@@ -140,7 +140,7 @@ def _whole_sample(setup: Setup, sampling: Sampling) -> Sizes:
     assert setup.design.parsed.response is not None
     response = Name(next(iter(variable_names(setup.design.parsed.response))))
     given = {k: v for k, v in call.keywords.items() if k in (*_SYNTAX.keywords, "functions")}
-    data = Kept(call.data, call.data_name, call.scope)
+    data = KeptData(call.data, call.data_name, call.scope)
     whole = set_up(svyglm, f"is.na({response.text}) ~ 1", data, gaussian(), syntax=_SYNTAX, **given)
     if whole.missing:
         names = " or ".join(f"{name}=" for name in given if name in _SYNTAX.keywords)
