@@ -9,7 +9,7 @@ lecture: $(VENV)/.has-core
 	@$(BIN)/python examples/lecture.py
 
 test: $(VENV)/.has-test
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n auto
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

@@ -96,7 +96,7 @@ def cases(data):
     fixed = pyfixest.feglm(PLAIN, data, family="logit", vcov="iid")
 
     def fresh(call):
-        return lambda: call(replace(fit, _model=replace(fit._model, known={})))
+        return lambda: call(type(fit)(replace(fit._model), fit._call))
 
     return {
         "Text columns": (

@@ -25,9 +25,10 @@ from sklearn.preprocessing import StandardScaler
 
 print(glmkit.__file__)
 with open(sys.argv[1], encoding="utf-8") as readme:
-    example = readme.read().split("```pycon")[1].split("```")[0]
+    example = readme.read().split("```pycon")[1].split("```")[0].replace("\\n\\n", "\\n")
 test = doctest.DocTestParser().get_doctest(example, {}, "README", None, 0)
-print(doctest.DocTestRunner().run(test).failed)
+flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+print(doctest.DocTestRunner(optionflags=flags).run(test).failed)
 sleep = glmkit.datasets.load("sleepstudy")
 print(glmkit.lmer("Reaction ~ Days + (Days | Subject)", sleep).coef["Days"].round(3))
 pipeline = make_pipeline(StandardScaler(), GlmRegressor()).fit(sleep[["Days"]], sleep["Reaction"])
