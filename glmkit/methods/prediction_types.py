@@ -5,9 +5,9 @@ from typing import Any, TypeAlias, TypedDict
 
 import pandas as pd
 
+from glmkit.core.call import PerRow
 from glmkit.design.unseen import Unseen
 from glmkit.options import PredictionInterval, RandomView, VcovKind
-from glmkit.preparing import PerRow
 
 LabelledRows: TypeAlias = (
     pd.DataFrame | Mapping[str, Any] | None
