@@ -84,9 +84,10 @@ def test_a_failed_save_leaves_the_earlier_file(path, monkeypatch):
 
     path.write_text("earlier")
     path.chmod(0o600)
+    mode = path.stat().st_mode  # Windows keeps only the read-only bit
     with monkeypatch.context() as patch, pytest.raises(GlmkitError, match="No space"):
         patch.setattr(os, "fsync", full)
         fit_of("lm").save(path)
     assert [each.read_text() for each in path.parent.iterdir()] == ["earlier"]
     fit_of("lm").save(path)
-    assert path.stat().st_mode & 0o777 == 0o600
+    assert path.stat().st_mode == mode
