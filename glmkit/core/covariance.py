@@ -70,7 +70,7 @@ class Covariance:
         if not self.hotelling or rows.shape[0] < 2:
             return 1.0
         df = self.df_joint(rows)
-        return df / (df + rows.shape[0] - 1)
+        return float(df / (df + rows.shape[0] - 1))
 
     def _is_unmeasured(self, variance: Callable[["Covariance"], Floats]) -> Mask:
         assert self.unmeasured is not None

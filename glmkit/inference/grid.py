@@ -71,7 +71,8 @@ class ReferenceGrid:
     @cached_property
     def exists(self) -> Mask:
         """Mark the cells that nesting allows."""
-        return self._weights(self._with_nests([])).reshape(-1, len(self.cells)).any(axis=0)
+        weights = self._weights(self._with_nests([])).reshape(-1, len(self.cells))
+        return np.asarray(weights.any(axis=0))
 
     def _with_nests(self, others: Sequence[str]) -> list[str]:
         nested = {name for inner, outer in self.nests.items() for name in (inner, *outer)}

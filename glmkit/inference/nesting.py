@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,7 @@ from glmkit.sources.source import MemorySource
 LevelLabels = Mapping[str, Sequence[str]]  # the labels of some columns' values
 
 
-def positions(column: "pd.Series[object]", levels: Sequence[str]) -> Floats:
+def positions(column: "pd.Series[Any]", levels: Sequence[str]) -> Floats:
     """Give each value's place among the levels, or -1."""
     factor = as_factor(to_value(column.array, str(column.name)))
     return np.asarray(pd.Index(levels).get_indexer(pd.Index([*factor.levels, None]))[factor.codes])
@@ -61,8 +62,8 @@ def nests(model: Model, levels: LevelLabels) -> dict[str, list[str]]:
     return found
 
 
-def looked_up(counts: "pd.Series[float]", places: pd.DataFrame) -> Floats:
+def looked_up(counts: "pd.Series[Any]", places: pd.DataFrame) -> Floats:
     """Give the weight of each point's combination of the columns that the counts are by."""
     names = list(counts.index.names)
     keys = pd.MultiIndex.from_frame(places[names]) if len(names) > 1 else places[names[0]]
-    return counts.reindex(keys, fill_value=0.0).to_numpy(float)
+    return np.asarray(counts.reindex(keys, fill_value=0.0), float)

@@ -52,7 +52,7 @@ def _share(design: Design, term: Term, other: Term) -> Floats:
     """Give what another term's coefficients add to the term's contrasts of cell means."""
     tested = dict(zip(term.variables, term.contrasted, strict=True))
     coded = dict(zip(other.variables, other.contrasted, strict=True))
-    blocks = [np.ones((1, 1))]
+    blocks: list[Floats] = [np.ones((1, 1))]
     for v in sorted(tested.keys() | coded.keys()):
         variable = design.variables[v]
         if variable.levels is None:
@@ -60,7 +60,7 @@ def _share(design: Design, term: Term, other: Term) -> Floats:
             continue
         cells = variable.coding(coded[v]) if v in coded else np.ones((len(variable.levels), 1))
         blocks.append(np.asarray(_comparisons(variable, tested.get(v)) @ cells))
-    return np.asarray(reduce(np.kron, reversed(blocks)), float)
+    return reduce(lambda a, b: np.asarray(np.kron(a, b), float), reversed(blocks))
 
 
 def _comparisons(factor: Variable, contrasted: bool | None) -> Floats:

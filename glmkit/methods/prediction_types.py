@@ -9,9 +9,8 @@ from glmkit.core.call import PerRow
 from glmkit.design.unseen import Unseen
 from glmkit.options import PredictionInterval, RandomView, VcovKind
 
-LabelledRows: TypeAlias = (
-    pd.DataFrame | Mapping[str, Any] | None
-)  # those that get pandas objects back
+# The rows for which `predict` gives pandas objects.
+LabelledRows: TypeAlias = pd.DataFrame | Mapping[str, Any] | None
 
 
 class Options(TypedDict, total=False):

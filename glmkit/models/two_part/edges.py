@@ -21,7 +21,7 @@ _ON_THE_PLANE = 1e-6
 
 def inward_of(positive: Floats) -> Floats:
     """Give the free coefficients that take every positive row's predictor to about -1."""
-    return -np.linalg.lstsq(positive[:, 1:], np.ones(len(positive)), rcond=None)[0]
+    return -np.asarray(np.linalg.lstsq(positive[:, 1:], np.ones(len(positive)))[0], float)
 
 
 def edge_starts(positive: Floats, zeros: Floats, gains: Floats, lead: float) -> Iterator[Floats]:
