@@ -31,6 +31,7 @@ from glmkit.sources.source import MemorySource, add
 
 MAX_SERIAL_COLUMNS = 2_000
 MAX_CLUSTER_CELLS = 200_000_000
+_SERIAL_CELLS = 2_000_000  # repeated scores that are written out at a time
 ONE_CLUSTER = "a single cluster, as when the clusters are also a term"
 ONE_ROW = "a level with one row or one outcome"
 
@@ -317,6 +318,20 @@ def _joined(lags: int, a: _Run, b: _Run) -> _Run:
     return _Run(a.squares + seam + b.squares, head, tail[max(len(tail) - lags, 0) :])
 
 
+def _repeated(scores: Floats, copies: Floats, lags: int) -> _Run:
+    """Give the run of rows that each occur many times, without writing all the copies out.
+
+    Once a row fills a window, each further copy adds just one more such window.
+    """
+    written = np.minimum(copies, lags + 1).astype(int)
+    batches = np.cumsum(written) * scores.shape[1] // _SERIAL_CELLS
+    cuts = np.flatnonzero(np.diff(batches)) + 1
+    pairs = zip(np.split(scores, cuts), np.split(written, cuts), strict=True)
+    runs = (_run(rows.repeat(times, 0), lags) for rows, times in pairs)
+    run, filled = reduce(partial(_joined, lags), runs), (lags + 1) * scores
+    return run._replace(squares=run.squares + (filled.T * (copies - written)) @ filled)
+
+
 def newey_west(model: Model, lags: int) -> Covariance:
     """Give the covariance for serial correlation in the order of the rows, with no prewhitening.
 
@@ -340,8 +355,8 @@ def newey_west(model: Model, lags: int) -> Covariance:
             rows = combined(
                 piece, [s / piece.occurrences for s in scores.by_row(piece)], scores.roots
             )
-            return _run(
-                rows if piece.weights is None else rows.repeat(piece.copies.astype(int), 0), lags
+            return (
+                _run(rows, lags) if piece.weights is None else _repeated(rows, piece.copies, lags)
             )
 
         return reduce(join, map(runs, block.pieces(scores.rank)))
