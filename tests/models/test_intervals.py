@@ -100,7 +100,7 @@ def test_newey_west_takes_lags_longer_than_a_tile():
     ("call", "message"),
     [
         (lambda m: m.vcov("HC9"), "vcov= must be one of"),
-        (lambda m: m.vcov("HC3", cluster="site"), "cluster= goes with"),
+        (lambda m: m.vcov("NW", cluster="site"), "cluster= goes with"),
         (lambda m: m.vcov(cluster="gappy"), "gappy is missing in 3"),
         (lambda m: m.vcov(cluster="sight"), "no column 'sight'"),
         (lambda m: m.vcov(cluster=[1, 2, 3, 4]), "4 values"),

@@ -152,10 +152,11 @@ def test_compare_lines_up_estimates_and_statistics():
 
 def test_slow_work_shows_a_bar_unless_it_is_silenced(monkeypatch, capsys):
     monkeypatch.setattr(progress, "DELAY", 0)
-    FIT.confint(progress=False)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    FIT.update(progress=False).confint(progress=False)
     FIT.update(progress=False).step()
     assert not capsys.readouterr().err
-    FIT.confint()
+    FIT.update(progress=False).confint(progress=True)
     assert "confint" in capsys.readouterr().err
 
 
