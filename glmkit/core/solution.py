@@ -54,6 +54,11 @@ class Limit(NamedTuple):
     finite: Mask  # the columns that were fitted to the other rows
     rows: float  # the number of separated observations
 
+    def unseparated(self, layout: Layout) -> Callable[[Block], Floats]:
+        """Make the function that counts each row's observations, or 0 if it is separated."""
+        direction = layout.expand(self.direction)
+        return lambda block: block.copies * (np.abs(block.times(direction)) <= NONZERO)
+
 
 @dataclass(frozen=True, eq=False)
 class Solution:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from numpy.typing import ArrayLike
 
-from glmkit.errors import DataError, GlmkitError
+from glmkit.errors import GlmkitError
 from glmkit.families import Family, FamilyLike, as_family, gaussian
 from glmkit.families.catalogue import unknown_power
 from glmkit.fit import Fit
@@ -20,9 +20,9 @@ from glmkit.models.absorbed.problem import AbsorbedProblem
 from glmkit.models.firth.model import Firth
 from glmkit.models.firth.problem import FirthProblem
 from glmkit.models.generalized.fractional import (
-    LIKELY_CAUSE,
     FractionalBinomial,
     check_successes,
+    no_likelihood,
 )
 from glmkit.models.generalized.model import Generalized
 from glmkit.models.tweedie.model import fit_tweedie
@@ -118,8 +118,7 @@ def glm(
     )  # fmt: skip
     if open_power is not None:
         return fit_tweedie(setup, family)
-    is_binomial = family.takes_proportions and family.fixed_dispersion
-    is_fractional = check_successes(setup.source) if is_binomial else lambda: False
+    is_fractional = check_successes(setup.source, family)
     if setup.design.groupings:
         if method == "firth":
             raise GlmkitError(
@@ -130,10 +129,7 @@ def glm(
         model = setup.solve(AbsorbedFractional if is_fractional() else Absorbed, problem)
         return AbsorbedFit(model, setup.call)
     if method == "firth" and is_fractional():
-        raise DataError(
-            f"`{setup.design.response_name}` gives successes that are not whole numbers, so there "
-            f"is no likelihood for Firth's method to penalise. {LIKELY_CAUSE}"
-        )
+        raise no_likelihood(setup.design, "Firth's method to penalise")
     if method == "firth":
         return Fit(setup.solve(Firth, FirthProblem(setup.source, family)), setup.call)
     plain = GlmProblem(setup.source, family)

@@ -14,12 +14,15 @@ from glmkit import (
     binomial,
     compare,
     datasets,
+    gam,
     gaussian,
     glm,
+    glm_betabin,
     hurdle,
     lm,
     load,
     poisson,
+    quasibinomial,
     quasipoisson,
     tweedie,
 )
@@ -279,3 +282,71 @@ def test_a_column_may_be_named_like_the_files_own_tags(name, tmp_path):
     fit = lm(f"y ~ scale({name})", data)
     fit.save(tmp_path / "model.json")
     assert load(tmp_path / "model.json").predict(data).equals(fit.predict(data))
+
+
+def wavy(rows=200):
+    """Counts and proportions that are straight in x and curved in z."""
+    rng = np.random.default_rng(3)
+    x, z = rng.normal(size=(2, rows))
+    eta = 0.3 * x + np.sin(2 * z)
+    share = 1 / (1 + np.exp(rng.normal(0, 0.6, rows) - eta))
+    columns = {"x": x, "z": z, "share": share, "wins": rng.binomial(10, share)}
+    levels = {name: pd.Categorical(rng.choice(list(name), rows)) for name in ("abc", "uv")}
+    return pd.DataFrame(columns | levels | {"count": rng.poisson(np.exp(eta))})
+
+
+def test_beta_binomial_means_leave_out_a_level_with_no_events():
+    data = wavy().assign(wins=lambda d: d.wins * (d.abc != "c"))
+    formula = "cbind(wins, 10 - wins) ~ uv + abc"
+    with pytest.warns(GlmkitWarning):
+        means = glm_betabin(formula, data).emmeans("uv")
+    rest = glm_betabin(formula, data[data.abc != "c"]).emmeans("uv")
+    assert_allclose(estimates(means), estimates(rest), 1e-6)
+
+
+def test_separated_rows_do_not_dilute_a_gams_dispersion():
+    data = wavy().assign(count=lambda d: d["count"] * (d.abc != "c"))
+    formula, knots = 'count ~ x + abc + s(z, bs = "cr", k = 6)', {"z": np.linspace(-3, 3, 6)}
+    with pytest.warns(GlmkitWarning):
+        fit = gam(formula, data, quasipoisson, knots=knots)
+    rest = gam(formula, data[data.abc != "c"], quasipoisson, knots=knots)
+    assert_allclose(fit.dispersion, rest.dispersion, 1e-4)
+    assert_allclose(fit.p_values["x"], rest.p_values["x"], 1e-3)
+
+
+@pytest.mark.parametrize("terms", ["x + s(z)", "x * uv + s(z)", 'x + s(z) + s(abc, bs = "re")'])
+def test_a_gam_does_not_depend_on_a_columns_origin(terms):
+    data = wavy()
+    near, far = (gam(f"count ~ {terms}", data.assign(x=data.x + by), poisson) for by in (0, 1e8))
+    assert_allclose([far.coef["x"], far.se["x"]], [near.coef["x"], near.se["x"]], 1e-4)
+    assert_allclose([far.aic, *far.edf], [near.aic, *near.edf], 1e-4, 1e-4)
+    assert_allclose(far.fitted, near.fitted, 1e-4)
+
+
+def test_a_gam_of_proportions_without_trials_has_robust_errors(tmp_path):
+    data = wavy()
+    with pytest.warns(GlmkitWarning, match="not whole numbers"):
+        fit = gam("share ~ x + s(z)", data, binomial)
+    quasi = gam("share ~ x + s(z)", data, quasibinomial)
+    assert_allclose(fit.vcov(), quasi.vcov("HC1"))
+    assert np.isnan(fit.aic)
+    fit.save(tmp_path / "fit.json")
+    assert str(load(tmp_path / "fit.json").summary()) == str(fit.summary())
+    with pytest.raises(GlmkitError, match="not whole numbers"):
+        gam('share ~ s(z) + s(abc, bs = "re")', data, binomial)
+
+
+@pytest.mark.parametrize("lags", [0, 1, 4])
+def test_newey_west_with_frequencies_is_that_of_the_repeated_rows(lags, monkeypatch):
+    monkeypatch.setattr("glmkit.inference.sandwich._SERIAL_CELLS", 16)
+    data = wavy(40)
+    repeated = lm("share ~ x", data.loc[data.index.repeat(data.wins)])
+    assert_allclose(
+        lm("share ~ x", data, frequency="wins").vcov(lags=lags), repeated.vcov(lags=lags)
+    )
+
+
+def test_newey_west_does_not_write_out_large_frequencies():
+    data, times = wavy(40), 10**9
+    fit = lm("share ~ x", data, frequency=np.full(40, times))
+    assert_allclose(fit.vcov(lags=4), lm("share ~ x", data).vcov("HC0") * 5 / times, 1e-6)

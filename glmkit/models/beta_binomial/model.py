@@ -1,14 +1,17 @@
 """`glm_betabin`: regression for overdispersed proportions."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike
 
+from glmkit.arrays import Floats
 from glmkit.core.model import Model
 from glmkit.core.quantity import Quantities, Quantity
 from glmkit.core.reader import ResponseReader
+from glmkit.design.block import Block
+from glmkit.design.layout import Layout
 from glmkit.errors import DataError
 from glmkit.families import Family, Link, LinkLike
 from glmkit.families.records import restored_link
@@ -27,6 +30,10 @@ class BetaBinomialModel(Model):
 
     def response(self) -> Quantities:
         return {None: Quantity.through(self.family.link, 0, self.family.bounds)}
+
+    def informative(self, layout: Layout) -> Callable[[Block], Floats]:
+        limit = self.solution.limit
+        return super().informative(layout) if limit is None else limit.unseparated(layout)
 
     @property
     def likelihood_name(self) -> Hashable:

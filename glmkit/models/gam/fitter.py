@@ -11,12 +11,13 @@ import pandas as pd
 from glmkit.arrays import Floats
 from glmkit.design import Design, Syntax
 from glmkit.errors import GlmkitError
-from glmkit.families import Family, FamilyLike, as_family, gaussian, poisson
+from glmkit.families import Family, FamilyLike, as_family, gaussian, poisson, quasibinomial
 from glmkit.fit import Fit
 from glmkit.habits import guided
 from glmkit.models.gam.fitting import theta_of, with_theta
-from glmkit.models.gam.model import Additive
+from glmkit.models.gam.model import Additive, FractionalAdditive
 from glmkit.models.gam.problem import GamProblem
+from glmkit.models.generalized.fractional import check_successes, no_likelihood
 from glmkit.preparing import Contrasts, Functions, PerRow, family_in_either_place, set_up
 
 
@@ -118,8 +119,13 @@ def gam(
         threads=threads,
     )
     random = any(term.smooth and not term.curve for term in setup.design.terms)
+    kind = Additive
+    if check_successes(setup.source, chosen)():
+        if random:
+            raise no_likelihood(setup.design, 'a bs = "re" term, unless family=quasibinomial')
+        kind, chosen = FractionalAdditive, quasibinomial(chosen.link)
     problem = GamProblem(setup.source, chosen, _diagonals(setup.design), estimates_theta, random)
-    return GamFit(setup.solve(Additive, problem), setup.call)
+    return GamFit(setup.solve(kind, problem), setup.call)
 
 
 def _with_known_theta(family: Family) -> Family:

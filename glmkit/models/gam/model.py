@@ -22,6 +22,7 @@ from glmkit.models.gam.problem import GamSolution
 from glmkit.models.gam.reports import GamAnova, GamSummary, GamText, TermTests
 from glmkit.models.gam.sample import PartialData, pattern_left, take_sample
 from glmkit.models.gam.saturated import saturated_loglik
+from glmkit.models.generalized.fractional import FractionalBinomial
 from glmkit.models.generalized.model import Generalized
 from glmkit.report import Coefficients, Report
 
@@ -68,7 +69,7 @@ class Additive(Generalized):
     def smoothness_df(self) -> float:
         """What the choice of smoothness adds to the effective df: at most what tests add."""
         fit = self._fitted
-        added = significance.df_for_smoothness(fit.chosen, fit.inverse, fit.gram)
+        added = significance.df_for_smoothness(fit.chosen, fit.final.inverse, fit.final.at.gram)
         return min(added, sum(test - own for own, test in self.term_dfs))
 
     @property
@@ -104,8 +105,8 @@ class Additive(Generalized):
         needed = np.flatnonzero(free if is_variance else own)
         if len(needed) > significance.MAX_TESTED_COLUMNS or not self.dispersion > 0:
             return significance.SmoothTest(math.nan, rank, math.nan)
-        gram = fit.gram.times(1.0 * (np.arange(len(free))[:, None] == needed))[needed]
-        coef = fit.coef[needed] / math.sqrt(self.dispersion)
+        gram = fit.final.at.gram.times(1.0 * (np.arange(len(free))[:, None] == needed))[needed]
+        coef = fit.chosen.coef[needed] / math.sqrt(self.dispersion)
         if not is_variance:
             return significance.curve_test(coef, fit.inverse.matrix(needed), gram, rank, df)
         random = self.columns_of(*(t for t in self.smooths if t.curve is None)) & (penalty > 0)
@@ -276,6 +277,12 @@ class Additive(Generalized):
 
         pairs = zip(self.smooths, self.term_dfs, strict=True)
         return {term.label: partial(draw, term, edf) for term, (edf, _) in pairs}
+
+
+class FractionalAdditive(Additive, FractionalBinomial):
+    """With no trials to fix the dispersion, the smoothness is that of the quasibinomial."""
+
+    kind = "fractional binomial gam"
 
 
 class _ByDeviance(Additive):

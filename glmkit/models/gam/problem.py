@@ -12,6 +12,7 @@ from glmkit.core.solution import Solution
 from glmkit.design.block import Block, Tables
 from glmkit.errors import ConvergenceError, DataError, GlmkitError
 from glmkit.linalg.gram import Gram, assemble
+from glmkit.models.gam.centring import Centring
 from glmkit.models.gam.fitting import Converged, SmoothingStart, fit_smooths, theta_of, with_theta
 from glmkit.models.gam.reml import Smoothed
 from glmkit.solvers.glm import GlmProblem
@@ -26,10 +27,13 @@ _PILOT_ROWS = 12_000  # at least; with many more than this, a fit to so many com
 
 @dataclass(frozen=True, eq=False)
 class GamSolution(Solution):
-    """`inverse` is that of X'WX + S with the expected W: the posterior covariance."""
+    """`inverse` is that of X'WX + S with the expected W: the posterior covariance.
+
+    `chosen` and `final` are in the columns that were fitted, which may be centred.
+    """
 
     chosen: Smoothed = field(kw_only=True)  # the REML criterion at its minimum
-    gram: Gram = field(kw_only=True)  # X'WX with the expected W
+    final: Smoothed = field(kw_only=True)  # the same with the expected W
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,10 +62,21 @@ class GamProblem(GlmProblem):
             if base.limit is not None:  # no penalty changes which rows are separated
                 source = without_separated(task.source, base.limit.direction)
                 task = replace(task, source=source, free=base.limit.finite | penalised)
+            centring = None
+            if not base.inverse.accurate:
+                centring = Centring.within(task.source, task.free & ~penalised)
+                task = replace(task, source=centring.applied(task.source))
+                begin = begin._replace(coef=centring.forward(begin.coef))
             # With many rows the deviance is all but quadratic, so a last step leaves very little.
             enough = 1e-6 if begin.penalties is None or self.estimates_theta else 0.1
             found = fit_smooths(task, self.diagonals, begin, self.estimates_theta, enough)
-            return self._solution(replace(task, family=found.family), base, found)
+            solution = self._solution(replace(task, family=found.family), base, found)
+        if centring is None:
+            return solution
+        inverse = replace(
+            solution.inverse, root=centring.back(solution.inverse.root), accurate=False
+        )
+        return replace(solution, coef=centring.back(solution.coef), inverse=inverse)
 
     def _begin(self, task: Task) -> tuple[Solution, SmoothingStart]:
         """Fit the unpenalised columns, which shows what is aliased and what is infinite."""
@@ -119,6 +134,7 @@ class GamProblem(GlmProblem):
         parameters = [Parameters("smoothing", *smoothing, labels)] if labels else []
         if self.estimates_theta:
             parameters.append(Parameters.shape("theta", theta_of(family), math.nan, False))
+        limit = base.limit and base.limit._replace(finite=task.free)
         return GamSolution(
             family,
             chosen.coef,
@@ -130,10 +146,10 @@ class GamProblem(GlmProblem):
             iterations=found.iterations,
             pearson=pearson,
             probe=base.probe,
-            limit=base.limit,
+            limit=limit,
             parameters=tuple(parameters),
             chosen=chosen,
-            gram=final.at.gram,
+            final=final,
         )
 
 

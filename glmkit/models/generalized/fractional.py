@@ -13,22 +13,35 @@ from glmkit.arrays import Mask
 from glmkit.core.covariance import Covariance
 from glmkit.core.model import Comparison
 from glmkit.core.statistics import statistic
+from glmkit.design import Design
 from glmkit.design.block import Block
+from glmkit.errors import DataError
+from glmkit.families import Family
 from glmkit.inference.sandwich import heteroskedastic
 from glmkit.models.generalized.model import Generalized
 from glmkit.sources.source import Source
 
 _DECIMALS = np.arange(1, 7)[:, None]
 
-LIKELY_CAUSE = (
+_LIKELY_CAUSE = (
     "If the response is a proportion, give its trials as weights=, or write "
     "cbind(successes, failures). For sampling weights, use svyglm()."
 )
 
 
-def check_successes(source: Source) -> Callable[[], bool]:
+def no_likelihood(design: Design, purpose: str) -> DataError:
+    """Make the refusal of a fitter that cannot do without whole successes."""
+    return DataError(
+        f"`{design.response_name}` gives successes that are not whole numbers, so there is no "
+        f"likelihood for {purpose}. {_LIKELY_CAUSE}"
+    )
+
+
+def check_successes(source: Source, family: Family) -> Callable[[], bool]:
     """Make the function that tells whether trials or successes are fractional, allowing for
     proportions that were rounded. Asked after the fit, it costs Dask no pass of its own."""
+    if not (family.takes_proportions and family.fixed_dispersion):
+        return lambda: False
 
     def fits(block: Block) -> Mask:
         """Try the proportions as they stand, then as rounded to each number of decimals."""
@@ -80,5 +93,5 @@ class FractionalBinomial(Generalized):
         yield from super().warnings()
         yield (
             f"`{self.design.response_name}` gives successes that are not whole numbers, so the fit "
-            f"has robust (HC1) errors and Wald tests. {LIKELY_CAUSE}"
+            f"has robust (HC1) errors and Wald tests. {_LIKELY_CAUSE}"
         )

@@ -9,7 +9,7 @@ import numpy as np
 from glmkit.arrays import Floats
 from glmkit.core.model import Comparison, Model
 from glmkit.core.quantity import Quantities, Quantity
-from glmkit.core.solution import NONZERO, Solution
+from glmkit.core.solution import Solution
 from glmkit.core.statistics import statistic
 from glmkit.core.summary import SummaryParts, TextParts
 from glmkit.core.tails import chi2_tail
@@ -49,8 +49,7 @@ class Generalized(Model):
         # With a constant variance, a row at the link's limit still has an error to measure.
         if limit is None or math.isinf(self.family.variance.mean_range[0]):
             return super().informative(layout)
-        direction = layout.expand(limit.direction)
-        return lambda block: block.copies * (np.abs(block.times(direction)) <= NONZERO)
+        return limit.unseparated(layout)
 
     @statistic
     def df_dispersion(self) -> float:
