@@ -87,6 +87,12 @@ def take_census(
     shapes = {text: shape(evaluator.value(n)) for f in formulas for text, n in f.predictors.items()}
     if formula.response is not None:
         outcome = evaluator.value(formula.response)
+        if categorical and isinstance(outcome, Matrix) and len(outcome.names) > 1:
+            raise DataError(
+                f"The response `{formula.response.label}` has several columns, and must be one "
+                "that names each row's level. If they are counts, stack them with melt() and give "
+                "the counts as frequency=."
+            )
         if categorical:
             outcome = as_factor(outcome)
         shapes["~"] = shape(outcome) if isinstance(outcome, Factor) else ("",)

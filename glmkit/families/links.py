@@ -271,11 +271,12 @@ def as_link(link: object) -> Link:
 
 def probability_link(link: object) -> Link:
     """Read a link that takes probabilities onto the whole line, as quantiles do."""
+    choices = 'link= must be "logit", "probit", "cloglog" or "cauchit"'
+    if isinstance(link, str) and link not in LINKS:
+        raise GlmkitError(f"{choices}; got {link!r}.")
     found = as_link(link)
     with np.errstate(all="ignore"):
         low, high = found.link(np.array([0.0, 1.0]))
     if not (low == -math.inf and high == math.inf):
-        raise GlmkitError(
-            f'link= must be "logit", "probit", "cloglog" or "cauchit"; got {found.name!r}.'
-        )
+        raise GlmkitError(f"{choices}; got {found.name!r}.")
     return found

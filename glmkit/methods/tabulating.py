@@ -177,6 +177,8 @@ def table(
         model, exponentiate, level, method, vcov=vcov, cluster=cluster, lags=lags
     )
     wanted = set(chosen_columns(fit, parm))
+    if parm is None and choices.exponentiate:
+        wanted &= set(range(model.parametric_count))  # the rest have no such ratio
     terms = [member for term in model.terms for member in model.members(term)]
     terms = [t for t in terms if wanted & set(t.columns) and (t.variables or intercept or parm)]
     terms = sorted(terms or model.design.terms, key=lambda term: term.columns.start)

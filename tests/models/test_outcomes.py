@@ -234,3 +234,29 @@ def test_any_precision_is_recovered(phi):
 def test_bad_input(call, message):
     with pytest.raises(GlmkitError, match=message):
         call()
+
+
+def test_a_table_of_ratios_names_them_and_leaves_out_the_precision():
+    table = betareg("share ~ x | g", DATA).table()
+    assert len(table.to_frame()) == 1
+    assert table.notes[0] == "Ratios of the mean's odds."
+    assert len(betareg("share ~ x | g", DATA).table(exponentiate=False).to_frame()) == 4
+    assert polr("y ~ x", DATA).table().notes[0] == "Cumulative odds ratios of a higher level."
+
+
+@pytest.mark.parametrize(("fitter", "response"), [(polr, "y"), (betareg, "share")])
+def test_an_unknown_link_is_answered_with_those_that_the_model_takes(fitter, response):
+    with pytest.raises(GlmkitError, match=r""""cloglog" or "cauchit"; got 'loglog'"""):
+        fitter(f"{response} ~ x", DATA, link="loglog")
+
+
+def test_multinom_refuses_a_measurement_but_not_a_table_of_counts():
+    rows = pd.DataFrame({"y": np.arange(24), "n": 5})
+    with pytest.raises(GlmkitError, match="24 distinct values in 24 observations"):
+        multinom("y ~ 1", rows)
+    assert_allclose(multinom("y ~ 1", rows, frequency="n").coef, 0, atol=1e-8)
+
+
+def test_a_response_of_counts_by_level_is_told_how_to_give_them():
+    with pytest.raises(GlmkitError, match=r"`cbind\(y, site\)` has several columns.*frequency="):
+        multinom("cbind(y, site) ~ x", DATA)

@@ -106,7 +106,7 @@ class Beta(Model):
     def ratios_title(self) -> str:
         if self.family.link.name != "logit":
             raise no_ratios(self.family.link)
-        return "Ratios of the mean's odds,"
+        return "Ratios of the mean's odds"
 
     def glance(self) -> dict[str, float]:
         return {"pseudo.r.squared": self.pseudo_r_squared, **super().glance()}

@@ -41,6 +41,7 @@ from glmkit.sources.source import MemorySource, Source
 
 MAX_ORDERED_LEVELS = 500
 MAX_UNORDERED_LEVELS = 100
+_MANY_LEVELS = 20
 _MAKE_FACTORS = ("ordered", "as.ordered", "factor")
 
 
@@ -287,7 +288,22 @@ def multinom(
     levels = setup.design.response_levels or ()
     family = replace(family, levels=len(levels), reference=_reference(ref, levels))
     problem = MultinomialProblem(setup.source, family, setup.design.part_columns)
+    _refuse_measurement(setup.design, problem)
     return MultinomialFit(setup.solve(Multinomial, problem), setup.call)
+
+
+def _refuse_measurement(design: Design, problem: MultinomialProblem) -> None:
+    """With a level for almost every row, each is separated from the rest, and slowly."""
+    levels = problem.family.levels
+    if levels <= _MANY_LEVELS:
+        return
+    size = problem.source.sum(lambda block: float(np.maximum(block.prior, block.copies).sum()))
+    if size < 2 * levels:
+        raise DataError(
+            f"The response `{design.response_name}` has {levels} distinct values in {size:.0f} "
+            "observations, which is too few for an equation each. Group them, as with cut(); for "
+            "a measurement, use lm() or glm()."
+        )
 
 
 def _equations(ref: object, levels: tuple[str, ...]) -> tuple[str, ...]:

@@ -82,7 +82,7 @@ class Ordinal(Categorical):
     def ratios_title(self) -> str:
         if self.family.link.name != "logit":
             raise no_ratios(self.family.link)
-        return "Cumulative odds ratios of a higher level,"
+        return "Cumulative odds ratios of a higher level"
 
     def reference_notes(self) -> Iterator[str]:
         if not np.isfinite(self.solution.parameters[0].estimate).all():
