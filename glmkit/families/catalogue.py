@@ -198,7 +198,8 @@ def quasi(link: LinkLike = "identity", variance: VarianceName = "constant") -> F
         )
     starts = {"constant": _at_response, "mu(1-mu)": _inside_unit_interval}
     start = starts.get(name, _zeros_at_a_tenth)
-    return Family("quasi", as_link(link), QUASI_VARIANCES[name], None, start, False, name != "mu^3")
+    family = Family("quasi", as_link(link), QUASI_VARIANCES[name], None, start)
+    return replace(family, allows_zero=name != "mu^3", arguments={"variance": name})
 
 
 @guided
@@ -226,7 +227,8 @@ def negative_binomial(theta: float, link: LinkLike = "log") -> Family:
     name = f"Negative Binomial({f'{round(theta, 4):.7g}' if finite else 'Inf'})"
     variance = NegativeBinomialVariance(float(theta)) if finite else PowerVariance(1)
     distribution = distributions.Counts(float(theta))
-    return Family(name, as_link(link), variance, distribution, _zeros_at_a_sixth)
+    given = {"theta": float(theta)}
+    return Family(name, as_link(link), variance, distribution, _zeros_at_a_sixth, arguments=given)
 
 
 class UnknownPower(Family):
@@ -259,7 +261,8 @@ def tweedie(power: float | None = None, link: LinkLike = "log") -> Family:
     variance = PowerVariance(float(power))
     # At a power of 1 the response lies on multiples of the dispersion, so there is no density.
     known = Tweedie(float(power)) if power > 1 else distributions.Normal() if power == 0 else None
-    return Family("Tweedie", as_link(link), variance, known, _zeros_at_a_tenth, False, power < 2)
+    family = Family("Tweedie", as_link(link), variance, known, _zeros_at_a_tenth)
+    return replace(family, allows_zero=power < 2, arguments={"power": float(power)})
 
 
 _BY_NAME: dict[str, Callable[[], Family]] = {
@@ -320,7 +323,7 @@ def _default(key: str) -> Family:
 
 def describe_family(family: Family) -> str:
     """Write the call that makes a family."""
-    link, variance = family.link, family.variance
+    link, given = family.link, family.arguments
     named = LINKS.get(link.name) is link
     shown = (
         f'"{link.name}"'
@@ -329,16 +332,14 @@ def describe_family(family: Family) -> str:
         if link.exponent is None
         else f"power({link.exponent:g})"
     )
-    if family.name == "quasi":
-        name = next(name for name, known in QUASI_VARIANCES.items() if known == variance)
-        return f'quasi(link={shown}, variance="{name}")'
+    if "variance" in given:
+        return f'quasi(link={shown}, variance="{given["variance"]}")'
     name = family.name.replace(".", "_")
     if name.lower() in _BY_NAME:
         return name if link is _default(name.lower()).link else f"{name}(link={shown})"
     rest = "" if link is LINKS["log"] else f", link={shown}"
-    if isinstance(family.distribution, distributions.Counts):
-        return f"negative_binomial({family.distribution.theta:g}{rest})"
-    if isinstance(family, UnknownPower):
-        return f"tweedie({rest.removeprefix(', ')})"
-    assert isinstance(variance, PowerVariance)
-    return f"tweedie({variance.power:g}{rest})"
+    if "theta" in given:
+        return f"negative_binomial({given['theta']:g}{rest})"
+    if "power" in given:
+        return f"tweedie({given['power']:g}{rest})"
+    return f"tweedie({rest.removeprefix(', ')})"

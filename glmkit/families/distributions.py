@@ -63,6 +63,7 @@ class Distribution(ABC):
     """A response's distribution. `weights` are a row's prior weights, times its trials."""
 
     discrete = False
+    is_normal_noise = False  # added to the mean, so that its variance adds to the estimate's
 
     @abstractmethod
     def saturated(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
@@ -100,6 +101,8 @@ class Distribution(ABC):
 @dataclass(frozen=True)
 class Normal(Distribution):
     """Weights divide the variance."""
+
+    is_normal_noise = True
 
     def saturated(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
         return -0.5 * (_LOG_2PI + np.log(dispersion / weights))

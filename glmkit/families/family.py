@@ -1,10 +1,10 @@
 """A family: a link, a variance function and, unless it is quasi, a distribution."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -42,6 +42,8 @@ class Family:
     start: Callable[[Floats, Floats | float], Floats] = field(compare=False)  # (y, weights) -> mu
     fixed_dispersion: bool = False
     allows_zero: bool = True  # as a response
+    # What its constructor was given, beside the link.
+    arguments: Mapping[str, Any] = field(default_factory=dict, compare=False, kw_only=True)
 
     def __repr__(self) -> str:
         return f"Family: {self.name}\nLink function: {self.link.name}"

@@ -6,10 +6,8 @@ from typing import Any
 
 from glmkit.errors import GlmkitError
 from glmkit.families import catalogue
-from glmkit.families.distributions import Counts
 from glmkit.families.family import Family
 from glmkit.families.links import LINKS, Link, as_link, power
-from glmkit.families.variances import PowerVariance
 
 
 def saved_link(link: Link) -> dict[str, Any]:
@@ -30,19 +28,12 @@ def restored_link(saved: Mapping[str, Any], given: Link | None) -> Link:
 
 def saved_family(family: Family) -> dict[str, Any]:
     """Give the family's name and link, and the parameter of one from the catalogue."""
-    saved = {
+    return {
         "name": family.name,
         "link": saved_link(family.link),
         "fixed_dispersion": family.fixed_dispersion,
+        **family.arguments,
     }
-    if family.name.startswith("Negative") and isinstance(family.distribution, Counts):
-        saved["theta"] = family.distribution.theta
-    elif family.name == "quasi":
-        variances = catalogue.QUASI_VARIANCES.items()
-        saved["variance"] = next(name for name, known in variances if known == family.variance)
-    elif family.name == "Tweedie" and isinstance(family.variance, PowerVariance):
-        saved["power"] = family.variance.power
-    return saved
 
 
 def restored_family(saved: Mapping[str, Any], given: Link | None) -> Family:

@@ -16,7 +16,7 @@ from glmkit.design.block import Block
 from glmkit.design.layout import Layout
 from glmkit.errors import DataError
 from glmkit.families import Family, Link, as_link
-from glmkit.families.distributions import Normal, is_whole, quantile
+from glmkit.families.distributions import is_whole, quantile
 from glmkit.sources.source import MemorySource
 
 PredictedColumns = Callable[[Block], dict[Any, Floats]]
@@ -132,7 +132,7 @@ class Predictions:
 
         def with_spread(block: Block) -> dict[str, Floats]:
             found, sizes = means(block), np.where(block.sizes > 0, block.sizes, np.nan)
-            if isinstance(distribution, Normal):
+            if distribution.is_normal_noise:
                 reach = multipliers(block) * np.sqrt(found["se"] ** 2 + dispersion / sizes)
                 return found | {"lower": found["fit"] - reach, "upper": found["fit"] + reach}
             eta = linear(block)
