@@ -21,7 +21,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRe
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator
 
 from glmkit.sklearn import GlmClassifier, GlmRegressor
 
@@ -30,16 +30,18 @@ NUMBERS = BIRTHS[["age", "lwt", "smoke"]]
 WEIGHTS = np.random.default_rng(0).uniform(0.5, 2, len(BIRTHS))
 
 
-@parametrize_with_checks(
+@pytest.mark.parametrize(
+    "estimator",
     [
         GlmRegressor(),
         GlmClassifier(),
         GlmRegressor(penalty=0.01, alpha=0.5),
         GlmClassifier(penalty=0.01, alpha=0),
-    ]
+    ],
 )
-def test_scikit_learns_checks_pass(estimator, check):
-    check(estimator)
+def test_scikit_learns_checks_pass(estimator):
+    statuses = [each["status"] for each in check_estimator(estimator, on_skip=None)]
+    assert statuses.count("passed") > 50 and set(statuses) <= {"passed", "skipped"}
 
 
 def test_a_weighted_poisson_fit_to_an_array_is_scikit_learns():
