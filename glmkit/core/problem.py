@@ -103,7 +103,7 @@ class Problem(ABC):
         combination = self.source.layout.expand(matrix)
         return lambda block: block.times(combination)
 
-    def for_profile(self, solution: Solution) -> "Problem":
+    def profiled_at(self, solution: Solution) -> "Problem":
         """Give the problem whose profile gives confidence intervals."""
         return self
 

@@ -154,9 +154,13 @@ class Solution:
         if limit is not None:
             rays = sparse.csc_array(fold(limit.rays.toarray()))
             limit = Limit(
-                limit.signs[:width], fold(limit.direction), rays, fold(limit.probe),
-                limit.finite[:width], limit.rows,
-            )  # fmt: skip
+                limit.signs[:width],
+                fold(limit.direction),
+                rays,
+                fold(limit.probe),
+                limit.finite[:width],
+                limit.rows,
+            )
         return replace(
             self,
             coef=fold(self.coef),

@@ -268,9 +268,16 @@ def tweedie(power: float | None = None, link: LinkLike = "log") -> Family:
 _BY_NAME: dict[str, Callable[[], Family]] = {
     make.__name__.lower(): make
     for make in (
-        gaussian, binomial, poisson, Gamma, inverse_gaussian, quasibinomial, quasipoisson, quasi
+        gaussian,
+        binomial,
+        poisson,
+        Gamma,
+        inverse_gaussian,
+        quasibinomial,
+        quasipoisson,
+        quasi,
     )
-}  # fmt: skip
+}
 _NEED_A_PARAMETER = {
     "negative_binomial": "family=negative_binomial(theta), or use glm_nb() to estimate theta",
     "tweedie": "family=tweedie(power), such as tweedie(1.5). Only glm() estimates the power",

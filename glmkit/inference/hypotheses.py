@@ -32,7 +32,8 @@ class Hypothesis(NamedTuple):
         lines = []
         for row, value in zip(self.matrix, self.values, strict=True):
             terms = (
-                ("- " if size < 0 else "+ ") + f"{abs(size):.15g} " * (abs(size) != 1) + name
+                ("- " if size < 0 else "+ ")
+                + (name if abs(size) == 1 else f"{abs(size):.15g} {name}")
                 for size, name in zip(row.tolist(), names, strict=True)
                 if size
             )
@@ -107,7 +108,7 @@ def _equations(text: str, names: Sequence[str]) -> list[Floats]:
                 f"The coefficients are {listing(names, 20)}."
             )
         if name := match[1] or match[2]:
-            plain.append(f"{'*' * after_number}b{names.index(name)}")
+            plain.append(f"{'*' if after_number else ''}b{names.index(name)}")
         else:
             plain.append(match[3] or (match[4] or "")[:1])
         place, after_number = match.end(), bool(match[3])

@@ -49,7 +49,7 @@ def solve_together(model: Model, columns: list[int], cutoff: float | None) -> No
     wanted = np.array([j for j in keys if solution.kept[j] and keys[j] not in model.profiles])
     if not (wanted.size and model.dispersion > 0):
         return
-    joint = model.problem.for_profile(solution).joint_profiles(solution, model.dispersion)
+    joint = model.problem.profiled_at(solution).joint_profiles(solution, model.dispersion)
     if joint is None:
         return
     if cutoff is None:
@@ -101,7 +101,7 @@ class _Profile:
 
     @cached_property
     def problem(self) -> Problem:
-        return self.model.problem.for_profile(self.model.solution)
+        return self.model.problem.profiled_at(self.model.solution)
 
     def drop(self, value: float) -> float:
         """Follow the maximum out from the nearest value that is known to lie inside."""

@@ -183,7 +183,8 @@ def step_numbers(steps: list[Step]) -> Floats:
 def model_lines(models: Sequence[Model], named: bool = False) -> list[str]:
     width = len(str(len(models)))
     return [
-        f"Model {i:{width}}: {wrapped(model.design.formula)}" + f" ({model.title})" * named
+        f"Model {i:{width}}: {wrapped(model.design.formula)}"
+        + (f" ({model.title})" if named else "")
         for i, model in enumerate(models, 1)
     ]
 

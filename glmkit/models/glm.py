@@ -112,10 +112,24 @@ def glm(
     if method == "firth":
         _check_firth(family)
     setup = set_up(
-        glm, formula, data, family, family=family, weights=weights, frequency=frequency,
-        offset=offset, exposure=exposure, subset=subset, contrasts=contrasts, start=start,
-        method=method, functions=functions, progress=progress, threads=threads, syntax=ABSORBING,
-    )  # fmt: skip
+        glm,
+        formula,
+        data,
+        family,
+        family=family,
+        weights=weights,
+        frequency=frequency,
+        offset=offset,
+        exposure=exposure,
+        subset=subset,
+        contrasts=contrasts,
+        start=start,
+        method=method,
+        functions=functions,
+        progress=progress,
+        threads=threads,
+        syntax=ABSORBING,
+    )
     if open_power is not None:
         return fit_tweedie(setup, family)
     is_fractional = check_successes(setup.source, family)

@@ -201,10 +201,20 @@ def lm(
     """
     family = as_family("gaussian")
     setup = set_up(
-        lm, formula, data, family, weights=weights, frequency=frequency, offset=offset,
-        subset=subset, contrasts=contrasts, functions=functions, progress=progress, threads=threads,
+        lm,
+        formula,
+        data,
+        family,
+        weights=weights,
+        frequency=frequency,
+        offset=offset,
+        subset=subset,
+        contrasts=contrasts,
+        functions=functions,
+        progress=progress,
+        threads=threads,
         syntax=ABSORBING,
-    )  # fmt: skip
+    )
     if setup.design.groupings:
         problem = absorbed_problem(AbsorbedProblem, setup, family)
         return AbsorbedLinearFit(setup.solve(AbsorbedLinear, problem), setup.call)

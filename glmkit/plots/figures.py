@@ -93,10 +93,15 @@ def name_points(ax: Axes, x: Floats, y: Floats, labels: Sequence[object]) -> Non
         taken.append((across, height))
         side = -1 if across > 0.5 else 1
         ax.annotate(
-            visible(str(labels[i]))[:24], (x[i], y[i]), (across + 0.015 * side, max(height, 0.02)),
-            textcoords="axes fraction", ha="right" if side < 0 else "left", va="center",
-            fontsize=8, **AS_TEXT,
-        )  # fmt: skip
+            visible(str(labels[i]))[:24],
+            (x[i], y[i]),
+            (across + 0.015 * side, max(height, 0.02)),
+            textcoords="axes fraction",
+            ha="right" if side < 0 else "left",
+            va="center",
+            fontsize=8,
+            **AS_TEXT,
+        )
 
 
 def cook_contours(ax: Axes, rank: float) -> None:

@@ -76,16 +76,28 @@ class NegativeBinomialTests(PlainTable):
 
     @classmethod
     def of(
-        cls, formulas: Sequence[str], thetas: Sequence[float], residual_df: Sequence[float],
-        loglik: Floats, df: Floats, statistic: Floats, p: Floats,
-    ) -> Self:  # fmt: skip
+        cls,
+        formulas: Sequence[str],
+        thetas: Sequence[float],
+        residual_df: Sequence[float],
+        loglik: Floats,
+        df: Floats,
+        statistic: Floats,
+        p: Floats,
+    ) -> Self:
         response = formulas[0].partition(" ~ ")[0]
         sides = [f.partition(" ~ ")[2] for f in formulas]
         tests = ["", *(f"{i} vs {i + 1}" for i in range(1, len(sides)))]
         columns = {
-            "Model": sides, "theta": thetas, "Resid. df": residual_df, "2 x log-lik.": 2 * loglik,
-            "Test": tests, "df": df, "LR stat.": statistic, "Pr(Chi)": p,
-        }  # fmt: skip
+            "Model": sides,
+            "theta": thetas,
+            "Resid. df": residual_df,
+            "2 x log-lik.": 2 * loglik,
+            "Test": tests,
+            "df": df,
+            "LR stat.": statistic,
+            "Pr(Chi)": p,
+        }
         return cls(
             title=f"Likelihood ratio tests of Negative Binomial Models\n\nResponse: {response}",
             rows=[str(i + 1) for i in range(len(sides))],

@@ -59,9 +59,14 @@ def fields(
         "columns": columns | dict(numbers),
         "decoration": tuple(shown),
         "formats": formats,
-        "headings": shown | {
-            "estimate": heading, "se": "SE", "lower": limits[0], "upper": limits[1],
-            "statistic": "z.ratio" if asymptotic else "t.ratio", "p": "p.value",
+        "headings": shown
+        | {
+            "estimate": heading,
+            "se": "SE",
+            "lower": limits[0],
+            "upper": limits[1],
+            "statistic": "z.ratio" if asymptotic else "t.ratio",
+            "p": "p.value",
         },
         "groups": sections if by else None,
-    }  # fmt: skip
+    }

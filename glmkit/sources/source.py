@@ -128,9 +128,15 @@ class MemorySource(Source):
 
     @classmethod
     def of(
-        cls, design: Design, frame: Frame, threads: int, layout: Layout | None = None, *,
-        finish: Change | None = None, table: Table | None = None,
-    ) -> "MemorySource":  # fmt: skip
+        cls,
+        design: Design,
+        frame: Frame,
+        threads: int,
+        layout: Layout | None = None,
+        *,
+        finish: Change | None = None,
+        table: Table | None = None,
+    ) -> "MemorySource":
         """Cut a frame into tiles. `finish` checks and completes each one while it is in cache."""
         if layout is None:
             layout = plan_layout(design, frame.kept)

@@ -130,10 +130,23 @@ def glm_betabin(
     family = BetaBinomialFamily.of(link or "logit")
     reader = partial(ResponseReader.of, family=family, whole_for="glm_betabin")
     setup = set_up(
-        glm_betabin, formula, data, family, reader=reader, link=link, weights=weights,
-        frequency=frequency, offset=offset, exposure=exposure, subset=subset, contrasts=contrasts,
-        start=start, functions=functions, progress=progress, threads=threads,
-    )  # fmt: skip
+        glm_betabin,
+        formula,
+        data,
+        family,
+        reader=reader,
+        link=link,
+        weights=weights,
+        frequency=frequency,
+        offset=offset,
+        exposure=exposure,
+        subset=subset,
+        contrasts=contrasts,
+        start=start,
+        functions=functions,
+        progress=progress,
+        threads=threads,
+    )
     problem = LikelihoodProblem(setup.source, family, setup.design.part_columns, True)
     problem.require_rows()
     if not setup.source.sum(lambda block: bool((block.sizes * (block.copies > 0) > 1).any())):

@@ -83,11 +83,11 @@ class Smoothed:
         self.deviance = at.deviance - step @ (at.score + penalty * self.coef)
         # An exact fit leaves only rounding error, whose log must still be a number.
         self.objective = max(self.deviance, 1e-14 * at.deviance, 1e-280) + penalty @ self.coef**2
-        self.dispersion, misfit = 1.0, self.objective
+        self.dispersion, fit_term = 1.0, self.objective
         if at.dispersion_df is not None:
             df = max(at.dispersion_df - penalties.unpenalised_rank, 1e-8)
-            self.dispersion, misfit = self.objective / df, df * math.log(self.objective)
-        self.value = float(misfit + self.log_ratio + at.drift @ step)
+            self.dispersion, fit_term = self.objective / df, df * math.log(self.objective)
+        self.value = float(fit_term + self.log_ratio + at.drift @ step)
 
     @cached_property
     def moves(self) -> Floats:

@@ -120,9 +120,9 @@ def weighted_tail(value: float, weights: Floats, df: float) -> float:
     rates, own = weights / (1 - 2 * saddle * weights), value / (1 + 2 * saddle * value / df)
     width = (2 * rates @ rates + 2 * own**2 / df + saddle**-2) ** -0.5
     # The path bends towards the side whose singularity is the weaker.
-    u, bend = np.arange(0.03, 24, 0.06), 0.4 * (1 - 2 / (1 + df / weights.sum()))
-    path = saddle + width * (bend * (np.cosh(u) - 1) + 1j * np.sinh(u))
-    terms = np.exp(exponent(path)) * width * (bend * np.sinh(u) + 1j * np.cosh(u))
+    u, curvature = np.arange(0.03, 24, 0.06), 0.4 * (1 - 2 / (1 + df / weights.sum()))
+    path = saddle + width * (curvature * (np.cosh(u) - 1) + 1j * np.sinh(u))
+    terms = np.exp(exponent(path)) * width * (curvature * np.sinh(u) + 1j * np.cosh(u))
     return float(np.clip(0.06 * terms.imag.sum() / math.pi, 0, 1))
 
 

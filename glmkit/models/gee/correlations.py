@@ -174,8 +174,8 @@ class _ByWave(Correlation):
         for i, j in tile.pairs():
             classes = self.class_of(tile.waves[i], tile.waves[j])
             own, factor = parameter[classes], derivative[classes]
-            misfit = residuals[i] * residuals[j] - weights[i] * weights[j] * rho[classes]
-            np.add.at(functions, (own, cluster[i]), factor * misfit)
+            excess = residuals[i] * residuals[j] - weights[i] * weights[j] * rho[classes]
+            np.add.at(functions, (own, cluster[i]), factor * excess)
             for k, slope in enumerate(slopes):
                 change = slope[i] * residuals[j] + slope[j] * residuals[i]
                 changes[:, k] += np.bincount(own, factor * change, len(alpha))

@@ -118,7 +118,7 @@ def singular_notes(random: RandomPart) -> Iterator[str]:
         written = f"({effects} {'|' if grouping.correlated else '||'} {label})"
         if not rank:
             plural = len(names) > 1
-            found = f"the variance{'s' * plural} of {' and '.join(names)} for {label} "
+            found = f"the variance{'s' if plural else ''} of {' and '.join(names)} for {label} "
             found += "are zero" if plural else "is zero"
             whole = len(names) == len(grouping.names)
             simpler = f"the model without {written}" if whole else f"{written} without {names[0]}"

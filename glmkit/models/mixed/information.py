@@ -34,9 +34,9 @@ def laplace_information(integrands: Integrands, mode: Mode) -> Floats:
         return integrands.along(np.einsum("rcg,cg->rg", covariance, integrands.totals(values)))
 
     slope = conditional.weight_slope(mode.eta, rows)
-    bend = conditional.weight_curvature(mode.eta, rows, block.y, block.weights)
+    curvature = conditional.weight_curvature(mode.eta, rows, block.y, block.weights)
     leverage = integrands.quadratic(covariance)
-    weight = (leverage * bend - slope * smoothed(slope * leverage)) / 2
+    weight = (leverage * curvature - slope * smoothed(slope * leverage)) / 2
     moves = np.empty_like(integrands.x)  # of eta with each coefficient, once the modes follow
     turns = np.empty((len(moves), *root.shape))  # of the curvature, relative to itself
     for j, column in enumerate(integrands.x):

@@ -128,11 +128,23 @@ def glm_nb(
     """
     family = poisson(link or "log")
     setup = set_up(
-        glm_nb, formula, data, replace(family, name="negative binomial"), link=link,
-        weights=weights, frequency=frequency, offset=offset, exposure=exposure, subset=subset,
-        contrasts=contrasts, start=start, functions=functions, progress=progress, threads=threads,
+        glm_nb,
+        formula,
+        data,
+        replace(family, name="negative binomial"),
+        link=link,
+        weights=weights,
+        frequency=frequency,
+        offset=offset,
+        exposure=exposure,
+        subset=subset,
+        contrasts=contrasts,
+        start=start,
+        functions=functions,
+        progress=progress,
+        threads=threads,
         syntax=ABSORBING,
-    )  # fmt: skip
+    )
     if setup.design.groupings:
         absorbed = absorbed_problem(AbsorbedNegativeBinomialProblem, setup, family)
         model = setup.solve(AbsorbedNegativeBinomial, absorbed)

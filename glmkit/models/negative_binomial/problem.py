@@ -59,7 +59,7 @@ class NegativeBinomialProblem(GlmProblem):
         """Give the family whose dispersion theta accounts for."""
         return replace(negative_binomial(theta, self.family.link), fixed_dispersion=True)
 
-    def for_profile(self, solution: Solution) -> Problem:
+    def profiled_at(self, solution: Solution) -> Problem:
         return GlmProblem(self.source, solution.family)  # as in R, at the fitted theta
 
     def loglik(self, solution: Solution) -> float:
@@ -127,7 +127,7 @@ class NegativeBinomialProblem(GlmProblem):
 class AbsorbedNegativeBinomialProblem(NegativeBinomialProblem, AbsorbedProblem):
     """The same alternation, in which the coefficients include the absorbed effects."""
 
-    def for_profile(self, solution: Solution) -> Problem:
+    def profiled_at(self, solution: Solution) -> Problem:
         return AbsorbedProblem(self.source, solution.family, self.dummies, self.removed)
 
 

@@ -63,7 +63,7 @@ class _AtPower(NamedTuple):
 class TweedieProblem(GlmProblem):
     """`family` gives the link. Every solve estimates its own power and dispersion."""
 
-    def for_profile(self, solution: Solution) -> Problem:
+    def profiled_at(self, solution: Solution) -> Problem:
         # Both parameters are orthogonal to the coefficients, so they are held, as theta is.
         return GlmProblem(self.source, solution.family)
 

@@ -104,10 +104,22 @@ def zeroinfl(
     [0.542, 0.018, -0.634, -0.127]
     """
     return _fit(
-        zeroinfl, formula, data, dist=dist, link=link, weights=weights, frequency=frequency,
-        offset=offset, exposure=exposure, subset=subset, contrasts=contrasts, start=start,
-        functions=functions, progress=progress, threads=threads,
-    )  # fmt: skip
+        zeroinfl,
+        formula,
+        data,
+        dist=dist,
+        link=link,
+        weights=weights,
+        frequency=frequency,
+        offset=offset,
+        exposure=exposure,
+        subset=subset,
+        contrasts=contrasts,
+        start=start,
+        functions=functions,
+        progress=progress,
+        threads=threads,
+    )
 
 
 @guided
@@ -150,7 +162,19 @@ def hurdle(
     1.68
     """
     return _fit(
-        hurdle, formula, data, dist=dist, link=link, weights=weights, frequency=frequency,
-        offset=offset, exposure=exposure, subset=subset, contrasts=contrasts, start=start,
-        functions=functions, progress=progress, threads=threads,
-    )  # fmt: skip
+        hurdle,
+        formula,
+        data,
+        dist=dist,
+        link=link,
+        weights=weights,
+        frequency=frequency,
+        offset=offset,
+        exposure=exposure,
+        subset=subset,
+        contrasts=contrasts,
+        start=start,
+        functions=functions,
+        progress=progress,
+        threads=threads,
+    )
