@@ -176,6 +176,32 @@ def test_clustered_errors_are_those_of_each_groups_influence(terms):
         fit.vcov(cluster="other")
 
 
+def precise_counts(size):
+    rng, g, h = np.random.default_rng(1), np.repeat(np.arange(12), 4), np.tile(np.arange(4), 12)
+    x, w, b, c = (rng.normal(size=n) for n in (48, 12, 12, 4))
+    means = np.exp(0.3 * x + 0.2 * w[g] + 0.4 * b[g])
+    crossed = means * np.exp(0.3 * c[h])
+    counts = {"one": np.round(size * means), "two": np.round(size * crossed)}
+    return pd.DataFrame({"g": g, "h": h, "x": x, "w": w[g], "level": 0.4 * b[g], **counts})
+
+
+@pytest.mark.parametrize("points", [1, None])
+def test_huge_counts_give_the_errors_of_a_regression_on_the_groups(points):
+    data = precise_counts(1e11)
+    fit = glmer("one ~ x + w + (1 | g)", data, family="poisson", nAGQ=points)
+    known = glmkit.lm("level ~ w", data.drop_duplicates("g"))
+    assert_allclose(fit.se[["(Intercept)", "w"]], known.se * np.sqrt(10 / 12), rtol=1e-4)
+
+
+def test_huge_counts_with_crossed_factors_keep_their_errors_or_are_refused():
+    def fit(size):
+        return glmer("two ~ x + w + (1 | g) + (1 | h)", precise_counts(size), family="poisson")
+
+    assert_allclose(fit(1e11).se.drop("x"), fit(1e6).se.drop("x"), rtol=1e-3)
+    with pytest.raises(ConvergenceError, match="a million times more closely"):
+        fit(1e13)
+
+
 def test_dask_gives_the_same_fit_with_one_factor():
     dd = pytest.importorskip("dask.dataframe")
     parts = dd.from_pandas(d, npartitions=3)

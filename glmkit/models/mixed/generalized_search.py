@@ -17,6 +17,7 @@ from glmkit.solvers.semidefinite import Chart, Variances
 from glmkit.solvers.variances import Minimum, minimise
 
 _RUN_OFF = 60  # iterations: a search that fails after so many would do so from any start
+_SHARPEST = 1e12  # past this, rounding error reaches the standard errors
 _MODEST = 21  # points
 _UNSETTLED = 0.05  # of the log-likelihood: with more left at the top of the ladder, there is no fit
 
@@ -51,12 +52,12 @@ def maximise(
         if best.converged and unsettled < _UNSETTLED:
             return _confirmed(likelihood, best, unsettled)
         if not family.is_bounded:
-            raise _no_maximum(family)
+            raise _no_maximum(family, best.point)
         # No rule integrates well across the edge of a link's range. Laplace's needs only the mode.
         likelihood.points, likelihood.exact_points = 1, None
     best = _best_of(likelihood, starts, searches)
     if not best.converged:
-        raise _no_maximum(family)
+        raise _no_maximum(family, best.point)
     return _confirmed(likelihood, best, 0.0)
 
 
@@ -65,12 +66,14 @@ def _confirmed(
 ) -> Maximum:
     """Take the Hessian, and check by it that the search has not merely stalled."""
     point, modes = likelihood(best.at), likelihood.modes()
+    if not math.isfinite(point.value) or point.sharpness > _SHARPEST:
+        raise _no_maximum(likelihood.conditional.family, best.point)
     hessian, directions = likelihood.curvature(best.at, point)
     if np.isfinite(hessian).all():
         root = directions @ uphill_inverse(hessian / 2).root
         if np.linalg.norm(point.gradient @ root) < 0.1:  # twice Newton's step, in standard errors
             return Maximum(best.at, point.value, modes, root, best.iterations, unsettled)
-    raise _no_maximum(likelihood.conditional.family)
+    raise _no_maximum(likelihood.conditional.family, point)
 
 
 def _best_of(
@@ -145,7 +148,14 @@ def _climb(likelihood: MarginalLikelihood, at: Variances, least: int, most: int)
     return _Rung(rungs[-2], rungs[-1], change)
 
 
-def _no_maximum(family: Family) -> ConvergenceError:
+def _no_maximum(family: Family, point: Deviance) -> ConvergenceError:
+    if point.sharpness > _SHARPEST:
+        return ConvergenceError(
+            "No maximum was found to enough digits: each group is all but fitted exactly, with its "
+            "mean known a million times more closely than the groups differ. If huge counts are "
+            'amounts, such as money, use glmer_nb() or family=Gamma(link="log"). Otherwise try a '
+            "simpler random term, or make the groups fixed effects in glm()."
+        )
     if family.is_bounded:
         return ConvergenceError(
             f"No maximum was found: with the {family.link.name} link, the random effects take "

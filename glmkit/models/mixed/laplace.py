@@ -17,7 +17,7 @@ from glmkit.linalg.grouped import GroupedGram, SelectedInverse
 from glmkit.linalg.stacks import transpose
 from glmkit.models.mixed.conditional import Conditional, RowDerivatives
 from glmkit.models.mixed.marginal import Integral, MarginalLikelihood, RowScores, precision_squares
-from glmkit.models.mixed.one_factor import MAX_MODE_STEPS
+from glmkit.models.mixed.one_factor import MAX_MODE_STEPS, SURE_GAIN
 from glmkit.models.mixed.structure import RandomStructure
 from glmkit.models.negative_binomial.problem import Tally
 from glmkit.solvers.semidefinite import Variances
@@ -80,6 +80,7 @@ class Laplace(MarginalLikelihood):
             self._working_information(mode.rows.weight, cholesky) if informs else None,
             [precision_squares(total[..., None]) / levels for total, levels in precisions],
             conditional.shape_information(mode.rows, block.weights) if conditional.has_shape else 0,
+            float(mode.rows.weight.sum()),
         )
 
     def row_scores(self, at: Variances) -> RowScores:
@@ -102,9 +103,11 @@ class Laplace(MarginalLikelihood):
         pattern, inverse = self.structure.pattern, cholesky.selected_inverse()
         by_weight = placed.quadratic(z, inverse) / -2
         by_eta = conditional.weight_slope(mode.eta, rows) * by_weight
-        by_score = placed.times(z, cholesky.solve(placed.totals(z, by_eta)))
+        # The slope is only rounding error, but carrying it cancels the same error in the scores.
+        slope = placed.totals(z, rows.score) - mode.dual
+        by_score = placed.times(z, cholesky.solve(placed.totals(z, by_eta) + slope))
         by_eta -= rows.weight * by_score
-        by_effects, levels = placed.totals(z, by_eta) + mode.dual / 2, []
+        by_effects, levels = placed.totals(z, by_eta) + slope + mode.dual / 2, []
         for factor in range(len(z)):
             outer = pattern.view(by_effects, factor)[:, None] * pattern.view(mode.dual, factor)
             levels.append((outer + transpose(outer)) / 2)
@@ -177,9 +180,10 @@ class Laplace(MarginalLikelihood):
                 curvature, last_gain = None, math.inf
                 continue
             step = slope - curvature.gram.times(step)
+            least = best.height - 1e-11 * (1 + abs(best.height)) if gain > SURE_GAIN else -math.inf
             for _ in range(30):
                 new = trial(best.dual + step, best.effects + covary(step))
-                if new.height >= best.height - 1e-11 * (1 + abs(best.height)):
+                if new.height > least:
                     break
                 step /= 3
             else:

@@ -33,6 +33,7 @@ class Integral(NamedTuple):
     coef_information: Floats | None
     precisions: Sequence[Floats] | None  # for each factor, `precision_squares`
     shape_information: float
+    weight: float  # the rows' working weights, summed
 
 
 class RowScores(NamedTuple):
@@ -50,6 +51,7 @@ class Deviance:
     value: float
     gradient: Floats
     information: Floats
+    sharpness: float = 0.0  # the variance between groups, over that of a group's own estimate
 
     def derivatives(self) -> tuple[Floats, Floats]:
         """Give the exact gradient, and the information of the working linear model."""
@@ -146,7 +148,7 @@ class MarginalLikelihood(ABC):
             slopes.append(np.array([[-conditional.shape * (found.shape + slope)]]))
         gradient = -2 * gradient_vector(found.coef, slopes)
         information = self._information(found, conditional) if rough else np.zeros((0, 0))
-        point = Deviance(-2 * value, gradient, information)
+        point = Deviance(-2 * value, gradient, information, self._sharpness(at, found.weight))
         if rough:
             self._latest = at, self.points, point
         return point
@@ -154,19 +156,32 @@ class MarginalLikelihood(ABC):
     def curvature(self, at: Variances, point: Deviance) -> FaceHessian:
         """Differentiate the exact gradient, by a step that moves eta by about 1e-5."""
         chart, exact = Chart.at(at, point.gradient), self.coefficient_information(at)
-        face = np.flatnonzero(chart.on_face)
-        spread = chart.curvature(point.information).diagonal().clip(1e-300) ** -0.5
-        steps = 1e-5 * np.minimum(spread * math.sqrt(self.rows), 1e3 * chart.room)
-        directions, known = chart.jacobian[:, face], 0 if exact is None else len(exact)
+        face, axes = np.flatnonzero(chart.on_face), np.eye(len(chart.on_face))
+        if exact is None:
+            # Large groups say far more of contrasts within them than between. On axes that mix
+            # the two, the error in the first would swamp the second.
+            own = slice(len(at.free))
+            axes[own, own] = np.linalg.eigh(point.information[own, own]).eigenvectors
+        rough = np.einsum("ij,ij->j", axes, chart.curvature(point.information) @ axes)
+        spread = rough.clip(1e-300) ** -0.5
+        share = max(1e-5, 3e-9 * math.sqrt(point.sharpness))  # as the gradient loses its digits
+        steps = share * np.minimum(spread * math.sqrt(self.rows), 1e3 * chart.room)
+        directions, known = chart.jacobian @ axes[:, face], 0 if exact is None else len(exact)
         hessian = np.zeros((len(face), len(face)))
         for column, i in enumerate(face[known:], known):
-            moved = self(chart.move(steps[i] * np.eye(1, len(steps), i)[0]), rough=False)
+            moved = self(chart.move(steps[i] * axes[:, i]), rough=False)
             hessian[:, column] = (moved.gradient - point.gradient) @ directions / steps[i]
         if exact is not None:
             hessian[:, :known] = np.vstack([2 * exact, hessian[:known, known:].T])
         return FaceHessian(
             (hessian + hessian.T) / 2 + chart.bending[np.ix_(face, face)], directions
         )
+
+    def _sharpness(self, at: Variances, weight: float) -> float:
+        levels = self.structure.pattern.levels
+        pairs = zip(self.structure.components, at.roots, strict=False)
+        shares = (np.vdot(root, root) / levels[factor] for (factor, _), root in pairs)
+        return abs(weight) * float(max(shares))
 
     @property
     def _needs_information(self) -> bool:

@@ -21,6 +21,7 @@ from glmkit.models.mixed.hermite import Rule
 from glmkit.sources.grouped import GroupedBlock
 
 MAX_MODE_STEPS = 100
+SURE_GAIN = 1e-4  # a Newton step this short is taken on trust, as rounding can hide its gain
 _CACHED = 2**15  # numbers in the arrays for one batch of nodes
 
 
@@ -110,11 +111,13 @@ class Integrands:
                     return None
                 step = np.where(improved, step, step / 3)
                 continue
-            slope = _times(transpose(at.root), np.dot(self.factor.T, at.scores) - at.u)
-            gain = np.einsum("rg,rg->g", slope, slope).max()
+            slope = _times(transpose(at.root), self._slope(at))
+            gains = np.einsum("rg,rg->g", slope, slope)
+            gain = gains.max()
             if gain < 1e-19 or last_gain < 1e-10:  # the second allows for rounding error
                 return at if at.concave else None
-            base, best, step, last_gain = at.u, at.height, _times(at.root, slope), gain
+            base, step, last_gain = at.u, _times(at.root, slope), gain
+            best = np.where(gains < SURE_GAIN, -math.inf, at.height)
         return None
 
     def integrate(self, mode: Mode, rule: Rule) -> tuple[Floats, Gradient]:
@@ -187,7 +190,11 @@ class Integrands:
         shape = self._shape_score(mode.rows) if self.conditional.has_shape else np.zeros(1)
         gradient = Gradient(mode.rows.score, mode.scores[:, None] * mode.u, shape)
         stretch = np.broadcast_to(np.eye(len(mode.u))[:, :, None], mode.root.shape)
-        return Posterior(np.zeros(1), gradient, np.zeros((len(mode.u), 1)), stretch)
+        # The slope is only rounding error, but carrying it cancels the same error in the scores.
+        return Posterior(np.zeros(1), gradient, self._slope(mode), stretch)
+
+    def _slope(self, mode: Mode) -> Floats:
+        return np.asarray(np.dot(self.factor.T, mode.scores) - mode.u)
 
     def _shape_score(self, rows: RowDerivatives) -> Floats:
         block = self.block

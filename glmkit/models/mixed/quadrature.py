@@ -107,6 +107,7 @@ class Quadrature(MarginalLikelihood):
                 conditional.shape_information(mode.rows, block.weights)
                 if conditional.has_shape
                 else 0,
+                float(mode.rows.weight.sum()),
             )
             return found, _TileModes(levels_of(block), np.dot(factor, mode.u), logs)
 
