@@ -18,6 +18,7 @@ from glmkit.methods import (
     averaging,
     covariances,
     diagnostics,
+    effect_plots,
     estimating,
     event_study,
     intervals,
@@ -28,6 +29,7 @@ from glmkit.methods import (
     selection,
     significance,
     standardising,
+    subgrouping,
     summarising,
     tabulating,
     tidying,
@@ -83,7 +85,7 @@ class Fit:
     marginal_effects = standardising.marginal_effects
     estimate = estimating.estimate
     table = tabulating.table
-    subgroups = tabulating.subgroups
+    subgroups = subgrouping.subgroups
     performance = assessing.performance
     validate = validating.validate
     bootstrap = resampling.bootstrap
@@ -94,7 +96,7 @@ class Fit:
     influence = diagnostics.influence
     vif = diagnostics.vif
     plot = plotting.plot
-    plot_effects = plotting.plot_effects
+    plot_effects = effect_plots.plot_effects
     plot_event_study = event_study.plot_event_study
     save = saving.save
 

@@ -325,6 +325,12 @@ class Model(Statistics):
         """What two fits must share for one to contain the other."""
         return self.kind, self.family.link
 
+    @property
+    def likelihood_basis(self) -> Hashable:
+        """What fits to one response must share for their AIC and BIC to compare."""
+        is_discrete = self.family.takes_counts or self.gives_risks
+        return is_discrete, self.sample_size
+
     def for_profile(self) -> "Model":
         """Give the fit whose likelihood is profiled for intervals."""
         return self

@@ -12,6 +12,7 @@ from glmkit.arrays import Floats
 from glmkit.core.model import Model
 from glmkit.core.quantity import Quantity
 from glmkit.design import Frame, as_table
+from glmkit.design.block import Block
 from glmkit.design.layout import Combination
 from glmkit.design.tiles import cut, spans
 from glmkit.errors import DataError
@@ -30,7 +31,6 @@ class CounterfactualRows:
     source: MemorySource
     columns: dict[str, Any]
     arrays: dict[str, Any]  # the offset and exposure, if they were given as arrays
-
     people: Floats  # each row's weight in the average
 
     def encode(self, **changes: Any) -> Frame:
@@ -76,17 +76,16 @@ class TargetPopulation:
     model: Model
     quantity: Quantity
     arrays: Mapping[str, object]  # the offset and exposure, if they were given as arrays
-
     within: Mapping[str, str] = field(default_factory=dict)  # the subgroup's level of some columns
     at: Mapping[str, "pd.Series[Any]"] = field(default_factory=dict)  # a value for all the rows
     per_exposure: bool = False  # whether its size is its total exposure
 
     @cached_property
     def size(self) -> float:
-        per_exposure = self.per_exposure
+        has_offset = self.per_exposure and self.model.has_offset
 
         def total(rows: CounterfactualRows) -> float:
-            if not per_exposure:
+            if not has_offset:
                 return float(rows.people.sum())
             return float(rows.people @ np.exp(np.asarray(rows.encode().offsets[0])))
 
@@ -97,10 +96,14 @@ class TargetPopulation:
         design, light = self.model.design, self.model.without_rows()
         quantity, arrays, within, at = self.quantity, self.arrays, self.within, self.at
         needed = prediction_columns(design)
+        weights_are_exposure = self.per_exposure and self.model.is_rate
+
+        def weights(block: Block) -> Floats:
+            return block.copies * block.prior if weights_are_exposure else light.people(block)
 
         def in_portion(source: MemorySource) -> Any:
             given = keyword_values(design, source, arrays) if arrays else {}
-            people = source.values(light.people)
+            people = source.values(weights)
             for name, level in within.items():
                 people = people * (positions(source.column(name), [level]) == 0)
             columns = {name: source.column(name).array for name in needed}

@@ -1,8 +1,10 @@
 """The report of `table` and `subgroups`: effects under headings, ready for a journal."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
@@ -30,9 +32,9 @@ class Row:
 
     variable: str
     level: str
-    effects: Mapping[str, TabledEffect]  # by the column's name in the frame: "" or "crude"
+    effect: TabledEffect | None  # None for a reference level
     counts: Mapping[str, float] = field(default_factory=dict)
-    is_reference: bool = False
+    crude: TabledEffect | None = None
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -40,73 +42,88 @@ class EffectTable(Report):
     """Effects with their intervals, as `Fit.table` and `Fit.subgroups` give them."""
 
     rows: Sequence[Row]
-    headings: Mapping[str, str]  # of each column of effects
+    heading: str  # what the effects are
     null: float  # 1 for ratios
-    axis: str  # what the effects are, for a plot
+    has_crude: bool = False
     title: str = ""
     tests: Mapping[str, float] = field(default_factory=dict)  # a p-value for each variable
     notes: Sequence[str] = ()
     digits: int = 2
 
+    @cached_property
+    def _lines(self) -> list[Row | str]:
+        """The rows, with a heading before the levels of each variable."""
+        lines: list[Row | str] = []
+        for variable, group in groupby(self.rows, lambda row: row.variable):
+            rows = list(group)
+            lines += [variable, *rows] if rows[0].level else rows
+        return lines
+
     @property
     def _counted(self) -> list[str]:
         return list(dict.fromkeys(name for row in self.rows for name in row.counts))
 
-    def _header(self) -> list[str]:
-        effects = (each for heading in self.headings.values() for each in (heading, "p"))
-        return [*self._counted, *effects, *(["p for interaction"] if self.tests else [])]
+    def _effect(self, row: Row, crude: bool = False) -> TabledEffect:
+        if row.effect is None:
+            return TabledEffect(self.null)
+        return (row.crude or TabledEffect(math.nan)) if crude else row.effect
 
-    def _lines(self) -> Iterator[tuple[str, Row | None, list[str]]]:
-        """Give each printed line's label, its row unless it is a heading, and its cells."""
-        last, counted, width = None, self._counted, len(self._header())
-        for row in self.rows:
-            if row.level and row.variable != last:
-                test = (
-                    [journal.p_value(self.tests[row.variable])]
-                    if row.variable in self.tests
-                    else []
-                )
-                yield row.variable, None, [*[""] * (width - len(test)), *test]
-            last = row.variable
-            cells = [journal.count(row.counts.get(name, math.nan)) for name in counted]
-            for name in self.headings:
-                if row.is_reference:
-                    cells += [f"{self.null:g} (reference)", ""]
-                else:
-                    effect = row.effects.get(name, TabledEffect(math.nan))
-                    cells += [
-                        journal.with_interval(*effect[:3], self.digits),
-                        journal.p_value(effect.p),
-                    ]
-            yield row.level or row.variable, row, [*cells, *[""] * (width - len(cells))]
+    def _column(self, heading: str, cell: Callable[[Row], str]) -> TextColumn:
+        return TextColumn(
+            heading, ["" if isinstance(each, str) else cell(each) for each in self._lines]
+        )
+
+    def _count_column(self, name: str) -> TextColumn:
+        return self._column(name, lambda row: journal.count(row.counts.get(name, math.nan)))
+
+    def _effect_columns(self, heading: str, crude: bool) -> Iterator[TextColumn]:
+        def interval(row: Row) -> str:
+            if row.effect is None:
+                return f"{self.null:g} (reference)"
+            effect = row.crude if crude else row.effect
+            return "" if effect is None else journal.with_interval(*effect[:3], self.digits)
+
+        yield self._column(heading, interval)
+        p = self._column("p", lambda row: journal.p_value(self._effect(row, crude).p))
+        if any(p.cells):
+            yield p
+
+    def _columns(self, crude: bool) -> Iterator[TextColumn]:
+        yield from map(self._count_column, self._counted)
+        if crude:
+            lower = self.heading[0].lower() + self.heading[1:]
+            yield from self._effect_columns(f"Crude {lower}", crude=True)
+            yield from self._effect_columns(f"Adjusted {lower}", crude=False)
+        else:
+            yield from self._effect_columns(self.heading, crude=False)
+        if self.tests:
+            headings = (each if isinstance(each, str) else "" for each in self._lines)
+            cells = [journal.p_value(self.tests.get(each, math.nan)) for each in headings]
+            yield TextColumn("p for interaction", cells)
 
     def blocks(self) -> Iterator[Element]:
-        lines = list(self._lines())
-        labels = [INDENT + label if row and row.level else label for label, row, _ in lines]
-        columns = [
-            TextColumn(heading, [cells[i] for _, _, cells in lines])
-            for i, heading in enumerate(self._header())
+        labels = [
+            each if isinstance(each, str) else INDENT + each.level if each.level else each.variable
+            for each in self._lines
         ]
         if self.title:
             yield self.title
-        yield TextTable([TextColumn("", labels, left=True), *columns], gap="  ")
+        yield TextTable(
+            [TextColumn("", labels, left=True), *self._columns(self.has_crude)], gap="  "
+        )
         yield from note_lines(self.notes)
 
     def to_frame(self) -> pd.DataFrame:
-        records = []
-        for row in self.rows:
-            record = dict(row.counts)
-            for name in self.headings:
-                effect = row.effects.get(
-                    name, TabledEffect(self.null if row.is_reference else math.nan)
-                )
-                record |= {f"{name} {k}".strip(): v for k, v in effect._asdict().items()}
-            if self.tests:
-                record["interaction p"] = self.tests.get(row.variable, math.nan)
-            records.append(record)
+        columns = {k: [row.counts.get(k, math.nan) for row in self.rows] for k in self._counted}
+        for prefix in ("crude ", "") if self.has_crude else ("",):
+            effects = [self._effect(row, crude=bool(prefix)) for row in self.rows]
+            columns |= {
+                prefix + k: [getattr(each, k) for each in effects] for k in TabledEffect._fields
+            }
+        if self.tests:
+            columns["interaction p"] = [self.tests.get(row.variable, math.nan) for row in self.rows]
         keys = [[row.variable for row in self.rows], [row.level for row in self.rows]]
-        frame = pd.DataFrame(records, pd.MultiIndex.from_arrays(keys, names=["variable", "level"]))
-        return frame[[*self._counted, *(name for name in frame if name not in self._counted)]]
+        return pd.DataFrame(columns, pd.MultiIndex.from_arrays(keys, names=["variable", "level"]))
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw a forest plot with the numbers, headings and reference rows.
@@ -128,15 +145,15 @@ class EffectTable(Report):
         """
         from glmkit.plots.forest import Line, forest
 
-        header, lines = self._header(), []
-        crude = range(len(self._counted), len(self._counted) + 2 * len(self.headings) - 2)
-        shown = [i for i in range(len(header)) if i not in crude]
-        for label, row, every in self._lines():
-            cells = [every[i] for i in shown]
-            if row is None:
-                lines.append(Line(label, cells=cells, is_heading=True))
+        columns, lines = list(self._columns(crude=False)), []
+        for i, row in enumerate(self._lines):
+            cells = [column.cells[i] for column in columns]
+            if isinstance(row, str):
+                lines.append(Line(row, cells=cells, is_heading=True))
                 continue
-            effect = row.effects.get("", TabledEffect(self.null if row.is_reference else math.nan))
-            indented = bool(row.level)
-            lines.append(Line(label, *effect[:3], cells, not indented, row.is_reference, indented))
-        return forest(lines, self.axis, ax, self.null, [header[i] for i in shown])
+            line = Line(row.level or row.variable, *self._effect(row)[:3], cells=cells)
+            is_level, is_reference = bool(row.level), row.effect is None
+            lines.append(
+                line._replace(is_heading=not is_level, is_reference=is_reference, indented=is_level)
+            )
+        return forest(lines, self.heading, ax, self.null, [column.heading for column in columns])

@@ -12,20 +12,23 @@ from glmkit.arrays import Floats
 from glmkit.core.covariance import Covariance
 from glmkit.core.model import Model
 from glmkit.core.solution import NONZERO
-from glmkit.core.tails import criticals, two_sided
 from glmkit.design import as_table, caller_scope, numbers, per_row
 from glmkit.errors import FormulaError, GlmkitError
 from glmkit.formula.labels import listing
 from glmkit.formula.nodes import quote_name, variable_names
 from glmkit.formula.parser import parse
+from glmkit.inference.delta_method import delta_method
 from glmkit.methods.averaging import covariance_if_any
 from glmkit.methods.covariances import table_notes
 from glmkit.options import VcovKind
 from glmkit.report import PlainTable
+from glmkit.report.journal import fixed_if_mixed
 from glmkit.report.results import p_values
 
 if TYPE_CHECKING:
     from glmkit.fit import Fit
+
+_COLUMNS = ("estimate", "se", "lower", "upper", "statistic", "p")
 
 
 def estimate(
@@ -74,18 +77,16 @@ def estimate(
     model, covariance = fit._model, covariance_if_any(fit, vcov, cluster, lags)
     with np.errstate(all="ignore"):
         rows = np.array([_linearised(model, covariance, text) for text in given.values()])
-        values, gradients = rows[:, 0], rows[:, 1:]
-        se = np.where(np.isfinite(values), np.sqrt(covariance.variances(gradients)), np.nan)
-        df, statistic = covariance.df_each(np.nan_to_num(gradients)), (values - null) / se
-        reach = criticals(level, df) * se
-        columns = {"estimate": values, "se": se, "lower": values - reach, "upper": values + reach}
+        found = delta_method(rows[:, 0], np.nan_to_num(rows[:, 1:]), covariance, level, null)
         if exponentiate:
-            columns = {k: np.exp(v) for k, v in columns.items()} | {"se": se * np.exp(values)}
+            found |= {name: np.exp(found[name]) for name in ("estimate", "lower", "upper")}
+            found["se"] *= found["estimate"]
+    subject = "Exponentials of estimates" if exponentiate else "Estimates"
     return PlainTable(
-        title=f"{'Exponentials of e' if exponentiate else 'E'}stimates with {100 * level:g}% "
-        "delta-method intervals",
+        title=f"{subject} with {100 * level:g}% delta-method intervals",
         rows=list(map(str, given)),
-        columns=columns | {"statistic": statistic, "p": two_sided(statistic, df)},
+        columns={name: found[name] for name in _COLUMNS},
+        writes=fixed_if_mixed,
         digits=4,
         formats={"p": p_values},
         notes=table_notes(model, covariance),
@@ -111,10 +112,8 @@ def _linearised(model: Model, covariance: Covariance, text: str) -> Floats:
         )
         return float(numbers(per_row(quoted, table, scope, "The expression"), text)[0])
 
-    gradient, errors = (
-        np.zeros(len(best)),
-        np.sqrt(covariance.inverse.diagonal() * covariance.scale),
-    )
+    gradient = np.zeros(len(best))
+    errors = np.sqrt(covariance.inverse.diagonal() * covariance.scale)
     for j in used:  # a step that suits the error, and that stays clear of a pole at 0
         size = min(each for each in (errors[j], abs(best[j]) or np.inf, 1.0) if each > 0)
         step = np.eye(1, len(best), j)[0] * max(1e-4 * size, 1e-9 * min(errors[j], abs(best[j])))
@@ -123,6 +122,7 @@ def _linearised(model: Model, covariance: Covariance, text: str) -> Floats:
     probes = [solution.probe, None if solution.limit is None else solution.limit.probe]
     # An aliased or infinite coefficient may still cancel, as in the difference of two.
     unknown = any(abs(slopes @ probe) > 100 * NONZERO for probe in probes if probe is not None)
+    unknown |= not np.isfinite(gradient).all()
     return np.append(np.nan if unknown else value(best), gradient)
 
 

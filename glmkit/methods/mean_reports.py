@@ -1,6 +1,6 @@
 """The reports of `emmeans` and `margins`, which can compare their means and draw them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -53,11 +53,12 @@ class Cells:
         plain = map(" ".join, zip(*(self.written[name] for name in self.names), strict=True))
         return list(dict.fromkeys(zip(shown, plain, strict=True)))
 
-    def fields(self, heading: str, notes: list[str]) -> dict[str, Any]:
+    def fields(self, heading: str, more_notes: Sequence[str] = ()) -> dict[str, Any]:
         """Give the fields of the table of the means themselves."""
         with np.errstate(all="ignore"):
             table = self.means.table(self.level)
-        notes = [*self.notes, f"Confidence level used: {self.level:g}", *notes, *self.caveats]
+        notes = [*self.notes, f"Confidence level used: {self.level:g}", *more_notes]
+        notes += self.caveats
         if np.isnan(table["estimate"][slice(None) if self.exists is None else self.exists]).any():
             notes.append(
                 "NA: the mean takes in a cell that has no data. Choose cells with by= or at=."

@@ -14,9 +14,9 @@ from glmkit.inference.wald import default_table
 from glmkit.methods.anova_tables import numbered
 from glmkit.methods.comparing import models_of
 from glmkit.methods.covariances import chosen_covariance, table_notes
+from glmkit.methods.effect_choices import Choices, Errors
 from glmkit.methods.effect_table import TabledEffect
 from glmkit.methods.intervals import Names, as_names, columns_named
-from glmkit.methods.tabulating import Choices
 from glmkit.methods.tidying import statistics_of
 from glmkit.options import IntervalMethod, VcovKind
 from glmkit.report import Report
@@ -91,47 +91,45 @@ def compare(
     intervals = exponentiate if intervals is None else intervals
     if exponentiate and not intervals:
         raise GlmkitError("A ratio's error is not symmetric, so exponentiate=True needs intervals.")
-    errors: dict[str, Any] = {"vcov": vcov, "cluster": cluster, "lags": lags}
+    errors = Errors(vcov=vcov, cluster=cluster, lags=lags)
     legend = f"In brackets are {f'{100 * level:g}% intervals' if intervals else 'standard errors'}."
     tables, notes = [], [legend + (" * p < 0.05, ** p < 0.01, *** p < 0.001." if stars else "")]
-    for title, fit, columns in zip(titles, every, _kept(models, parm), strict=True):
-        choices = Choices.read(fit._model, exponentiate, level, method, **errors)
-        table, own = _estimates(fit, columns, choices, intervals)
+    _check_names(models, as_names(parm))
+    for title, fit in zip(titles, every, strict=True):
+        choices = Choices.read(fit._model, exponentiate, level, method, errors)
+        table, own = _estimates(fit, _kept(fit._model, parm, choices), choices, intervals)
         tables.append(table if stars else table.drop(columns="p"))
+        own += choices.left_out_notes(fit._model) if parm is None else []
         # A line that starts with a space is further advice.
         notes += [f"{title}: {note.removeprefix('Note: ')}" for note in own if note[0] != " "]
-    glances = [statistics_of(model) | {"Dispersion": model.response_dispersion} for model in models]
-    if len({(m.nobs, m.design.response_name) for m in models}) > 1:
-        notes.append(
-            "Note: the fits differ in their rows or response, so their AIC and BIC do not compare."
-        )
-    elif any(model.for_comparison(models) is not model for model in models):
-        notes.append("Note: these likelihoods do not compare as they stand. anova() refits them.")
-    elif len(models) > 1:
-        _add_akaike_weights(glances)
-    shown = [each.name for model in models for each in model.shown_parameters()]
-    found = {
-        _LABELS.get(name, name): [glance.get(name, math.nan) for glance in glances]
-        for name in (*_FIRST, *shown, *_LAST)
-    }
+    obstacle = _why_incomparable(models)
     return SideBySide(
         titles=titles,
         tables=tables,
-        statistics={label: values for label, values in found.items() if not np.isnan(values).all()},
-        notes=notes,
+        statistics=_statistics(models, with_weights=len(models) > 1 and obstacle is None),
+        notes=notes if obstacle is None else [*notes, obstacle],
         digits=None if digits is None else check_digits(digits),
     )
 
 
-def _kept(models: list[Model], parm: Names) -> list[list[int]]:
-    """Give each model's coefficients to keep. A name need only be in one of them."""
-    if parm is None:
-        return [list(range(len(model.names))) for model in models]
-    known = [{*model.names, *(term.label for term in model.terms)} for model in models]
-    if unknown := [name for name in as_names(parm) if not any(name in each for each in known)]:
+def _known_names(model: Model) -> set[str]:
+    return {*model.names, *(term.label for term in model.terms)}
+
+
+def _check_names(models: list[Model], names: list[str]) -> None:
+    """A term or coefficient need only be in one of the fits."""
+    known = set[str]().union(*map(_known_names, models))
+    if unknown := [name for name in names if name not in known]:
         raise GlmkitError(f"None of the fits has the term or coefficient {listing(unknown)}.")
-    pairs = zip(models, known, strict=True)
-    return [columns_named(m, [name for name in as_names(parm) if name in own]) for m, own in pairs]
+
+
+def _kept(model: Model, parm: Names, choices: Choices) -> list[int]:
+    if parm is not None:
+        return columns_named(
+            model, [name for name in as_names(parm) if name in _known_names(model)]
+        )
+    left_out = {j for term in choices.left_out(model) for j in term.columns}
+    return [j for j in range(len(model.names)) if j not in left_out]
 
 
 def _estimates(
@@ -139,18 +137,41 @@ def _estimates(
 ) -> tuple[pd.DataFrame, list[str]]:
     """Give one fit's numbers, and its notes."""
     model, names = fit._model, fit._names[columns]
-    if not (intervals or model.has_errors or any(v is not None for v in choices.errors.values())):
-        bare = {"estimate": model.solution.estimates[columns], "se": np.nan, "p": np.nan}
-        return pd.DataFrame(bare, names), list(model.notes())
-    covariance = chosen_covariance(fit, **choices.errors)
+    covariance = chosen_covariance(fit, **choices.errors) if choices.has_errors(model) else None
     if intervals:
-        table = pd.DataFrame(
-            list(choices.effects(fit, columns).values()), names, TabledEffect._fields
-        )
+        effects = list(choices.effects(fit, columns).values())
+        table = pd.DataFrame(effects, names, TabledEffect._fields, float)
     else:
-        found = default_table(model, covariance)._asdict()
-        table = pd.DataFrame({k: found[k][columns] for k in ("estimate", "se", "p")}, names)
-    return table, table_notes(model, covariance)
+        table = pd.DataFrame({"estimate": model.solution.estimates[columns]}, names)
+        table[["se", "p"]] = np.nan
+        if covariance is not None:
+            found = default_table(model, covariance)
+            table["se"], table["p"] = found.se[columns], found.p[columns]
+    return table, list(model.notes()) if covariance is None else table_notes(model, covariance)
+
+
+def _why_incomparable(models: list[Model]) -> str | None:
+    """Say why the fits' information criteria do not compare, if they do not."""
+    if len({(model.nobs, model.design.response_name) for model in models}) > 1:
+        reason = "differ in their rows or response"
+    elif len({model.likelihood_basis for model in models}) > 1:
+        reason = "have likelihoods of different things"
+    else:
+        return None
+    return f"Note: the fits {reason}, so their AIC and BIC do not compare."
+
+
+def _statistics(models: list[Model], with_weights: bool) -> dict[str, list[float]]:
+    """Give, by label, each statistic that any of the fits has."""
+    glances = [statistics_of(model) | {"Dispersion": model.response_dispersion} for model in models]
+    if with_weights:
+        _add_akaike_weights(glances)
+    shown = [each.name for model in models for each in model.shown_parameters()]
+    found = {
+        _LABELS.get(name, name): [glance.get(name, math.nan) for glance in glances]
+        for name in (*_FIRST, *shown, *_LAST)
+    }
+    return {label: values for label, values in found.items() if not np.isnan(values).all()}
 
 
 def _add_akaike_weights(glances: list[dict[str, float]]) -> None:

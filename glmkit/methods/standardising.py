@@ -4,29 +4,28 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from itertools import product
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from glmkit.arrays import Floats
+from glmkit.core.covariance import Covariance
 from glmkit.core.model import Model
-from glmkit.core.quantity import Quantity
-from glmkit.core.tails import critical, criticals, two_sided
-from glmkit.errors import GlmkitError, LimitError
+from glmkit.core.tails import critical
+from glmkit.errors import GlmkitError
 from glmkit.families import as_link
-from glmkit.inference.counterfactuals import TargetPopulation
+from glmkit.inference.delta_method import delta_method
 from glmkit.inference.grid import (
     check_columns,
     chosen_values,
-    prediction_columns,
     predictor_columns,
 )
 from glmkit.inference.level_means import at_values
-from glmkit.inference.marginal_effects import average_effects
+from glmkit.inference.marginal_effects import Effects, average_effects
 from glmkit.inference.marginal_means import EstimatedMeans
+from glmkit.inference.standards import Setting, Standards
 from glmkit.inference.typical_values import labels, summarise_columns
 from glmkit.inference.written_scale import Scale
 from glmkit.methods.averaging import covariance_if_any, given_arrays
@@ -41,48 +40,6 @@ from glmkit.report.results import p_values
 
 if TYPE_CHECKING:
     from glmkit.fit import Fit
-
-MAX_SUBGROUPS = 1000
-Setting = dict[str, "pd.Series[Any]"]  # one value for each of some columns
-
-
-def _settings(
-    model: Model, by: list[str], at: Mapping[str, Any] | None, varied: list[str]
-) -> tuple[list[Setting], list[str]]:
-    """Cross the subgroups with the values in `at`. Gives the columns that tell them apart too."""
-    if not isinstance(at, Mapping | None):
-        raise GlmkitError('at= takes a dict, such as {"age": [40, 60]}.')
-    at = {name: value for name, value in (at or {}).items() if name not in varied}
-    check_columns(model.design, list(at), prediction_columns(model.design))
-    if both := set(by) & set(at):
-        raise GlmkitError(
-            f"{min(both)} is in by=, which chooses rows, and at=, which changes them."
-        )
-    found = summarise_columns(model, [*by, *at], as_levels=by)
-    values = {name: chosen_values(name, found[name], at) for name in (*at, *by)}
-    if (count := math.prod(map(len, values.values()))) > MAX_SUBGROUPS:
-        raise LimitError(
-            f"by= and at= make {count:,} subgroups, and the limit is {MAX_SUBGROUPS:,}. Put a "
-            "number into bands first."
-        )
-    names = list(values)[::-1]
-    places = product(*(range(len(values[name])) for name in names))
-    settings = [
-        {k: values[k].iloc[[i]] for k, i in zip(names, each, strict=True)} for each in places
-    ]
-    return settings, list(values)
-
-
-def _populations(
-    fit: Fit, model: Model, quantity: Quantity, settings: list[Setting], by: list[str], rates: bool
-) -> Iterator[tuple[Setting, TargetPopulation]]:
-    """Give those of the subgroups that have any rows."""
-    for setting in settings:
-        within = {name: labels(setting[name])[0] for name in by}
-        at = {name: value for name, value in setting.items() if name not in by}
-        population = TargetPopulation(model, quantity, given_arrays(fit), within, at, rates)
-        if population.size > 0:
-            yield setting, population
 
 
 def margins(
@@ -108,7 +65,8 @@ def margins(
         The column to set. A number with more than two values needs some in `at`. Without a
         term, the predictions are averaged as they are.
     by : str or list of str, optional
-        Columns within whose levels the rows are averaged. They need not be in the model.
+        Columns within whose levels the rows are averaged. They need not be in the model. With
+        `term` among them, the effect is on those who had each of its levels.
     at : dict, optional
         The value or values to give a column in every row.
     per : float, default 1
@@ -130,62 +88,84 @@ def margins(
     >>> fit.margins("smoke").to_frame()["estimate"].round(3).to_dict()
     {0: 0.255, 1: 0.399}
     """
-    model, by = fit._model.for_margins(), as_names(by)
-    covariance, quantities = covariance_if_any(fit, vcov, cluster, lags), model.response()
-    if not isinstance(per, Real) or not 0 < per < math.inf:
+    model, covariance = fit._model.for_margins(), covariance_if_any(fit, vcov, cluster, lags)
+    if not isinstance(per, int | float | np.number) or not 0 < per < math.inf:
         raise GlmkitError(f"per= takes a positive number, such as 1000; got {per!r}.")
+    if not isinstance(term, str | None):
+        raise GlmkitError("margins() sets one column. Give any others' values with at=.")
     critical(level)
-    settings, within = _settings(model, by, at, as_names(term))
-    values = None if term is None else _term_values(model, term, at or {})
-    unit = exposure_name(model)
-    rates = unit is not None and model.family.link.name == "log"
-    tables, rows = [], list[Setting]()
+    unit = _person_time(model)
+    standards = Standards.read(
+        model, given_arrays(fit), as_names(by), at, as_names(term), unit is not None
+    )
     with fit._progress("margins", None, None, " passes"), np.errstate(all="ignore"):
-        for outcome, quantity in quantities.items():
-            own = {} if outcome is None else {str(model.design.response_name): pd.Series([outcome])}
-            for setting, population in _populations(fit, model, quantity, settings, by, rates):
-                if term is None or values is None:
-                    tables.append(sparse.csr_array(population.as_they_are()[None]))
-                    rows.append(setting | own)
-                else:
-                    tables.append(at_values(population, term, values))
-                    rows += [{term: values.iloc[[i]]} | setting | own for i in range(len(values))]
-        table = sparse.csr_array(sparse.vstack(tables, "csr") * float(per))
-        scale = Scale((), "identity", str(model.design.response_name))
-        means = EstimatedMeans(
-            covariance, table[:, 1:], table[:, [0]].toarray().ravel(), None, scale
-        )
-        are_risks = not rates and model.gives_risks
-        if are_risks or model.family.takes_counts or model.family.link.name == "log":
-            means = means.through(
-                as_link("logit" if are_risks and not model.models_risk else "log"), per
-            )
-    names = [term] if term is not None else within[:1]
-    within = [name for name in rows[0] if name not in names]
-    columns = {name: pd.concat([row[name] for row in rows]) for name in (*names, *within)}
+        table, keys = _averages(standards, term, at or {})
+        are_risks = unit is None and model.gives_risks
+        means = _on_own_scale(model, table * float(per), covariance, are_risks, float(per))
+    columns = {name: pd.concat([key[name] for key in keys]) for name in keys[0]}
     columns = columns or {"rows": pd.Series(["all"])}
-    people = f"total {unit}" if rates else "observations"
-    notes = [f"Standardised to the {'subgroup' if by else 'sample'}'s {people}"]
-    if rates or per != 1:
-        amount = "unit" if per == 1 else f"{per:,g} units"
-        notes.append(
-            f"Results are per {amount} of {unit}" if rates else f"Results are per {per:,g}"
-        )
-    if Scale.written(model.design).steps:
-        notes.append(f"Results are means of {model.design.response_name}")
+    first, *within = columns
     cells = Cells(
         means,
-        {name: list(column) for name, column in columns.items()},
-        {name: labels(column) for name, column in columns.items()},
-        names or list(columns)[:1],
-        [name for name in within if names],
-        level,
-        notes,
-        table_notes(model, covariance),
+        keys={name: list(column) for name, column in columns.items()},
+        written={name: labels(column) for name, column in columns.items()},
+        names=[first],
+        within=within,
+        level=level,
+        notes=list(_margin_notes(model, unit, float(per), bool(standards.by))),
+        caveats=table_notes(model, covariance),
         are_risks=are_risks,
     )
-    heading = "risk" if are_risks and None in quantities else "rate" if rates else "mean"
-    return Margins(**cells.fields(heading if None in quantities else "prob", []), per=float(per))
+    heading = "risk" if are_risks else "mean" if unit is None else "rate"
+    return Margins(**cells.fields(heading if None in model.response() else "prob"), per=float(per))
+
+
+def _person_time(model: Model) -> str | None:
+    """Name the exposure, if the means are rates per unit of it."""
+    if model.family.link.name == "log" and (unit := exposure_name(model)):
+        return unit
+    return model.weighting if model.is_rate and not model.has_sampling_weights else None
+
+
+def _averages(
+    standards: Standards, term: str | None, at: Mapping[str, Any]
+) -> tuple[sparse.csr_array, list[Setting]]:
+    """Give a row for each average, with its gradient, and say what each is the average for."""
+    values = None if term is None else _term_values(standards.model, term, at)
+    tables, keys = [], []
+    for setting, population in standards.populations(str(standards.model.design.response_name)):
+        if term is None or values is None:
+            tables.append(sparse.csr_array(population.as_they_are()[None]))
+            keys.append(setting)
+        else:
+            own = {f"observed {k}" if k == term else k: v for k, v in setting.items()}
+            tables.append(at_values(population, term, values))
+            keys += [{term: values.iloc[[i]]} | own for i in range(len(values))]
+    return sparse.csr_array(sparse.vstack(tables, "csr")), keys
+
+
+def _on_own_scale(
+    model: Model, table: sparse.csr_array, covariance: Covariance, are_risks: bool, per: float
+) -> EstimatedMeans:
+    """Put averages on the scale on which their intervals stay among the possible values."""
+    scale = Scale((), "identity", str(model.design.response_name))
+    means = EstimatedMeans(covariance, table[:, 1:], table[:, [0]].toarray().ravel(), None, scale)
+    if are_risks and not model.models_risk:
+        return means.through(as_link("logit"), per)
+    if model.family.takes_counts or model.family.link.name == "log":
+        return means.through(as_link("log"), per)
+    return means
+
+
+def _margin_notes(model: Model, unit: str | None, per: float, by: bool) -> Iterator[str]:
+    people = "observations" if unit is None else f"total {unit}"
+    yield f"Standardised to the {'subgroup' if by else 'sample'}'s {people}"
+    if unit is not None:
+        yield f"Results are per {'unit' if per == 1 else f'{per:,.10g} units'} of {unit}"
+    elif per != 1:
+        yield f"Results are per {per:,.10g}"
+    if Scale.written(model.design).steps:
+        yield f"Results are means of {model.design.response_name}"
 
 
 def _term_values(model: Model, term: str, at: Mapping[str, Any]) -> pd.Series[Any]:
@@ -194,7 +174,8 @@ def _term_values(model: Model, term: str, at: Mapping[str, Any]) -> pd.Series[An
     if found.levels is None and term not in at:
         raise GlmkitError(
             f"{term} is a number, so say which values to give it, as in "
-            f"at={{{term!r}: [{found.low:g}, {found.high:g}]}}. For its slope use marginal_effects()."
+            f"at={{{term!r}: [{found.low:g}, {found.high:g}]}}. For its slope use "
+            "marginal_effects()."
         )
     return chosen_values(term, found, at)
 
@@ -243,55 +224,46 @@ def marginal_effects(
     smoke    1 - 0     0.148  0.069
     age      dY/dX    -0.010  0.006
     """
-    model, by = fit._model.for_averages(), as_names(by)
-    known = predictor_columns(model.design)
-    names = as_names(variables) or known
-    covariance = covariance_if_any(fit, vcov, cluster, lags)
-    check_columns(model.design, names, known)
+    model, covariance = fit._model.for_averages(), covariance_if_any(fit, vcov, cluster, lags)
+    names = as_names(variables) or predictor_columns(model.design)
+    check_columns(model.design, names, predictor_columns(model.design))
     critical(level)
-    summaries, quantities = summarise_columns(model, names), model.response()
-    settings, within = _settings(model, by, at, [])
-    effects = []
-    keys: dict[str, list[str]] = {
-        k: [] for k in (*within, *(() if None in quantities else ["outcome"]))
-    }
-    with (
-        fit._progress("marginal_effects", progress, len(names), " columns") as bar,
-        np.errstate(all="ignore"),
-    ):
+    summaries = summarise_columns(model, names)
+    populations = list(
+        Standards.read(model, given_arrays(fit), as_names(by), at).populations("outcome")
+    )
+    found: list[tuple[Setting, Effects]] = []
+    with fit._progress("marginal_effects", progress, len(names), " columns") as bar:
         for name in names:
-            for outcome, quantity in quantities.items():
-                for setting, population in _populations(fit, model, quantity, settings, by, False):
-                    for each in average_effects(population, name, summaries[name]):
-                        effects.append(each)
-                        for key, column in keys.items():
-                            label = labels(setting[key])[0] if key in setting else str(outcome)
-                            column += [label] * len(each.contrasts)
+            for setting, population in populations:
+                with np.errstate(all="ignore"):
+                    effects = list(average_effects(population, name, summaries[name]))
+                found += [(setting, each) for each in effects]
             bar.advance()
-        nothing = sparse.csr_array((0, 1 + len(covariance.inverse.root)))
-        table = sparse.csr_array(sparse.vstack([nothing, *(e.table for e in effects)], "csr"))
-        estimate, gradients = table[:, [0]].toarray().ravel(), table[:, 1:]
-        se = np.where(np.isfinite(estimate), np.sqrt(covariance.variances(gradients)), np.nan)
-        statistic, df = estimate / se, covariance.df_each(gradients)
-    reach = criticals(level, df) * se
+    lines = [(setting, each, contrast) for setting, each in found for contrast in each.contrasts]
+    numbers = _wald_columns([each.table for _, each in found], covariance, level)
+    columns: dict[str, Any] = {
+        f"by {k}" if k in ("contrast", *numbers) else k: [labels(s[k])[0] for s, _, _ in lines]
+        for k in populations[0][0]
+    }
     notes = [f"Confidence level used: {level:g}"]
     if unit := exposure_name(model):
         notes.append(f"Effects are on the mean at each row's own {unit}")
-    numbers = {
-        "contrast": [contrast for each in effects for contrast in each.contrasts],
-        "estimate": estimate,
-        "se": se,
-        "statistic": statistic,
-        "p": two_sided(statistic, df),
-        "lower": estimate - reach,
-        "upper": estimate + reach,
-    }
     return PlainTable(
         title="Average marginal effects",
-        rows=[each.term for each in effects for _ in each.contrasts],
-        columns={f"by {k}" if k in numbers else k: v for k, v in keys.items()} | numbers,  # type: ignore[arg-type]
+        rows=[each.term for _, each, _ in lines],
+        columns=columns | {"contrast": [contrast for _, _, contrast in lines]} | numbers,
         digits=3,
         writes=fixed_if_mixed,
         formats={"p": p_values},
         notes=[*notes, *table_notes(model, covariance)],
     )
+
+
+def _wald_columns(
+    tables: list[sparse.csr_array], covariance: Covariance, level: float
+) -> dict[str, Floats]:
+    """Give the errors, tests and limits of rows that each hold an estimate and its gradient."""
+    nothing = sparse.csr_array((0, 1 + len(covariance.inverse.root)))
+    table = sparse.csr_array(sparse.vstack([nothing, *tables], "csr"))
+    return delta_method(table[:, [0]].toarray().ravel(), table[:, 1:], covariance, level)

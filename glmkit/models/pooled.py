@@ -79,11 +79,8 @@ class Imputations:
         r, t, complete = self.increase(rows), tested * (self.count - 1), self._parts(rows)[2]
         a, df = r * t / (t - 2 or 1), (complete + 1) / (complete + 3) * complete
         if t <= 4 or df <= 4 * (1 + a):
-            return (
-                min(t * (1 + 1 / tested) * (1 + 1 / (r or 1e-300)) ** 2 / 2, df)
-                if r > 1e-100
-                else df
-            )
+            large_sample = t * (1 + 1 / tested) * (1 + 1 / max(r, 1e-100)) ** 2 / 2
+            return min(large_sample, df)
         one, two = df - 2 * (1 + a), df - 4 * (1 + a)
         series = one / ((1 + a) ** 2 * two) + 8 * one / ((1 + a) * two**2) + 4 / ((1 + a) * two)
         series += 4 / (two * one) + 16 * one / two**3 + 8 / two**2
@@ -92,7 +89,7 @@ class Imputations:
 
 class _PooledCovariance(Covariance):
     def wald(self, rows: Coding, gap: Floats) -> float:
-        """Give D1: with few copies, the between variance is taken to be a multiple of the within."""
+        """Give D1, which takes the between variance to be a multiple of the within."""
         assert isinstance(self.contrast_df, Imputations)
         if len(gap) < 2:
             return super().wald(rows, gap)
@@ -138,6 +135,14 @@ class Pooled(Model):
         return self.copies[0].names
 
     @property
+    def parametric_count(self) -> int:
+        return self.copies[0].parametric_count
+
+    @property
+    def response_dispersion(self) -> float:
+        return float(np.mean([copy.response_dispersion for copy in self.copies]))
+
+    @property
     def terms(self) -> Sequence[Term]:
         return self.copies[0].terms
 
@@ -162,12 +167,13 @@ class Pooled(Model):
         return f"pooled {self.copies[0].title}"
 
     def model_based(self) -> Covariance:
-        label = self.imputations.complete.label
+        imputations = self.imputations
+        labels = [imputations.complete.label, f"pooled over {imputations.count} imputations"]
         return _PooledCovariance(
             self.solution.inverse,
-            float(self.imputations.each(np.eye(len(self.names))).min(initial=math.inf)),
-            label=f"{'' if label is None else label + ', '}pooled over {len(self.copies)} imputations",
-            contrast_df=self.imputations,
+            float(imputations.each(np.eye(len(self.names))).min(initial=math.inf)),
+            label=", ".join(filter(None, labels)),
+            contrast_df=imputations,
         )
 
     def notes(self) -> Iterator[str]:
@@ -297,8 +303,8 @@ def _check_alike(models: Sequence[Model]) -> None:
     for number, model in enumerate(models, 1):
         if model.solution.limit is not None:
             raise GlmkitError(
-                f"Fit {number} is separated by {listing(t.label for t in model.separated)}, and an "
-                'infinite estimate has no mean. Fit the copies with method="firth".'
+                f"Fit {number} is separated by {listing(t.label for t in model.separated)}, and "
+                'an infinite estimate has no mean. Fit the copies with method="firth".'
             )
         same = [(m.title, m.family.link, m.design.formula, m.names) for m in (first, model)]
         shapes = [(m.solution.kept.tolist(), len(m.solution.auxiliary)) for m in (first, model)]
@@ -310,7 +316,7 @@ def _check_alike(models: Sequence[Model]) -> None:
         own = saved_design(model.design)["statistics"]
         if differing := [name for name in learnt if learnt[name] != own.get(name)]:
             raise GlmkitError(
-                f"The formula learnt other knots, centres or breaks of {listing(differing)} in fits "
-                f"1 and {number}, so their coefficients mean different things. Write the numbers "
-                "out, as in ns(age, knots = c(40, 60), Boundary.knots = c(20, 80))."
+                f"The formula learnt other knots, centres or breaks of {listing(differing)} in "
+                f"fits 1 and {number}, so their coefficients mean different things. Write the "
+                "numbers out, as in ns(age, knots = c(40, 60), Boundary.knots = c(20, 80))."
             )

@@ -79,7 +79,7 @@ def significant(values: Floats, digits: int) -> list[str]:
 
 
 def fixed_if_mixed(values: Floats, digits: int) -> list[str]:
-    """Write a column as R does, unless one extreme value would put it all in scientific notation."""
+    """Write a column as R does, unless one extreme value would make it all scientific."""
     cells = format_numbers(values, digits)
     is_scientific = any("e" in cell for cell in cells)
     ordinary = (np.abs(values) > 1e-4) & (np.abs(values) < 1e6)

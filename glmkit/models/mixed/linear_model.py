@@ -1,7 +1,7 @@
 """A fitted linear mixed model."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -73,6 +73,10 @@ class LinearMixed(MixedModel):
 
     def for_profile(self) -> Model:
         return self.by_likelihood
+
+    @property
+    def likelihood_basis(self) -> Hashable:
+        return frozenset(self.names) if self.solution.reml else super().likelihood_basis
 
     def for_comparison(self, others: Sequence[Model]) -> Model:
         """REML criteria compare only between fits that have the same fixed effects."""
