@@ -23,8 +23,13 @@ class Centring:
 
     @classmethod
     def within(cls, source: Source, free: Mask) -> "Centring":
-        """Centre those of some independent columns that are stored as numbers."""
-        layout = source.layout
+        """Centre those of some independent columns that are stored as numbers.
+
+        A smooth's are left as they are, since its test depends on them.
+        """
+        layout, free = source.layout, free.copy()
+        for term, _ in layout.dense:
+            free[term.columns] &= term.smooth is None
         gram = assemble(layout, source.sum(lambda block: block.tables(block.weights)))
         root = invert(gram, free, source, lambda block: block.weights).root
         columns = eliminate(gram, free).columns
