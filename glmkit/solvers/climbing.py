@@ -11,7 +11,7 @@ import numpy as np
 from glmkit.arrays import Floats, Mask
 from glmkit.design.block import Block, Tables
 from glmkit.linalg.gram import Gram, assemble
-from glmkit.linalg.inverse import Inverse
+from glmkit.linalg.inverse import MAX_INFLATION, Inverse
 from glmkit.linalg.rank import Rank, find_rank
 from glmkit.solvers.newton import Ascent, Point, maximise
 from glmkit.solvers.pilot import sample_of
@@ -74,6 +74,13 @@ class Squares:
         if not (totals := layout.contract(sums)).any():
             return held
         return held - self.rank(free).inverse.solve(totals)
+
+    def centred(self, directions: Floats, rank: Rank) -> Floats | None:
+        """Take from some directions what a rank's columns explain, or give None if that is not
+        so nearly all of one as to cost digits."""
+        rest = directions - rank.inverse.solve(self.gram.times(directions))
+        is_close = self.mean_squares(directions) > MAX_INFLATION * self.mean_squares(rest)
+        return rest if is_close.any() else None
 
     def mean_squares(self, vectors: Floats) -> Floats:
         """Give the mean square of X v for each column v, which must lie in one part."""

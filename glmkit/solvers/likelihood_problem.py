@@ -141,8 +141,11 @@ class LikelihoodProblem(Problem):
         ranks, basis = [squares.rank(restriction.free & part) for squares, part in pairs], None
         kept = np.any([rank.kept for rank in ranks], axis=0)
         accurate = all(rank.inverse.accurate for rank in ranks)
-        if restriction.directions is not None or not accurate:
-            tied = [] if restriction.directions is None else [restriction.directions]
+        tied = [] if restriction.directions is None else [restriction.directions]
+        for squares, part, rank in zip(self._part_squares, self.parts, ranks, strict=True):
+            if tied and (own := squares.centred(tied[0] * part[:, None], rank)) is not None:
+                tied, accurate = [np.where(part[:, None], own, tied[0])], False
+        if tied or not accurate:
             basis = np.hstack([*(rank.inverse.root for rank in ranks), *tied])
         return Likelihood(self.source, self.family, self.parts, kept, basis, accurate), ranks
 

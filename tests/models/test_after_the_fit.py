@@ -22,9 +22,11 @@ from glmkit import (
     lm,
     load,
     poisson,
+    polr,
     quasibinomial,
     quasipoisson,
     tweedie,
+    zeroinfl,
 )
 from glmkit.design import layout
 
@@ -295,13 +297,32 @@ def wavy(rows=200):
     return pd.DataFrame(columns | levels | {"count": rng.poisson(np.exp(eta))})
 
 
-def test_beta_binomial_means_leave_out_a_level_with_no_events():
-    data = wavy().assign(wins=lambda d: d.wins * (d.abc != "c"))
-    formula = "cbind(wins, 10 - wins) ~ uv + abc"
+BY_LIKELIHOOD = [
+    (glm_betabin, "cbind(wins, 10 - wins)"),
+    (hurdle, "count"),
+    (zeroinfl, "I(count * (wins > 3))"),
+    (polr, "pmin(count, 2)"),
+]
+
+
+@pytest.mark.parametrize("level", ["a", "c"])
+@pytest.mark.parametrize(("fitter", "response"), BY_LIKELIHOOD[:3])
+def test_two_part_and_beta_binomial_means_leave_out_a_level_with_no_events(fitter, response, level):
+    data, formula = wavy(), f"{response} ~ uv + abc"
+    data.loc[data.abc == level, ["wins", "count"]] = 0
     with pytest.warns(GlmkitWarning):
-        means = glm_betabin(formula, data).emmeans("uv")
-    rest = glm_betabin(formula, data[data.abc != "c"]).emmeans("uv")
-    assert_allclose(estimates(means), estimates(rest), 1e-6)
+        means = fitter(formula, data).emmeans("uv")
+    rest = fitter(formula, data[data.abc != level]).emmeans("uv")
+    columns = ["estimate", "se"]
+    assert_allclose(means.to_frame()[columns], rest.to_frame()[columns], 1e-4)
+
+
+@pytest.mark.parametrize(("fitter", "response"), BY_LIKELIHOOD)
+def test_a_test_that_ties_two_slopes_does_not_depend_on_their_origin(fitter, response):
+    data, prefix = wavy(), "count_" if fitter in (hurdle, zeroinfl) else ""
+    fits = (fitter(f"{response} ~ x + z", data.assign(x=data.x + by)) for by in (0, 2e7))
+    near, far = (fit.test(f"{prefix}x = {prefix}z", kind="LRT").to_frame() for fit in fits)
+    assert_allclose(far, near, 1e-4)
 
 
 def test_separated_rows_do_not_dilute_a_gams_dispersion():
@@ -314,13 +335,16 @@ def test_separated_rows_do_not_dilute_a_gams_dispersion():
     assert_allclose(fit.p_values["x"], rest.p_values["x"], 1e-3)
 
 
-@pytest.mark.parametrize("terms", ["x + s(z)", "x * uv + s(z)", 'x + s(z) + s(abc, bs = "re")'])
+@pytest.mark.parametrize(
+    "terms", ["x + s(z) + s(share)", "x * uv + s(z)", 'x + s(z) + s(abc, bs = "re")']
+)
 def test_a_gam_does_not_depend_on_a_columns_origin(terms):
     data = wavy()
     near, far = (gam(f"count ~ {terms}", data.assign(x=data.x + by), poisson) for by in (0, 1e8))
     assert_allclose([far.coef["x"], far.se["x"]], [near.coef["x"], near.se["x"]], 1e-4)
     assert_allclose([far.aic, *far.edf], [near.aic, *near.edf], 1e-4, 1e-4)
     assert_allclose(far.fitted, near.fitted, 1e-4)
+    assert str(far.anova()).split("smooth terms")[1] == str(near.anova()).split("smooth terms")[1]
 
 
 def test_a_gam_of_proportions_without_trials_has_robust_errors(tmp_path):

@@ -100,11 +100,15 @@ class OrdinalProblem(Problem):
 
     def _directions(self, rank: Rank, tied: Floats | None) -> Directions:
         columns, count = rank.inverse.root[:, 1:], len(self.labels)
+        accurate = rank.inverse.accurate
         if tied is not None:
-            columns = np.hstack([columns, np.pad(tied, ((1, 0), (0, 0)))])
+            tied = np.pad(tied, ((1, 0), (0, 0)))
+            if (centred := self.squares.centred(tied, rank)) is not None:
+                tied, accurate = centred, False
+            columns = np.hstack([columns, tied])
         thresholds = np.eye(count, count + columns.shape[1])
         columns = np.hstack([np.zeros((len(columns), count)), columns])
-        return Directions(columns, thresholds, rank.inverse.accurate)
+        return Directions(columns, thresholds, accurate)
 
     def _starts(
         self, free: Mask, held: Floats, directions: Directions, given: Floats | None

@@ -14,6 +14,8 @@ from glmkit.core.quantity import Quantities, Quantity
 from glmkit.core.statistics import statistic
 from glmkit.core.summary import SummaryParts, TextParts
 from glmkit.core.tails import two_sided
+from glmkit.design.block import Block
+from glmkit.design.layout import Layout
 from glmkit.errors import LimitError
 from glmkit.families import Family, Link, as_link
 from glmkit.families.records import restored_link, saved_link
@@ -71,6 +73,12 @@ class TwoPart(Model):
             count: of_family(partial(TwoPartFamily.mass, count=count), as_link("logit"))
             for count in counts or range(round(self.largest_response) + 1)
         }
+
+    def informative(self, layout: Layout) -> Callable[[Block], Floats]:
+        if self.solution.limit is None:
+            return super().informative(layout)
+        means = self.means(layout)
+        return lambda block: block.copies * (means(block) != 0)
 
     def ratios_title(self) -> str:
         link = self.family.zero_link
