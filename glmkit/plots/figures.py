@@ -20,6 +20,7 @@ from glmkit.report.grid import visible
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # a name may hold $ or _
 GUIDE: dict[str, Any] = {"color": "0.5", "linewidth": 0.8, "linestyle": "--"}
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#a9c8e6", "#08306b"])
+_FEW_NAMES = 6  # a longer legend would cover the curves
 MANY_POINTS = 3000  # more are drawn as a density
 
 
@@ -231,7 +232,8 @@ def effects(
             handles.append(Line2D([], [], marker=sign, color="0.5", linestyle="", markersize=4))
             names.append(name)
     if by or points:
-        legend(ax, handles, names, by, fontsize=9, ncols=1 + len(names) // 12)
+        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(names) > _FEW_NAMES else {}
+        legend(ax, handles, names, by, fontsize=9, ncols=1 + len(names) // 23, **beside)
 
 
 def _clear_of_outliers(groups: Sequence[EffectCurve]) -> tuple[float, float]:
