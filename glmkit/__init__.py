@@ -32,7 +32,8 @@ from glmkit.methods.functions import anova, summary
 from glmkit.methods.side_by_side import compare
 from glmkit.models.beta.fitter import betareg
 from glmkit.models.beta_binomial.model import glm_betabin
-from glmkit.models.categorical.fitters import multinom, polr
+from glmkit.models.categorical.multinom import multinom
+from glmkit.models.categorical.polr import polr
 from glmkit.models.clogit.fitter import clogit
 from glmkit.models.gam.fitter import gam
 from glmkit.models.gee.fitter import geeglm

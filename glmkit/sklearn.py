@@ -22,7 +22,7 @@ from glmkit.errors import (
 from glmkit.families import FamilyLike, as_family
 from glmkit.fit import Fit
 from glmkit.formula.limits import MAX_CELLS
-from glmkit.models.categorical.fitters import multinom
+from glmkit.models.categorical.multinom import multinom
 from glmkit.models.glm import glm
 from glmkit.models.glmnet.fitter import glmnet
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from glmkit.errors import FormulaError
 from glmkit.formula.nodes import Call, Node
 
-SMOOTHS = ("s", "te")
 _SETTINGS = ("k", "bs", "by", "fx")
 
 

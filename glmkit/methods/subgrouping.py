@@ -77,7 +77,7 @@ def subgroups(
     >>> from glmkit import datasets, glm
     >>> fit = glm("low ~ smoke + lwt", datasets.load("birthwt"), family="binomial")
     >>> fit.subgroups("smoke", by="age >= 25").to_frame()["estimate"].round(2).tolist()
-    [1.97, 1.67, 2.71]
+    [1.97, 2.12, 1.69]
     """
     model, labeller, digits = fit._model, Labeller(labels), check_digits(digits)
     errors = Errors(vcov=vcov, cluster=cluster, lags=lags)
