@@ -114,7 +114,8 @@ def plot_effects(
         own = {k: values[i * len(x) : (i + 1) * len(x)] for k, values in table.items()}
         curves[group] = figures.EffectCurve(x, own, points[i] if points else (x[:0], x[:0]))
     with figures.panels(ax, 1, (6.0, 4.2)) as (ax,):
-        figures.effects(ax, curves, None if is_number else labels(along), legend, kind)
+        per_outcome = 1 if None in model.response() else len(curves) // len(model.response())
+        figures.effects(ax, curves, None if is_number else labels(along), legend, kind, per_outcome)
         if reference is not None:
             _mark_no_effect(ax, table, as_ratios=means.scale.log_ratio is not None)
         if is_number and columns[name].dates:

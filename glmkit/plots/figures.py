@@ -20,6 +20,7 @@ from glmkit.report.grid import visible
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # a name may hold $ or _
 GUIDE: dict[str, Any] = {"color": "0.5", "linewidth": 0.8, "linestyle": "--"}
 _DENSITY = LinearSegmentedColormap.from_list("density", ["#a9c8e6", "#08306b"])
+_PATTERNS = (("o", "-"), ("s", "--"), ("D", ":"), ("P", "-."))  # markers and dashes
 _FEW_NAMES = 6  # a longer legend would cover the curves
 MANY_POINTS = 3000  # more are drawn as a density
 
@@ -195,15 +196,19 @@ def effects(
     levels: Sequence[str] | None,
     by: str,
     points: str = "",
+    per_colour: int = 1,
 ) -> None:
     """Draw curves with bands or, along a factor's `levels`, points with bars.
 
-    `points` says what the data's points are.
+    `points` says what the data's points are. Each run of `per_colour` groups shares a colour, if
+    there are dashes enough to tell them apart.
     """
     handles: list[Any] = []
+    shares_colours = 1 < per_colour <= len(_PATTERNS) and len(groups) <= 10 * per_colour
     limits, hidden = _clear_of_outliers(list(groups.values())), 0
     for i, (x, table, (data_x, data_y)) in enumerate(groups.values()):
-        colour, marker, dashes = f"C{i % 10}", "os"[i // 10 % 2], ("-", "--")[i // 10 % 2]
+        hue, pattern = divmod(i, per_colour) if shares_colours else (i % 10, i // 10 % 2)
+        colour, (marker, dashes) = f"C{hue}", _PATTERNS[pattern]
         estimate, lower, upper = (table[k] for k in ("estimate", "lower", "upper"))
         if levels is None:
             ax.fill_between(x, lower, upper, color=colour, alpha=0.2, linewidth=0)
@@ -223,7 +228,7 @@ def effects(
             if beyond.any():
                 style = {"s": 14 if sign == marker else 30, "alpha": 0.45, "linewidths": 0}
                 ax.scatter(data_x[beyond], shown[beyond], color=colour, marker=sign, **style)  # type: ignore[arg-type]
-        hidden += np.count_nonzero(np.abs(data_y - shown) > 0)
+        hidden += int(np.count_nonzero(np.abs(data_y - shown) > 0))
     if levels is not None:
         _name_levels(ax, levels)
     names = list(groups) if by else ["Fitted"]

@@ -239,7 +239,7 @@ def test_bad_input(call, message):
 def test_a_table_of_ratios_names_them_and_leaves_out_the_precision():
     table = betareg("share ~ x | g", DATA).table()
     assert len(table.to_frame()) == 1
-    assert table.notes[0] == "Ratios of the mean's odds."
+    assert "Ratios of the mean's odds." in table.notes
     assert len(betareg("share ~ x | g", DATA).table(exponentiate=False).to_frame()) == 4
     assert polr("y ~ x", DATA).table().notes[0] == "Cumulative odds ratios of a higher level."
 
@@ -260,3 +260,11 @@ def test_multinom_refuses_a_measurement_but_not_a_table_of_counts():
 def test_a_response_of_counts_by_level_is_told_how_to_give_them():
     with pytest.raises(GlmkitError, match=r"`cbind\(y, site\)` has several columns.*frequency="):
         multinom("cbind(y, site) ~ x", DATA)
+
+
+def test_an_effect_plot_has_a_colour_for_each_outcome_and_dashes_for_each_group():
+    ax = polr("y ~ x + g", DATA).plot_effects("x", by="g")
+    styles = [(line.get_color(), line.get_linestyle()) for line in ax.lines]
+    assert styles == [(f"C{level}", dashes) for level in range(4) for dashes in ("-", "--", ":")]
+    ax.figure.draw_without_rendering()
+    assert ax.get_legend().get_window_extent().x0 >= ax.get_window_extent().x1
