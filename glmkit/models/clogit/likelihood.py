@@ -6,7 +6,8 @@ independent with log odds eta + a. The shift a cancels. With one case that is a 
 With k cases it needs P(S = k) for the number S of cases, which is the inverse Fourier transform
 of S's characteristic function (Fernández and Williams 2010). Choosing a so that k is the mean of S
 makes that chance large, so nothing overflows or cancels, and all but a few dozen frequencies are
-lost in rounding error, however large the set.
+lost in rounding error, however large the set. Small sets are quicker by the recursion of Gail,
+Lubin and Rubinstein (1981).
 """
 
 from dataclasses import dataclass
@@ -140,6 +141,57 @@ class SetsOfSeveralCases(Sets):
         return shifted
 
 
+class SmallSets(SetsOfSeveralCases):
+    """Sets of single people, side by side, whose choices of cases are summed row by row."""
+
+    @cached_property
+    def _filled(self) -> Mask:
+        """Sets x places: where a set has a row."""
+        return np.asarray(np.arange(self.runs.sizes.max()) < self.runs.sizes[:, None])
+
+    def _side_by_side(self, values: Floats) -> Floats:
+        """Turn a last axis of rows into a first of places and a last of sets, padded with 0."""
+        if self.runs.common_size:
+            padded = values.reshape(*values.shape[:-1], *self._filled.shape)
+        else:
+            padded = np.zeros((*values.shape[:-1], *self._filled.shape))
+            padded[..., self._filled] = values
+        return np.ascontiguousarray(np.moveaxis(padded, -1, 0))
+
+    @cached_property
+    def _columns(self) -> Floats:
+        return self._side_by_side(self.x)
+
+    def at(self, coef: Floats) -> SetLikelihood:
+        runs, eta, most = self.runs, self.predictor(coef), int(self.cases.max())
+        eta -= runs.spread(runs.sum(self.events * eta) / self.cases)  # so its cases' odds are 1
+        if most * np.abs(eta).max() > 300:  # products of the odds could overflow
+            return super().at(coef)
+        odds = self._side_by_side(np.exp(eta))
+
+        # ahead[j, c] sums the odds of the ways to go on from place j, with c cases before it.
+        ahead = np.zeros((len(odds) + 1, most + 1, len(runs)))
+        ahead[-1] = np.arange(most + 1)[:, None] == self.cases
+        for j in reversed(range(len(odds))):
+            ahead[j] = ahead[j + 1]
+            ahead[j, :-1] += odds[j] * ahead[j + 1, 1:]
+        total = ahead[0, 0]
+
+        # behind[c] sums the odds of the ways to have c cases so far, and sums[c] their columns too.
+        behind, sums = np.zeros((most, len(runs))), np.zeros((most, len(coef), len(runs)))
+        behind[0] = 1
+        chances, means, half = np.empty_like(odds), np.zeros_like(sums[0]), 0.0
+        for j, x in enumerate(self._columns):
+            as_case = ahead[j + 1, 1:] * (odds[j] / total)
+            chances[j] = np.einsum("cs,cs->s", behind, as_case)
+            means += (own := x * chances[j])
+            half += np.dot(np.einsum("cps,cs->ps", sums[1:], as_case[1:]) + own / 2, x.T)
+            sums[1:] += odds[j] * (sums[:-1] + behind[:-1, None] * x)
+            behind[1:] += odds[j] * behind[:-1]
+        information = half + np.transpose(half) - np.dot(means, means.T)
+        return SetLikelihood(-np.log(total).sum(), chances.T[self._filled], information)
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Strata(GroupedBlock):
     """A tile of whole strata. `numbers` is a dense model matrix."""
@@ -150,10 +202,14 @@ class Strata(GroupedBlock):
         cases, sizes = tally(self)
         informative = (cases > 0) & (cases < sizes)
         several = informative & (cases > 1)
+        small = several & (sizes <= 40) & (cases <= 11)
+        are_single = self.weights is None or np.isin(self.weights, (0, 1)).all()
+        if_small = SmallSets if are_single else SetsOfSeveralCases
         batches = (
             (Sets, informative & ~several),
-            (SetsOfSeveralCases, several & (sizes <= 12)),
-            (SetsOfSeveralCases, several & (sizes > 12)),
+            (if_small, small & (sizes <= 12)),
+            (if_small, small & (sizes > 12)),
+            (SetsOfSeveralCases, several & ~small),
         )
         return [self._sets(kind, chosen) for kind, chosen in batches if chosen.any()]
 
