@@ -39,7 +39,8 @@ KINDS = {
         clogit,
         "event ~ x + z + g + h + strata(site)",
         refuses={
-            "no score for each row": ["HC1", "HC3", "cluster", "serial"],
+            "no leverage or order": ["HC3", "serial"],
+            "one grouping": ["cluster"],
             "baseline odds": [
                 "predict",
                 "predict se",

@@ -97,6 +97,40 @@ def test_likelihood_ratio_tests_are_those_of_refitting():
     assert fit.drop1(test="LRT").to_frame().loc["g", "LRT"] == pytest.approx(change)
 
 
+def test_robust_errors_are_survivals():
+    # clogit(..., method = "efron", cluster = ...), which is exact for one case in a set
+    infert = datasets.load("infert").sample(frac=1, random_state=0)
+    for data in (infert, dd.from_pandas(infert, 3, sort=False)):
+        fit = clogit("case ~ spontaneous + induced + strata(stratum)", data)
+        assert_allclose(np.diag(fit.vcov("HC0")), [0.1615811, 0.1479287], rtol=1e-6)
+        assert_allclose(
+            np.diag(fit.vcov(cluster="age")) * 20 / 21, [0.1623848, 0.1661178], rtol=1e-6
+        )
+    assert_allclose(fit.vcov("HC1"), fit.vcov("HC0") * 83 / 81)
+    assert_allclose(fit.vcov("HC1", cluster="stratum"), fit.vcov("HC1"))
+    with pytest.raises(GlmkitError, match="induced varies within a set"):
+        fit.vcov(cluster="induced")
+
+
+def test_robust_errors_use_the_exact_score_of_each_informative_set():
+    fit = clogit("event ~ x + strata(id)", MADE)
+    scores = []
+    for _, rows in MADE.groupby("id"):
+        sums = np.array([sum(each) for each in combinations(rows["x"], rows["event"].sum())])
+        scores.append(rows["x"] @ rows["event"] - special.softmax(sums * fit.coef["x"]) @ sums)
+    robust = fit.tidy(vcov="HC0")["std.error"]
+    assert_allclose(robust, fit.se["x"] ** 2 * np.linalg.norm(scores), rtol=1e-6)
+
+
+def test_small_sets_agree_with_their_tables_of_counts():
+    data = MADE.assign(high=MADE["x"] > 0)
+    table = data.groupby(["id", "high", "g", "event"], observed=True).size().reset_index(name="n")
+    formula = "event ~ high + g + strata(id)"
+    fit, counted = clogit(formula, data), clogit(formula, table, frequency="n")
+    assert_allclose(fit.vcov(), counted.vcov())
+    assert_allclose(fit.vcov("HC1"), counted.vcov("HC1"))
+
+
 def test_the_bootstrap_draws_whole_strata():
     assert "45 clusters of" in str(clogit(FORMULA, MADE).bootstrap(2, rng=0))
 

@@ -20,6 +20,7 @@ from glmkit.errors import GlmkitError
 from glmkit.families import as_link, gaussian
 from glmkit.inference.wald import wald_table
 from glmkit.models.clogit.problem import ConditionalProblem
+from glmkit.models.clogit.robust import by_sets
 from glmkit.models.clogit.summary import ConditionalSummary, ConditionalText, OddsCoefficients
 from glmkit.report import Report
 
@@ -120,10 +121,7 @@ class ConditionalLogit(Model):
         raise no_probabilities(f"{purpose} needs one.")
 
     def own_sandwich(self, kind: str, cluster: object) -> Covariance:
-        raise GlmkitError(
-            "The exact conditional likelihood has no score for each row, as robust errors need. "
-            "Use the model's own errors."
-        )
+        return by_sets(self, self.matched, kind, cluster)
 
     @property
     def likelihood_name(self) -> Hashable:

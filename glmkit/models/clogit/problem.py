@@ -176,6 +176,20 @@ class ConditionalProblem(Problem):
             self.strata.sum(lambda tile: concordance_sums(tile, tile.predictor(coef)))
         )
 
+    def scores_of_strata(self, solution: Solution) -> tuple[Integers, Floats]:
+        """Give the informative strata's codes, and their scores along the inverse's root."""
+        strata = _undecided(self.strata, solution.limit)
+        tiles = _whitened(strata, solution.coef, solution.inverse.root)
+
+        def scores(tile: Strata) -> tuple[Integers, Floats]:
+            residuals = tile.prior * (tile.y - tile.chances(np.zeros(len(tile.numbers))))
+            informative = tile.runs.sum(tile.prior) > 0
+            totals = tile.runs.sum(tile.numbers * residuals)
+            return tile.runs.levels[informative], totals.T[informative]
+
+        codes, totals = zip(*tiles.each(scores), strict=True)
+        return np.concatenate(codes), np.concatenate(totals)
+
     def by_row(self, solution: Solution, function: Callable[[Block, Floats], Floats]) -> Any:
         """Give a function of each row and its chance of being a case, given its stratum."""
         none = np.zeros((len(solution.coef), 0))
