@@ -228,6 +228,21 @@ def test_a_separating_slope_is_infinite(tmp_path):
     assert_allclose(load(tmp_path / "fit.json").predict(data), fit.fitted)
 
 
+@pytest.mark.filterwarnings("ignore:The data are separated")
+@pytest.mark.parametrize("seed", [38, 65, 88, 137, 190, 221, 247])
+def test_a_slope_is_infinite_or_open_as_it_is_with_dummies(seed):
+    rng = np.random.default_rng(seed)
+    n = rng.integers(8, 22)
+    data = {"f": rng.integers(4, size=n), "g": rng.integers(3, size=n)}
+    data |= {"x": rng.normal(size=n).round(1), "z": rng.integers(2, size=n)}
+    data |= {"u": rng.random(n) < 0.25, "y": rng.poisson(0.6, n)}
+    fit = glm("y ~ x + z + u | f + g", data, family="poisson")
+    dummies = glm("y ~ factor(f) + factor(g) + x + z + u", data, family="poisson")
+    assert not np.isfinite(fit.coef).all()
+    assert_allclose(fit.coef, dummies.coef[-3:], rtol=1e-5)
+    assert_allclose(fit.fitted, dummies.fitted, atol=1e-6)
+
+
 def test_new_levels():
     fit, new = lm("y ~ x | firm", DATA), {"x": [0, 0], "firm": [1, 99]}
     with pytest.raises(GlmkitError, match="firm has the level '99'"):

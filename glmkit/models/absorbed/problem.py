@@ -34,6 +34,8 @@ from glmkit.solvers.separation import FAR, limit_signs
 from glmkit.solvers.task import Task
 from glmkit.sources.source import Source
 
+_SIGNS_CHECKED = 10  # infinite slopes, since each takes a fit
+
 
 @dataclass(frozen=True, eq=False)
 class AbsorbedProblem(GlmProblem):
@@ -96,22 +98,45 @@ class AbsorbedProblem(GlmProblem):
             else:
                 near = absorbed(near)
                 whole = Scoring(task, dummies, near.within or raw, near.weak).maximise(near.point)
-            best, rest, escapes = whole, task, []
-            while best.escape is not None:
-                escapes.append(best.escape)
-                rest = replace(rest, source=without_moved(rest.source, factors, best.escape))
-                dummies = replace(dummies, source=rest.source)
-                best = _on_the_rest(replace(rest, free=whole.rank.kept), dummies, best)
+            best, dummies, escapes = _without_separated(task, dummies, whole)
             solution = self._solution(task, whole, best, dummies)
             if not escapes:
                 return solution
-            rows = self.counts.observations - replace(self, source=rest.source).counts.observations
             effects = solution.effects
             return replace(
                 solution,
-                limit=_limit(best, escapes[0], rows),
+                limit=self._limit(replace(task, free=whole.rank.kept), best, dummies, escapes),
                 effects=replace(effects, escapes=(*effects.escapes, *escapes)),
             )
+
+    def _limit(
+        self, task: Task, rest: ScoringResult, dummies: Dummies, escapes: list[SlopesAndEffects]
+    ) -> Limit:
+        """A slope is infinite if the rows that are not separated leave it open.
+
+        It has no sign if the same rows are separated without it, as it may then go either way.
+        """
+        null, probe, rows = rest.rank.null, probe_of(rest.rank), self._rows_beyond(dummies)
+        sizes = np.where(rest.rank.sizes > 0, rest.rank.sizes, 1.0)
+        signs, way = np.zeros(len(sizes)), np.zeros(len(sizes))
+        for escape in reversed(escapes):  # the earlier ones prevail
+            way = np.where(np.abs(escape.coef) * sizes < 1e-6, way, escape.coef)
+        if null is not None:
+            signs = limit_signs(null, sparse.csc_array(way[:, None]), sizes)
+        raw = Within.raw(dummies.factors, task.source.layout)
+        for j in np.flatnonzero(np.abs(signs) == 1)[:_SIGNS_CHECKED]:
+            without = replace(task, free=task.free & (np.arange(len(signs)) != j))
+            found = Scoring(without, self.dummies, raw, rest.weak).maximise()
+            if self._rows_beyond(_without_separated(without, self.dummies, found)[1]) == rows:
+                signs[j] = np.nan
+        direction = np.where(np.abs(signs) == 1, way, 0.0)
+        rays = sparse.csc_array(direction[:, None])
+        probe = np.zeros(len(signs)) if probe is None else probe
+        return Limit(signs, direction, rays, probe, rest.rank.kept, rows)
+
+    def _rows_beyond(self, rest: Dummies) -> float:
+        """Count the observations that were set aside to leave these."""
+        return self.counts.observations - replace(self, source=rest.source).counts.observations
 
     def _solution(
         self, task: Task, whole: ScoringResult, best: ScoringResult, dummies: Dummies
@@ -216,6 +241,19 @@ class AbsorbedProblem(GlmProblem):
         return without_rows(self.source, lambda block: np.abs(predictor(block)) == FAR)
 
 
+def _without_separated(
+    task: Task, dummies: Dummies, whole: ScoringResult
+) -> tuple[ScoringResult, Dummies, list[SlopesAndEffects]]:
+    """Give the maximum for the rows that stay finite, their dummies, and the ways to infinity."""
+    best, rest, escapes = whole, replace(task, free=whole.rank.kept), []
+    while best.escape is not None:
+        escapes.append(best.escape)
+        rest = replace(rest, source=without_moved(rest.source, dummies.factors, best.escape))
+        dummies = replace(dummies, source=rest.source)
+        best = _on_the_rest(rest, dummies, best)
+    return best, dummies, escapes
+
+
 def _on_the_rest(task: Task, dummies: Dummies, near: ScoringResult) -> ScoringResult:
     if not dummies.used.any():
         raise DataError(
@@ -224,19 +262,3 @@ def _on_the_rest(task: Task, dummies: Dummies, near: ScoringResult) -> ScoringRe
         )
     raw = Within.raw(dummies.factors, task.source.layout)
     return Scoring(task, dummies, raw, near.weak).maximise()
-
-
-def _limit(rest: ScoringResult, escape: SlopesAndEffects, rows: float) -> Limit:
-    """A slope is infinite if the rows that are not separated leave it open."""
-    null, width = rest.rank.null, len(escape.coef)
-    signs, probe = np.zeros(width), probe_of(rest.rank)
-    rays = sparse.csc_array(escape.coef[:, None])
-    if null is not None:
-        sizes = np.where(rest.rank.sizes > 0, rest.rank.sizes, 1.0)
-        signs = limit_signs(null, rays, sizes)
-        signs[(signs != 0) & (np.abs(escape.coef) * sizes < 1e-6)] = np.nan
-    direction = np.where(np.abs(signs) == 1, escape.coef, 0.0)
-    rays = sparse.csc_array(direction[:, None])
-    return Limit(
-        signs, direction, rays, 0 * signs if probe is None else probe, rest.rank.kept, rows
-    )

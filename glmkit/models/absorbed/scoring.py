@@ -39,6 +39,7 @@ _PROJECTION = 1e-7  # of a partialled column's length
 _SLACK = 1e-2
 _CANCELLATION = 1e6  # past this, sums of squares are taken again from the partialled columns
 _NEAR = 1e-3  # the score of a row that may be on its way to infinity
+_PATIENCE = 25  # iterations between searches for a way to infinity
 _FISHER_STEPS = 3  # before Newton's, which is quicker near the maximum
 
 
@@ -93,6 +94,9 @@ class Scoring:
                 deviance = pearson + fall
             elif self._is_negligible(fall, deviance) and not newton:
                 done, escape = self._ending(point, step)
+            elif iteration % _PATIENCE == 0:  # steps can crawl once separated rows lose all weight
+                escape = self._ending(point, step)[1]
+                done = escape is not None
             if done:
                 ending = max(deviance - fall, 0.0), pearson, iteration, self.weak, escape
                 return ScoringResult(
@@ -106,7 +110,13 @@ class Scoring:
             # On the way to infinity each step gains 1/e of what the last did, so stride ahead.
             stride = 4.0 if 0.3 * before < fall < min(0.45 * before, 1e-3 * deviance) else 1.0
             before, self.strode = fall, self.strode or stride > 1
-            point, deviance = self._advance(point, step, stride, deviance, newton)
+            try:
+                point, deviance = self._advance(point, step, stride, deviance, newton)
+            except ConvergenceError:  # a stride may have left separated rows no weight at all
+                if not self.strode or (escape := self._escape(point)) is None:
+                    raise
+                ending = deviance, pearson, iteration, self.weak, escape
+                return ScoringResult(point, regression.within, rank, aliasing, inverse, *ending)
             regression, inverse = self._regress(rank, exact)
         raise self._failure(f"it was still moving after {MAX_ITERATIONS} iterations")
 
