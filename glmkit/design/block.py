@@ -248,6 +248,6 @@ def _cross_table(
 ) -> Coding:
     if shape[0] * shape[1] > _SPARSE_TABLE:
         return sparse.csr_array((weight * factor[0], (a, b)), shape)
-    pair = a * shape[1]
+    pair = np.multiply(a, shape[1], dtype=np.int32)  # stored codes can be narrower
     pair += b
     return _cell_sums(pair, shape[0] * shape[1], weight, factor).reshape(shape)
