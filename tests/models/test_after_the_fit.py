@@ -18,6 +18,7 @@ from glmkit import (
     gaussian,
     glm,
     glm_betabin,
+    glmer,
     hurdle,
     lm,
     load,
@@ -374,3 +375,20 @@ def test_newey_west_does_not_write_out_large_frequencies():
     data, times = wavy(40), 10**9
     fit = lm("share ~ x", data, frequency=np.full(40, times))
     assert_allclose(fit.vcov(lags=4), lm("share ~ x", data).vcov("HC0") * 5 / times, 1e-6)
+
+
+def test_glmer_refuses_proportions_without_trials():
+    data = wavy().assign(site=np.arange(200) // 10, rounded=lambda d: (d.wins / 13).round(3))
+    with pytest.raises(GlmkitError, match="not whole numbers"):
+        glmer("share ~ x + (1 | site)", data, binomial)
+    rounded = glmer("rounded ~ x + (1 | site)", data, binomial, weights=np.full(200, 13))
+    exact = glmer("cbind(wins, 13 - wins) ~ x + (1 | site)", data, binomial)
+    assert_allclose(rounded.se, exact.se, 1e-2)
+
+
+def test_tied_slopes_beside_a_factor_with_narrow_codes():
+    data = wavy(2500).assign(site=pd.Categorical(np.arange(2500) % 250))
+    fit = glm_betabin("cbind(wins, 10 - wins) ~ x + z + site", data)
+    tied = fit.update(". ~ I(x + z) + site")
+    found = fit.test("x = z", kind="LRT").to_frame()
+    assert_allclose(found.iloc[1, 2], 2 * (fit.loglik - tied.loglik), 1e-5)

@@ -12,6 +12,7 @@ from glmkit.errors import FormulaError, GlmkitError, LimitError
 from glmkit.families import Family, FamilyLike, LinkLike, as_family, poisson
 from glmkit.families.distributions import GammaDistribution
 from glmkit.habits import guided
+from glmkit.models.generalized.fractional import check_successes, no_likelihood
 from glmkit.models.mixed.conditional import (
     Conditional,
     GammaConditional,
@@ -116,6 +117,8 @@ def glmer(
         progress=progress,
         threads=threads,
     )
+    if check_successes(setup.source, chosen)():
+        raise no_likelihood(setup.design, "the random effects' variances")
     known = chosen.fixed_dispersion
     conditional = quickest(chosen, setup.source) if known else GammaConditional(chosen)
     return MixedFit(setup.solve(GeneralizedMixed, _problem(setup, conditional, nAGQ)), setup.call)
