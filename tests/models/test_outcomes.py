@@ -268,3 +268,10 @@ def test_an_effect_plot_has_a_colour_for_each_outcome_and_dashes_for_each_group(
     assert styles == [(f"C{level}", dashes) for level in range(4) for dashes in ("-", "--", ":")]
     ax.figure.draw_without_rendering()
     assert ax.get_legend().get_window_extent().x0 >= ax.get_window_extent().x1
+
+
+def test_the_pseudo_r_squared_is_weighted_as_in_betareg():
+    fit = betareg("share ~ x", DATA, weights="site")
+    moments = np.cov(DATA.x, stats.logistic.ppf(DATA.share), aweights=DATA.site)
+    expected = moments[0, 1] ** 2 / (moments[0, 0] * moments[1, 1])
+    assert_allclose(fit.glance()["pseudo.r.squared"], expected)

@@ -90,14 +90,14 @@ class Beta(Model):
 
     @statistic
     def pseudo_r_squared(self) -> float:
-        """The squared correlation of the linear predictor with the link of the response."""
+        """The squared weighted correlation of the linear predictor with the link of the response."""
         source, link = self.problem.source, self.family.link
         etas = self.etas(source.layout)
 
         def products(block: Block) -> Floats:
             columns = np.array([np.ones(len(block)), etas(block)[0], link.link(block.y)])
             columns[:, block.copies == 0] = 0
-            return np.asarray(np.dot(columns * block.copies, columns.T))
+            return np.asarray(np.dot(columns * block.copies * block.prior, columns.T))
 
         sums = source.sum(products)
         (fitted, both), (_, seen) = sums[1:, 1:] - np.outer(sums[0, 1:], sums[0, 1:]) / sums[0, 0]
