@@ -69,7 +69,7 @@ _TABLE: dict[str, tuple[str, ...]] = {
     "time=": ("waves=",),
     "design= ids=": ("cluster=, strata=, weights= and fpc=",),
     "link= link_power=": ("link=", 'family=binomial(link="probit"), or another family and link'),
-    "family=": ('dist="negbin"', "glm(formula, data, family)"),
+    "family=": ('dist="negbin"', "glm(formula, data, family), or glmer() with random terms"),
     "method= distr=": ('link="probit"',),
     "var_power=": ("power=",),
     "reml=": ("REML=",),

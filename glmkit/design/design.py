@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from glmkit.arrays import Floats, Integers, Mask
 from glmkit.data.table import Table, as_table
 from glmkit.design.coding import Term, Variable, lay_out
-from glmkit.design.groupings import Grouping, find_members, given_arrays
+from glmkit.design.groupings import Grouping, check_new_groups, find_members, given_arrays
 from glmkit.design.groups import Members
 from glmkit.design.learner import check_keyword, keyword_numbers, names_in, per_row
 from glmkit.design.rows import Selection, array_name, as_test, select
@@ -165,6 +165,8 @@ class Design:
                     f"The model's {keyword} was given as an array, so new rows need their own. "
                     f"Pass {keyword}= here, or fit with {keyword}= naming a column."
                 )
+        if not response:
+            check_new_groups(evaluator, table, terms)
         with np.errstate(all="ignore"):
             if unseen != "error":
                 replace_unseen(evaluator, self.parsed, self.variables, unseen)

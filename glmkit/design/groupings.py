@@ -19,7 +19,7 @@ from glmkit.errors import DataError, FormulaError
 from glmkit.formula.evaluate import Evaluator
 from glmkit.formula.formulas import effects_formula
 from glmkit.formula.labels import counted
-from glmkit.formula.nodes import Call, Chain, Name, Node, Unary
+from glmkit.formula.nodes import Call, Chain, Name, Node, Unary, variable_names
 from glmkit.formula.roles import GroupTerm, crossed
 
 _EVERYONE = Groups((pd.Index([0]),))
@@ -111,6 +111,17 @@ def given_arrays(given: Mapping[str, object], table: Table) -> dict[Node, object
         for keyword, values in given.items()
         if not (values is None or isinstance(values, str))
     }
+
+
+def check_new_groups(evaluator: Evaluator, table: Table, terms: Sequence[GroupTerm]) -> None:
+    """Refuse rows to predict for that do not say which level of a random term they are in."""
+    keys = (key for term in terms if term.role == "random" for key in term.keys)
+    for name in (name for key in keys for name in variable_names(key)):
+        if name not in table and name not in evaluator.memory.constants:
+            raise FormulaError(
+                f'{table.absent(name)} To predict without groups, use random="marginal" for the '
+                'mean over all groups, or random="zero" for a group whose effects are zero.'
+            )
 
 
 def find_members(

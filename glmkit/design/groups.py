@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from glmkit.arrays import Integers, Mask
+from glmkit.data.columns import read_column
 from glmkit.data.dtypes import to_value
 from glmkit.errors import DataError
 from glmkit.formula.labels import collation_key
@@ -115,7 +116,19 @@ def column_members(column: Any, name: str) -> Members:
         index = pd.Index(distinct, dtype=distinct.dtype, copy=False)
         if not index.str.contains(_UNTIDY).any():
             return _members(codes, index)
-    return value_members(to_value(column, name), name)
+    members = value_members(to_value(column, name), name)
+    if isinstance(members.groups.columns[0], pd.DatetimeIndex):
+        _check_times(column, name, len(members.groups))
+    return members
+
+
+def _check_times(column: Any, name: str, groups: int) -> None:
+    times = read_column(column, name)
+    if isinstance(times, pd.DatetimeIndex) and times.nunique() > groups:
+        raise DataError(
+            f"{name} holds times that differ by under a millisecond, which would make them one "
+            "group. Convert it with .astype(str) to keep them apart, or .dt.round('ms') to pool."
+        )
 
 
 def value_members(value: Value, name: str) -> Members:
