@@ -57,6 +57,7 @@ class Model(Statistics):
     comparison: ClassVar[Comparison] = Comparison.LIKELIHOOD
     why_wald: ClassVar[str] = "has no likelihood"  # if that is how its fits compare
     default_interval: ClassVar[str] = "profile"
+    default_anova: ClassVar[int] = 1  # the type of its tests of terms
     default_residuals: ClassVar[str] = "pearson"
     default_plots: ClassVar[tuple[str, ...]] = ("residuals", "quantile", "rootogram", "calibration")
     more_plots: ClassVar[tuple[str, ...]] = ()  # that its `panels` add to the usual ones
@@ -350,6 +351,14 @@ class Model(Statistics):
     def may_contain(self, other: "Model") -> bool:
         """Tell whether it has all that another fit has, leaving their columns aside."""
         return all(self.solution.block(block.name) for block in other.solution.parameters)
+
+    def added_boundaries(self, smaller: "Model") -> float:
+        """Count the parameters that a fit within this one holds at the edge of their range."""
+        own, theirs = (
+            sum(block.df for block in model.solution.parameters if block.has_boundary)
+            for model in (self, smaller)
+        )
+        return own - theirs
 
     def comparison_table(
         self, models: Sequence["Model"], tests: Mapping[str, Floats], notes: Sequence[str]

@@ -151,8 +151,8 @@ def _likelihood_ratios(models: list[Model], largest: Model) -> Report:
     penalised = largest.comparison is Comparison.PENALISED
     loglik = np.array([-m.solution.objective / 2 if penalised else m.loglik for m in models])
     counts = np.array([model.parameter_count for model in models], float)
-    bounded = [sum(b.df for b in m.solution.parameters if b.has_boundary) for m in models]
-    at_boundary = np.diff(bounded) != 0
+    pairs = (_by_size(*pair) for pair in itertools.pairwise(models))
+    at_boundary = np.array([larger.added_boundaries(smaller) != 0 for smaller, larger in pairs])
     df, change = np.diff(counts), 2 * np.diff(loglik)
     size = np.where(change * df > -1e-6, np.abs(change), np.nan)
     p, notes = chi2_tail(size, np.abs(df)), AnovaBuilder(largest, "LRT").notes

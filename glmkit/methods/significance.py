@@ -39,7 +39,7 @@ def anova(
     fit: Fit,
     *others: Any,
     test: TermTest | Literal[False] | None = None,
-    type: AnovaType = 1,
+    type: AnovaType | None = None,
     vcov: VcovKind | None = None,
     cluster: object = None,
     lags: int | None = None,
@@ -54,9 +54,10 @@ def anova(
     test : {"LRT", "Rao", "Wald", "F", "none"}, optional
         As in R, the default is "F" if the dispersion is estimated, and otherwise "LRT"
         (or "Chisq"). As in car, it is "LRT" for all types 2 and 3 but `lm`'s.
-    type : {1, 2, 3}, default 1
+    type : {1, 2, 3}, optional
         1 adds the terms in order. 2 tests each after all those that do not contain it, and
         3 after all the others, as car's ``Anova`` does with sum-to-zero contrasts.
+        The default is 1, except that `lmer`'s is 3, as in lmerTest.
     vcov, cluster, lags : optional
         Another covariance, as in `vcov`. The tests are then Wald's.
     progress : bool, optional
@@ -75,7 +76,9 @@ def anova(
     smoke     4.858  1.0       0.028
     ht        4.013  1.0       0.045
     """
-    kind, model = _TYPES[one_of("type", type, _TYPES)], fit._model
+    model = fit._model
+    default_kind = 1 if others else model.default_anova
+    kind = default_kind if type is None else _TYPES[one_of("type", type, _TYPES)]
     chosen = not (vcov is None and cluster is None and lags is None)
     if others:
         if kind != 1 or chosen:

@@ -62,7 +62,27 @@ def test_a_variance_that_may_be_zero_allows_any_correlation():
 
 def test_type_2_takes_a_nested_term_to_contain_its_parent():
     fit = lmer("y ~ arm / f + (1 | g)", DATA)  # lmerTest tests arm at the first level of f
-    assert_allclose(fit.anova(type=2).to_frame().loc["arm"], fit.anova().to_frame().loc["arm"])
+    first, second = (fit.anova(type=kind).to_frame().loc["arm"] for kind in (1, 2))
+    assert_allclose(second, first)
+
+
+def test_anova_is_of_type_3_as_in_lmertest():
+    fit = lmer("y ~ f * arm + x + (1 | g)", DATA)
+    assert fit.anova() == anova(fit) == fit.anova(type=3) != fit.anova(type=1)
+
+
+def test_new_rows_without_their_groups_are_pointed_to_random():
+    fit, row = lmer("y ~ x + (1 | s/g)", DATA), {"x": [1.0], "s": [1]}
+    with pytest.raises(FormulaError, match=r"no column 'g'.*random=\"marginal\""):
+        fit.predict(row)
+    assert fit.predict(row, random="marginal").item() == pytest.approx(fit.coef.sum())
+
+
+def test_times_that_differ_are_never_one_group():
+    fit = lmer(SLOPES, DATA.assign(g=pd.to_datetime(DATA.g * 1001, unit="us")))
+    assert fit.loglik == pytest.approx(lmer(SLOPES, DATA).loglik)
+    with pytest.raises(DataError, match="under a millisecond"):
+        lmer(SLOPES, DATA.assign(g=pd.to_datetime(DATA.g * 500, unit="us")))
 
 
 def test_a_residual_variance_of_zero_is_named():
@@ -129,6 +149,8 @@ def test_a_tested_variance_allows_for_its_boundary():
     assert_allclose(last(plain, slopes), [size, stats.chi2.sf(size, [1, 2]).mean()], 1e-5)
     size, p = last(uncorrelated, slopes)  # a correlation of zero is on no boundary
     assert p == pytest.approx(stats.chi2.sf(size, 1))
+    size, p = last(*(lmer(f"y ~ x + {terms}", DATA) for terms in ("(1 | g/f)", "(0 + f | g)")))
+    assert p == pytest.approx(stats.chi2.sf(size, 4))  # nor are equal variances
 
 
 @pytest.mark.parametrize(
@@ -136,6 +158,10 @@ def test_a_tested_variance_allows_for_its_boundary():
     [
         ("(1 | g)", "(0 + f | g)", True),
         ("(1 | s)", "(1 | s/g)", True),
+        ("(1 | g/f)", "(f | g)", True),
+        ("(1 | g:f)", "(0 + f || g)", True),
+        ("(1 | g:f)", "(f || g)", False),
+        ("(1 | g/h)", "(f | g)", False),
         ("(1 | g)", "(0 + x | g) + (1 | h)", False),
         ("(x | g)", "(x + z || g) + (1 | h)", False),
     ],

@@ -9,10 +9,14 @@ from glmkit.arrays import Floats
 from glmkit.core.model import Model
 from glmkit.core.parameters import Parameters
 from glmkit.design import Design, Grouping
+from glmkit.design.groupings import plain_key
+from glmkit.formula.parser import parse
 from glmkit.models.mixed.structure import FittedTerm
 from glmkit.report import AnovaTable
 from glmkit.report.numbers import Numbers
 from glmkit.solvers.semidefinite import triangle
+
+_INTERCEPT = ("(Intercept)",)
 
 
 def variance_blocks(
@@ -39,10 +43,40 @@ def variance_blocks(
 def has_random_terms_of(larger: Design, smaller: Design) -> bool:
     """Tell whether one design's random terms can give any covariance that another's can."""
     return all(
-        any(_holds(outer, term, names) for outer in larger.groupings)
+        any(_holds(outer, term, names) or _cells(outer, term) for outer in larger.groupings)
         for term in smaller.groupings
         for names in ([term.names] if term.correlated else [(name,) for name in term.names])
     )
+
+
+def tied_variances(larger: Design, smaller: Design) -> int:
+    """Count the variances that one design has beyond another because that one makes them equal.
+
+    Unlike a variance of zero, they lie on no boundary.
+    """
+    tied, terms = 0, smaller.groupings
+    for outer in larger.groupings:
+        shared = any(_INTERCEPT[0] in t.names and _holds(outer, t, _INTERCEPT) for t in terms)
+        for term in terms:
+            is_kept = any(_holds(other, term, term.names) for other in larger.groupings)
+            if not is_kept and (cells := _cells(outer, term)):
+                tied += cells - 1 - shared
+    return tied
+
+
+def _cells(outer: Grouping, term: Grouping) -> int:
+    """Count the levels of f, if `term` is (1 | g:f) and `outer` gives each an effect within g."""
+    keys, within = set(term.term.keys), set(outer.term.keys)
+    if outer.role != term.role or term.names != _INTERCEPT or not within < keys:
+        return 0
+    inner = [plain_key(key).text for key in keys - within]
+    for own in outer.effect_terms:
+        if len(own.variables) == len(inner) == 1:
+            factor = outer.variables[own.variables[0]]
+            is_whole = outer.correlated or not any(own.contrasted)
+            if is_whole and plain_key(parse(factor.name)).text == inner[0]:
+                return len(factor.levels or ())
+    return 0
 
 
 def _holds(outer: Grouping, term: Grouping, names: Sequence[str]) -> bool:

@@ -41,6 +41,7 @@ class LinearMixed(MixedModel):
     solution: LinearSolution
 
     kind = "lmer"
+    default_anova = 3  # as in lmerTest
     default_residuals = "response"
 
     @property

@@ -27,7 +27,7 @@ from glmkit.models.generalized.model import Generalized
 from glmkit.models.mixed import records
 from glmkit.models.mixed.averaging import averaged_mean
 from glmkit.models.mixed.clusters import check_clusters
-from glmkit.models.mixed.comparing import has_random_terms_of, likelihood_table
+from glmkit.models.mixed.comparing import has_random_terms_of, likelihood_table, tied_variances
 from glmkit.models.mixed.components import VarianceComponents, singular_notes
 from glmkit.models.mixed.explained import variance_parts
 from glmkit.models.mixed.problem import MixedProblem
@@ -186,6 +186,9 @@ class MixedModel(Generalized):
 
     def may_contain(self, other: Model) -> bool:
         return super().may_contain(other) and has_random_terms_of(self.design, other.design)
+
+    def added_boundaries(self, smaller: Model) -> float:
+        return super().added_boundaries(smaller) - tied_variances(self.design, smaller.design)
 
     def comparison_table(
         self, models: Sequence[Model], tests: Mapping[str, Floats], notes: Sequence[str]
