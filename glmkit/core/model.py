@@ -444,19 +444,23 @@ class Model(Statistics):
     def reference_notes(self) -> Iterator[str]:
         """Say so if a factor's coefficients are all infinite because of its reference level."""
         assert self.solution.limit is not None
-        signs = self.solution.limit.signs
-        for term in (term for term in self.design.terms if len(term.variables) == 1):
-            factor, own = self.design.variables[term.variables[0]], signs[term.columns]
-            intercepts = [t for t in self.design.terms if not t.variables and t.part == term.part]
-            if not (factor.levels and intercepts and factor.contrast.kind == "treatment"):
-                continue
-            opposite = own == -signs[intercepts[0].columns.start]
-            if (own != 0).all() and opposite.any():
+        signs, design = self.solution.limit.signs, self.design
+        intercepts = {t.part: signs[t.columns.start] for t in design.terms if not t.variables}
+        better: dict[int, Mask] = {}  # for each factor, the levels that would do in every equation
+        for term in (term for term in design.terms if len(term.variables) == 1):
+            (place,), own = term.variables, signs[term.columns]
+            factor = design.variables[place]
+            has_reference = factor.levels and factor.contrast.kind == "treatment"
+            if has_reference and term.part in intercepts and (own != 0).all():
+                better[place] = better.get(place, True) & (own == -intercepts[term.part])
+        for place, levels in better.items():
+            if levels.any():
+                factor = design.variables[place]
                 named = factor.column_suffixes(True)
-                reference = next(level for level in factor.levels if level not in named)
+                reference = next(level for level in factor.levels or () if level not in named)
                 yield (
                     f'      The cause is the reference level, "{reference}". Choose another, as '
-                    f'with relevel({factor.name}, ref = "{named[int(opposite.argmax())]}").'
+                    f'with relevel({factor.name}, ref = "{named[int(levels.argmax())]}").'
                 )
 
     def model_based_notes(self) -> Iterator[str]:

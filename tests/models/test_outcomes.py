@@ -1,5 +1,7 @@
 """Ordinal, multinomial and beta regression, beyond their agreement with R."""
 
+import re
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -275,3 +277,10 @@ def test_the_pseudo_r_squared_is_weighted_as_in_betareg():
     moments = np.cov(DATA.x, stats.logistic.ppf(DATA.share), aweights=DATA.site)
     expected = moments[0, 1] ** 2 / (moments[0, 0] * moments[1, 1])
     assert_allclose(fit.glance()["pseudo.r.squared"], expected)
+
+
+@pytest.mark.parametrize(("in_c", "advice"), [("pqr", ['ref = "c"']), ("pr", [])])
+def test_another_reference_is_advised_only_if_it_helps_every_equation(in_c, advice):
+    seen = {"a": "p", "b": "pq", "c": in_c}
+    rows = pd.DataFrame([(g, y) for g in seen for y in seen[g] * 3], columns=["g", "y"])
+    assert re.findall(r'ref = "\w"', str(multinom("y ~ g", rows).summary())) == advice

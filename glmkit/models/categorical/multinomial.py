@@ -80,9 +80,6 @@ class Multinomial(Categorical):
     def likelihood_name(self) -> Hashable:
         return self.kind, self.has_offset and self.family.reference  # an offset is against it
 
-    def reference_notes(self) -> Iterator[str]:
-        yield from dict.fromkeys(super().reference_notes())
-
     def notes(self) -> Iterator[str]:
         reference = (self.design.response_levels or ())[self.family.reference]
         yield f'The odds of each level are against {self.design.response_name} = "{reference}".'
