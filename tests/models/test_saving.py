@@ -3,7 +3,7 @@ import os
 
 import numpy as np
 import pytest
-from kinds import fit_of
+from kinds import KINDS, fit_of
 from made import DATA, FIXTURES
 from numpy.testing import assert_allclose
 from simulated import FAMILIES, label, simulate
@@ -22,18 +22,28 @@ def test_every_family_is_restored(family, path):
     assert load(path).family == family
 
 
-THEN = json.loads((FIXTURES / "saved-1" / "answers.json").read_text())
+THEN = {
+    f"{folder.name}/{kind}": answers
+    for folder in sorted(FIXTURES.glob("saved-*"))
+    for kind, answers in json.loads((folder / "answers.json").read_text("utf-8")).items()
+}
 
 
 @pytest.mark.parametrize("kind", THEN)
-def test_files_of_version_1_open(kind):
+def test_files_of_every_version_open(kind):
     """These files were written once, by fixtures/make_saved.py, and are never written again."""
-    loaded, then = load(FIXTURES / "saved-1" / f"{kind}.json"), THEN[kind]
-    assert_allclose(loaded.predict(DATA.iloc[:9]), np.array(then["predictions"], float), rtol=1e-12)
-    assert_allclose(loaded.se, np.array(then["se"], float), rtol=1e-12)
-    table, _, notes = str(loaded if kind == "published" else loaded.summary()).partition("Note:")
+    loaded, then = load(FIXTURES / f"{kind}.json"), THEN[kind]
+    name = kind.partition("/")[2]
+    rows = KINDS[name].data if name in KINDS else DATA
+    predicted = loaded.predict(rows.iloc[:9], then.get("type", "response"))
+    assert_allclose(predicted, np.array(then["predictions"], float), rtol=1e-12)
+    if then["se"] is not None:
+        assert_allclose(loaded.se, np.array(then["se"], float), rtol=1e-12)
+    table, _, notes = str(loaded if name == "published" else loaded.summary()).partition("Note:")
     table_then, _, notes_then = then["text"].partition("Note:")
-    assert table == table_then and notes.split() == notes_then.split()  # notes are now wrapped
+    assert (
+        table == table_then and notes.split() == notes_then.split()
+    )  # version 1's are not wrapped
 
 
 def test_a_file_holds_no_rows(path):
