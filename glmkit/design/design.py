@@ -120,11 +120,6 @@ class Design:
         terms = [grouping.term for grouping in self.groupings if grouping.sampled is None]
         return [n for t in terms for n in (*t.keys, *effects_formula(t).predictors.values())]
 
-    def without_intercept(self) -> "Design":
-        """The design for a model whose thresholds, strata or factors take the intercept's place."""
-        terms, names = lay_out(self.parsed, self.variables, self.prefixes, implied_intercept=True)
-        return replace(self, terms=terms, names=names, implied_intercept=True)
-
     def without_groupings(self) -> "Design":
         """The design for population predictions, whose rows need no grouping columns."""
         return replace(self, groupings=()) if self.groupings else self

@@ -213,7 +213,6 @@ def test_one_side_is_repeated_for_the_levels_of_the_response():
 
 @pytest.mark.parametrize("formula", ["y ~ f + x", "y ~ 0 + f + x"])
 def test_an_implied_intercept_keeps_the_contrasts(formula):
-    design = learn(formula, DATA)[0].without_intercept()
+    design = learn(formula, DATA, syntax=Syntax(intercept=False))[0]
     assert (design.names, design.intercept) == (("fv", "fw", "x"), False)
-    assert learn(formula, DATA, syntax=Syntax(intercept=False))[0].names == design.names
     assert restored_design(saved_design(design)).names == design.names
