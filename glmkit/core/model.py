@@ -216,8 +216,12 @@ class Model(Statistics):
         return self.dispersion
 
     def for_means(self) -> "Model":
-        """Give the model that predicts on a reference grid, whose rows are in no group."""
+        """Give the model that predicts for rows that are in no group."""
         return self
+
+    def for_grid(self) -> "Model":
+        """Give it for a reference grid, whose means are in proportion to any exposure."""
+        return self.for_means()
 
     def for_averages(self) -> "Model":
         """Give the model whose predictions are averaged over the rows used."""

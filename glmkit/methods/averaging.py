@@ -88,7 +88,7 @@ def emmeans(
     >>> fit.emmeans("treat", at={"age": 20}).to_frame()["estimate"].round(1).to_dict()
     {'drug': 10.9, 'placebo': 42.7}
     """
-    model = fit._model.for_means()
+    model = fit._model.for_grid()
     names, within = _specs(fit, specs, by)
     kind = one_of("type", type, [each for each in model.prediction_types if each != "terms"])
     covariance = covariance_if_any(fit, vcov, cluster, lags)

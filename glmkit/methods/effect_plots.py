@@ -92,7 +92,7 @@ def plot_effects(
     from glmkit.plots import figures
 
     linked = one_of("type", type, ("response", "link")) == "link"
-    model, covariance = fit._model.for_means(), covariance_if_any(fit, vcov, cluster, lags)
+    model, covariance = fit._model.for_grid(), covariance_if_any(fit, vcov, cluster, lags)
     columns = _read_columns(model, name, by)
     grid = chosen_grid(fit, model, list(columns), _along(model, columns, at, reference))
     along, (legend, groups) = _values(grid, name), _curve_names(grid)

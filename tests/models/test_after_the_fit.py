@@ -392,3 +392,17 @@ def test_tied_slopes_beside_a_factor_with_narrow_codes():
     tied = fit.update(". ~ I(x + z) + site")
     found = fit.test("x = z", kind="LRT").to_frame()
     assert_allclose(found.iloc[1, 2], 2 * (fit.loglik - tied.loglik), 1e-5)
+
+
+@pytest.mark.parametrize("dist", ["poisson", "negbin"])
+def test_a_hurdles_rate_does_not_depend_on_the_exposures_unit(dist):
+    data = wavy().assign(years=lambda d: 1 + d.share)
+    yearly = hurdle("count ~ uv", data, dist=dist, exposure="years")
+    daily = hurdle("count ~ uv", data, dist=dist, exposure="365 * years")
+    typical, columns = data.years.mean(), ["estimate", "se"]
+    expected = (
+        yearly.predict({"uv": ["u", "v"]}, exposure=typical, se=True)[["fit", "se"]] / typical
+    )
+    assert_allclose(yearly.emmeans("uv").to_frame()[columns], expected, 1e-5)
+    assert_allclose(365 * daily.emmeans("uv").to_frame()[columns], expected, 1e-5)
+    assert_allclose(daily.emmeans("uv", exposure=365).to_frame()[columns], expected, 1e-5)

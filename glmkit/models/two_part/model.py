@@ -74,6 +74,11 @@ class TwoPart(Model):
             for count in counts or range(round(self.largest_response) + 1)
         }
 
+    def for_grid(self) -> Model:
+        if not (self.family.hurdle and "exposure" in self.design.keywords):
+            return self
+        return _HurdleRates(self.design, self.solution, self.rows, self.missing, self.recorded)
+
     def informative(self, layout: Layout) -> Callable[[Block], Floats]:
         if self.solution.limit is None:
             return super().informative(layout)
@@ -158,6 +163,44 @@ class TwoPart(Model):
     def restored_family(cls, saved: Mapping[str, Any], link: Link | None) -> Family:
         zero_link = restored_link(saved["zero_link"], link)
         return TwoPartFamily.of(saved["name"] == "hurdle", zero_link).at(saved["shape"])
+
+
+class _HurdleRates(TwoPart):
+    """A hurdle's mean is not in proportion to the exposure, as a positive count is at least 1.
+
+    So its rate is that at the mean exposure, whatever the unit. A third predictor, the offset,
+    says how much exposure the rate is wanted for.
+    """
+
+    def etas(self, layout: Layout) -> Callable[[Block], list[Floats]]:
+        parts = super().etas(layout)
+        return lambda block: [*parts(block), _offset(block)]
+
+    def quantities(self, kind: str, counts: Sequence[int] | None = None) -> Quantities:
+        found = super().quantities(kind, counts)
+        return found if kind == "response" else {k: _of_two_parts(q) for k, q in found.items()}
+
+    def response(self) -> Quantities:
+        total = self.problem.source.sum(lambda block: float(block.copies @ np.exp(_offset(block))))
+        mean, typical = super().response()[None], math.log(total / self.nobs)
+
+        def value(etas: Sequence[Floats], shape: Floats) -> Floats:
+            count, zero, excess = etas[0], etas[1], etas[2] - typical
+            return np.asarray(mean.value([count - excess, zero], shape) * np.exp(excess))
+
+        def gradient(etas: Sequence[Floats], shape: Floats) -> list[Floats]:
+            count, zero, excess = etas[0], etas[1], etas[2] - typical
+            return [slope * np.exp(excess) for slope in mean.slopes([count - excess, zero], shape)]
+
+        return {None: Quantity(value, mean.scale, gradient)}
+
+
+def _offset(block: Block) -> Floats:
+    return np.zeros(len(block)) if block.offset is None else block.offset
+
+
+def _of_two_parts(quantity: Quantity) -> Quantity:
+    return replace(quantity, gradient=lambda etas, shape: quantity.slopes(etas[:2], shape))
 
 
 def _part(table: Coefficients, prefix: str, own: Any) -> Coefficients:
