@@ -136,6 +136,12 @@ def _notes(model: Model, terms: list[Term]) -> Iterator[str]:
         yield "A main effect is at the reference level, or zero, of what it interacts with."
 
 
+def _curves(model: Model) -> list[str]:
+    """Give the smooths as the formula has them, apart from random effects."""
+    positions = {term.curve.position for term in model.design.terms if term.curve}
+    return [model.design.parsed.smooths[i].call.text for i in sorted(positions)]
+
+
 def _crude_effects(fit: Fit, choices: Choices, terms: list[Term]) -> Mapping[int, TabledEffect]:
     """Fit each main effect on its own, keeping any offset and any random or absorbed terms."""
     model = fit._model
@@ -148,6 +154,7 @@ def _crude_effects(fit: Fit, choices: Choices, terms: list[Term]) -> Mapping[int
     found: dict[int, TabledEffect] = {}
     for label, own in columns.items():
         others = [[each for each in side if each != label] for side in sides]
+        others[0] += _curves(model)
         formula = " | ".join(" - ".join([".", *side]) for side in others)
         alone = on_rows_of(fit.update(f". ~ {formula}"), fit) if any(others) else fit
         places = {name: j for j, name in enumerate(alone._model.names)}

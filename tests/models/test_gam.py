@@ -11,7 +11,18 @@ from numpy.testing import assert_allclose
 from penalised_data import DATA, R, keywords, name
 from scipy import stats
 
-from glmkit import GlmkitError, GlmkitWarning, anova, binomial, gam, glm, lm, load, poisson
+from glmkit import (
+    GlmkitError,
+    GlmkitWarning,
+    anova,
+    binomial,
+    gam,
+    glm,
+    inverse_gaussian,
+    lm,
+    load,
+    poisson,
+)
 from glmkit.design import layout
 from glmkit.models.gam import problem
 from glmkit.models.gam.significance import weighted_tail
@@ -90,6 +101,34 @@ def test_origins_and_units_change_nothing():
     moved = DATA.assign(x=DATA.x * 1e3 + 1.7e9, z=DATA.z * 1e-9, y=DATA.y * 1e-7)
     fit, plain = (gam('y ~ s(x) + s(z, bs = "cr")', data) for data in (moved, DATA))
     assert_allclose(fit.fitted * 1e7, plain.fitted, atol=1e-5)
+
+
+def test_the_search_leaves_a_shallow_valley():
+    rng = np.random.default_rng(80)
+    x, z = np.exp(1.5 * rng.normal(size=(2, 300)))
+    fit = gam("y ~ te(x, z)", {"x": x, "z": z, "y": np.log(z * x**0.3) + rng.normal(size=300)})
+    assert_allclose([fit.summary().reml, *fit.edf], [469.2721, 7.2699], atol=2e-3)  # mgcv's
+
+
+def test_a_start_that_is_not_concave_does_not_change_the_criterion():
+    rng = np.random.default_rng(0)
+    x = np.exp(rng.normal(size=100))
+    data = {"x": x, "y": rng.wald(x / (1 + x / 5), 5)}
+    fit = gam('y ~ s(x, bs = "cr")', data, inverse_gaussian("log"))
+    assert_allclose([fit.summary().reml, *fit.edf], [44.18816, 5.55206], atol=5e-4)  # mgcv's
+
+
+@pytest.mark.parametrize("smooths", ["s(x, k = 5) + s(z, by = w)", "te(x, z) + u"])
+@pytest.mark.parametrize("random", ["", ' + s(site, bs = "re")'])
+def test_crude_effects_are_not_adjusted_for_curves(smooths, random):
+    table = gam(f"y ~ g + {smooths}{random}", DATA).table("g", crude=True).to_frame()
+    alone = gam(f"y ~ g{random}", DATA).table("g").to_frame()
+    assert_allclose(table["crude estimate"], alone["estimate"], rtol=1e-6)
+
+
+def test_overdispersion_points_to_gams_own_negative_binomial():
+    summary = gam("spread ~ s(x)", DATA, poisson).summary()
+    assert summary.notes[-1].endswith('Try family=quasipoisson or family="nb", or vcov="HC3".')
 
 
 def test_a_line_that_is_there_twice_is_aliased():

@@ -139,7 +139,14 @@ def test_plots_and_a_saved_curve(tmp_path):
     loaded = load(tmp_path / "net.json")
     assert loaded.cross_validation().equals(fit.cross_validation())
     assert loaded.plot("validation").get_xscale() == "log"
+    assert [ax.get_title() for ax in loaded.plot().axes] == ["Cross-validation"]
     plt.close("all")
+
+
+@pytest.mark.parametrize("response", ["count", "spread", "k"])
+def test_an_empty_model_explains_nothing(response):
+    fit = glmnet(f"{response} ~ x + z", DATA, poisson, weights="w", penalty=1e3)
+    assert "Deviance explained: 0%, in 160 observations" in str(fit).splitlines()
 
 
 @pytest.mark.parametrize("name", ["p_values", "se"])

@@ -38,6 +38,7 @@ class Converged(NamedTuple):
     fit: Smoothed
     family: Family
     iterations: int
+    observed: bool  # whether the criterion's W was the observed information
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +126,25 @@ class Passes:
 def fit_smooths(
     task: Task, diagonals: Floats, start: SmoothingStart, estimates_theta: bool, enough: float
 ) -> Converged:
+    """Find the smoothness that REML prefers, with a second search if the first leaves doubt.
+
+    It does if there is a deeper valley, or if a poor start made it give up the observed W.
+    """
+    first = _settle(task, diagonals, start, estimates_theta, enough)
+    fit, deeper = first.fit, first.fit.deeper()
+    if deeper is None and first.observed:
+        return first
+    start = SmoothingStart(fit.at.coef, first.family, fit.penalties, (deeper or fit).logs)
+    try:
+        second = _settle(task, diagonals, start, estimates_theta, enough)
+    except ConvergenceError:
+        return first
+    return second._replace(iterations=first.iterations + second.iterations)
+
+
+def _settle(
+    task: Task, diagonals: Floats, start: SmoothingStart, estimates_theta: bool, enough: float
+) -> Converged:
     """Iterate until the coefficients, the smoothing parameters and any theta have all settled.
 
     They have when a step's squared length, in standard errors, is less than `enough`.
@@ -150,9 +170,8 @@ def fit_smooths(
             gain = fit.gain / fit.dispersion
             exact = fit.objective < 1e-24 * (at.gram.diagonal() @ fit.coef**2)
             if (iteration > 1 and max(gain, theta_gain) < enough) or exact:
-                return Converged(
-                    fit if tolerance == _FINE else fit.best(_FINE), passes.task.family, iteration
-                )
+                fit = fit if tolerance == _FINE else fit.best(_FINE)
+                return Converged(fit, passes.task.family, iteration, passes.observed)
             fit = damping.applied(fit, logs)
         at, logs = passes.advance(fit), fit.logs
         if estimates_theta and searched:

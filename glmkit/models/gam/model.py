@@ -214,6 +214,10 @@ class Additive(Generalized):
                 )
         return notes
 
+    @property
+    def overdispersed_families(self) -> tuple[str, str]:
+        return 'quasipoisson or family="nb"', "quasibinomial"
+
     def separation_notes(self) -> Iterator[str]:
         *what, _ = super().separation_notes()
         yield from what

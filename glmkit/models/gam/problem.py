@@ -110,7 +110,7 @@ class GamProblem(GlmProblem):
             base, begin = self._begin(few)
             if base.limit is not None or base.probe is not None:
                 return None
-            fit, family, _ = fit_smooths(few, self.diagonals, begin, self.estimates_theta, 1e-2)
+            fit, family, *_ = fit_smooths(few, self.diagonals, begin, self.estimates_theta, 1e-2)
         except ConvergenceError:
             return None
         # What looks straight in a few rows may be curved in all of them.

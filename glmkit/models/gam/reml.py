@@ -19,6 +19,7 @@ from glmkit.solvers.semidefinite import Variances
 from glmkit.solvers.variances import minimise
 
 _LONGEST_STEP = 6.0  # in the log of a smoothing parameter
+_LEAP = 6.0  # in that log, to look for another valley
 _LIMIT = 60.0  # of that log, either side of where it starts
 
 
@@ -125,6 +126,12 @@ class Smoothed:
         return (
             minimise(evaluate, Variances(self.logs, ()), enough).point if self.logs.size else self
         )
+
+    def deeper(self) -> "Smoothed | None":
+        """Look beyond a minimum for a clearly lower point, as skewed covariates can give."""
+        leaps = _LEAP * np.eye(len(self.logs))
+        tried = (Smoothed(self.at, self.penalties, self.logs + leap) for leap in (*leaps, *-leaps))
+        return next((fit for fit in tried if fit.value < self.value - 1), None)
 
 
 def squares_times(inverse: Inverse, rows: Floats) -> Floats:

@@ -211,6 +211,11 @@ class Generalized(Model):
         clear = df > 0 and self.pearson > 1.5 * df and chi2_tail(self.pearson, df) < 1e-3
         return bool(clear and self.excess_variance > 2)
 
+    @property
+    def overdispersed_families(self) -> tuple[str, str]:
+        """What to fit in place of a Poisson model, and of a binomial one."""
+        return "quasipoisson or glm_nb()", "quasibinomial or glm_betabin()"
+
     def model_based_notes(self) -> Iterator[str]:
         """Name the remedies if a Poisson or grouped binomial fit is clearly overdispersed."""
         if not self.family.fixed_dispersion or self.shown_parameters():
@@ -221,8 +226,8 @@ class Generalized(Model):
             return
         if self.is_overdispersed:
             df = self.df_dispersion
-            grouped = self.family.takes_proportions
-            remedies = "quasibinomial or glm_betabin()" if grouped else "quasipoisson or glm_nb()"
+            counts, proportions = self.overdispersed_families
+            remedies = proportions if self.family.takes_proportions else counts
             yield (
                 f"Note: overdispersed (Pearson chi-squared / df = {self.pearson / df:.3g}), so "
                 f'these standard errors are too small. Try family={remedies}, or vcov="HC3".'

@@ -141,4 +141,7 @@ class Shrunken(Generalized):
                 ax, penalties, *found, penalties[[found.best, found.simplest]].tolist()
             )
 
-        return {"path": path, "validation": validation} if self.curve else {"path": path}
+        if not self.curve:
+            return {"path": path}
+        # A loaded model has its validation curve, but no path.
+        return ({} if self.rows is None else {"path": path}) | {"validation": validation}

@@ -54,7 +54,7 @@ class NetSummary(Printout):
         )
         if left_out:
             yield f"... and {left_out:,} more: see coef."
-        explained = format_number(100 * self.deviance_explained, DIGITS)
+        explained = format_number(round(100 * self.deviance_explained, 8) + 0.0, DIGITS)
         yield f"\nDeviance explained: {explained}%, in {self.nobs:,} observations"
         yield from deleted_lines(self.deleted)
         yield from note_lines(self.notes)
