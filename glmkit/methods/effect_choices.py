@@ -10,7 +10,6 @@ import numpy as np
 from glmkit.core.covariance import Covariance
 from glmkit.core.model import Model
 from glmkit.design import Term
-from glmkit.formula.labels import listing
 from glmkit.methods.covariances import chosen_covariance, table_notes
 from glmkit.methods.effect_table import TabledEffect
 from glmkit.methods.intervals import interval_method, limits, matching_tests
@@ -82,7 +81,7 @@ class Choices:
 
     def left_out_notes(self, model: Model) -> list[str]:
         labels = [term.label for term in self.left_out(model) if term.variables]
-        return [f"The model also has {listing(labels, 20)}: see summary()."] if labels else []
+        return [f"The model also has {', '.join(labels)}: see summary()."] if labels else []
 
     def fields(self, fit: Fit) -> dict[str, Any]:
         """Give the fields of an `EffectTable` that say what its effects are."""

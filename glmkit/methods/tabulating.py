@@ -14,7 +14,7 @@ from glmkit.methods.effect_table import EffectTable, Row, TabledEffect
 from glmkit.methods.intervals import Names, chosen_columns
 from glmkit.methods.selection import on_rows_of
 from glmkit.methods.table_labels import Labeller, Labels, factor_of, plain_name
-from glmkit.methods.units import exposure_name
+from glmkit.methods.units import baseline_notes, exposure_name
 from glmkit.options import IntervalMethod, VcovKind
 from glmkit.report.journal import check_digits
 
@@ -131,6 +131,8 @@ def _levels(
 def _notes(model: Model, terms: list[Term]) -> Iterator[str]:
     if unit := exposure_name(model):
         yield f"The exposure is {unit}."
+    if not all(term.variables for term in terms):
+        yield from baseline_notes(model)
     crossed = {(t.part, v) for t in model.terms if t.variables[1:] for v in t.variables}
     if any(len(t.variables) == 1 and (t.part, t.variables[0]) in crossed for t in terms):
         yield "A main effect is at the reference level, or zero, of what it interacts with."

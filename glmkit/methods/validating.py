@@ -83,6 +83,7 @@ def validate(
             try:
                 replicate = choose(resampler.refit(draws))
                 mu, counts = judge.predict(replicate._model), resampler.by_row(draws)
+                _check_left_out(mu[counts < resampler.frequency])
                 if by_folds:
                     left_out.append(judge.sample(mu, resampler.frequency - counts))
                 else:
@@ -161,6 +162,15 @@ class _Judge:
 
 def _has_random_effects(model: Model) -> bool:
     return any(grouping.role == "random" for grouping in model.design.groupings)
+
+
+def _check_left_out(mu: Floats) -> None:
+    """Refuse a replicate that could be judged only on the rows that it was fitted to."""
+    if mu.size and np.isnan(mu).all():
+        raise GlmkitError(
+            "The model predicts none of the rows left out, as their levels are all new to it. "
+            "Resample something that no factor is nested in."
+        )
 
 
 def _joined(folds: list[Predicted]) -> Predicted:

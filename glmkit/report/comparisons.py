@@ -37,7 +37,9 @@ class SideBySide(Report):
             own = {name: self._cell(row) for name, row in table.iterrows()}
             cells = [own.get(name, "") for name in names]
             columns.append(
-                TextColumn(title, [*cells, *(_plain(v[i]) for v in self.statistics.values())])
+                TextColumn(
+                    title, [*cells, *(_statistic(k, v[i]) for k, v in self.statistics.items())]
+                )
             )
         yield labelled([*names, *self.statistics], columns)
         yield from note_lines(self.notes)
@@ -64,9 +66,11 @@ class SideBySide(Report):
         return pd.DataFrame(columns, index=[*names, *self.statistics])
 
 
-def _plain(value: float) -> str:
+def _statistic(name: str, value: float) -> str:
     if np.isnan(value):
         return ""
+    if name == "Akaike weight":
+        return f"{value:.3f}"
     return format_df(value) if float(value).is_integer() else _fixed(value)
 
 

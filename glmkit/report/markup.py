@@ -32,6 +32,9 @@ _LATEX = str.maketrans(
         "`": r"\textasciigrave{}",
         "\N{NO-BREAK SPACE}": "~",
         "×": r"$\times$",
+        "≥": r"$\geq$",
+        "≤": r"$\leq$",
+        "\N{MINUS SIGN}": "$-$",
     }
 )
 

@@ -1,15 +1,16 @@
 """Reports of single tests and of estimates with intervals."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
-from glmkit.report.base import Printout, note_lines
+from glmkit.report.base import Printout, Report, note_lines
 from glmkit.report.grid import Element, named_vector, visible
+from glmkit.report.journal import check_digits, fixed_if_mixed
 from glmkit.report.numbers import format_fixed, format_number, format_numbers, format_p_values
 from glmkit.report.tables import AnovaTable, PlainTable
 
@@ -85,6 +86,13 @@ class Estimates(PlainTable):
 
     keys: Mapping[str, Sequence[Any]]
     decoration: Sequence[str] = ()
+
+    def _with_digits(self, digits: int | None) -> Report:
+        if digits is None:
+            return self
+        own = ("estimate", "se", "lower", "upper")  # whose digits otherwise follow from the errors
+        formats = {name: each for name, each in self.formats.items() if name not in own}
+        return replace(self, formats=formats, writes=fixed_if_mixed, digits=check_digits(digits))
 
     def to_frame(self) -> pd.DataFrame:
         columns = {

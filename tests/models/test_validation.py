@@ -199,6 +199,7 @@ def test_a_search_among_noise_is_repeated_and_so_found_out():
         (lambda: LOW.bootstrap(5, lambda fit: "text"), "must give numbers"),
         (lambda: LOW.bootstrap(5, cluster=["race", "ui"]), "one grouping"),
         (lambda: LOW.validate("cv", folds=500), "too few"),
+        (lambda: lm("y ~ x | site", DATA).validate(n=2, cluster="site"), "rows left out"),
         (lambda: LOW.validate(select="step"), "function of a fit"),
         (lambda: LOW.performance(weights="age"), "give newdata"),
         (lambda: LOW.performance(BIRTHS.drop(columns="low")), "low"),
