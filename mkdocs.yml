@@ -24,5 +24,6 @@ nav:
   - Clustered and sampled data: [clustered.md, gee.md, absorbed.md, matched.md, surveys.md]
   - Smooths and shrinkage: [smooths.md, shrinkage.md]
   - After the fit: [tests.md, intervals.md, robust.md, prediction.md, diagnostics.md, saving.md]
+  - The paper: [reported.md, tables.md, validation.md]
   - Other tools: [scikit-learn.md, likelihood.md, simulation.md]
   - Look up: [coming-from.md, differences.md, performance.md, reference.md, architecture.md]
