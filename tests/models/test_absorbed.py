@@ -229,7 +229,7 @@ def test_a_separating_slope_is_infinite(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:The data are separated")
-@pytest.mark.parametrize("seed", [38, 65, 88, 137, 190, 221, 247])
+@pytest.mark.parametrize("seed", [38, 65, 88, 137, 190, 221, 247, 332])
 def test_a_slope_is_infinite_or_open_as_it_is_with_dummies(seed):
     rng = np.random.default_rng(seed)
     n = rng.integers(8, 22)

@@ -122,7 +122,7 @@ class AbsorbedProblem(GlmProblem):
         for escape in reversed(escapes):  # the earlier ones prevail
             way = np.where(np.abs(escape.coef) * sizes < 1e-6, way, escape.coef)
         if null is not None:
-            signs = limit_signs(null, sparse.csc_array(way[:, None]), sizes)
+            signs = limit_signs(null, sparse.csc_array((np.sign(way) / sizes)[:, None]), sizes)
         raw = Within.raw(dummies.factors, task.source.layout)
         for j in np.flatnonzero(np.abs(signs) == 1)[:_SIGNS_CHECKED]:
             without = replace(task, free=task.free & (np.arange(len(signs)) != j))
