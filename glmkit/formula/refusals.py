@@ -53,6 +53,11 @@ def unknown_function(call: Call, known: Iterable[str], columns: Iterable[str]) -
             f"{call.label}: a formula cannot use another fit. Make it a column first, as with "
             f"data['new'] = {first}.{_OF_A_FIT[name]}."
         )
+    if name == "cluster":
+        return FormulaError(
+            f"{call.label}: clusters are chosen after fitting. Leave this term out, and write "
+            "fit.summary(cluster=...)."
+        )
     if name == "Surv":
         return FormulaError(
             f"{call.label}: glmkit does not fit survival models. Use lifelines or scikit-survival; "

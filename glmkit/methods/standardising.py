@@ -159,7 +159,9 @@ def _on_own_scale(
 
 def _margin_notes(model: Model, unit: str | None, per: float, by: bool) -> Iterator[str]:
     people = "observations" if unit is None else f"total {unit}"
-    yield f"Standardised to the {'subgroup' if by else 'sample'}'s {people}"
+    whose = "subgroup" if by else "sample"
+    weighted = ", weighted to stand for the population" if model.has_sampling_weights else ""
+    yield f"Standardised to the {whose}'s {people}{weighted}"
     if unit is not None:
         yield f"Results are per {'unit' if per == 1 else f'{per:,.10g} units'} of {unit}"
     elif per != 1:
