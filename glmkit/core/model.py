@@ -301,6 +301,13 @@ class Model(Statistics):
         """Give the robust covariance that `vcov=` names, if the rows are not this model's units."""
         return None
 
+    def design_variance(self) -> Callable[[Floats], float] | None:
+        """Make the function that gives a total's variance under a sampling design, if any.
+
+        It takes each cluster's part of the total, by code, or each row's if there are no clusters.
+        """
+        return None
+
     def penalty_variances(self) -> Floats | None:
         """Give what a penalty adds to the variance of each coefficient's score, for sandwiches."""
         return None

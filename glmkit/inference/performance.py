@@ -2,9 +2,10 @@
 
 import math
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -21,6 +22,13 @@ from glmkit.sources.threads import single_threaded_blas
 _POSITIVE = 0.0, math.inf
 
 
+class SurveyErrors(NamedTuple):
+    """The variance of a total, given each cluster's part, and its degrees of freedom."""
+
+    variance: Callable[[Floats], float]
+    df: float
+
+
 @dataclass(frozen=True, eq=False)
 class Predicted:
     """What happened in each row, and what was expected."""
@@ -34,6 +42,7 @@ class Predicted:
     variance: Variance
     levels: tuple[str, ...] = ()
     clusters: Integers | None = None  # of each row, if those are the independent units
+    design: SurveyErrors | None = None  # if a survey drew them
 
     @classmethod
     def on(cls, model: Model, source: Source, exposed: bool) -> Self:
@@ -86,6 +95,8 @@ class Predicted:
     @cached_property
     def df(self) -> float:
         """The degrees of freedom of the errors."""
+        if self.design is not None:
+            return self.design.df
         return math.inf if self.clusters is None else len(np.unique(self.clusters)) - 1.0
 
     def measures(self) -> dict[str, Measure]:
@@ -99,6 +110,8 @@ class Predicted:
         if self.clusters is None or measure.influence is None:
             return measure
         totals = np.bincount(self.clusters, self.weights * measure.influence(self.y, self.mu))
+        if self.design is not None:
+            return measure._replace(se=math.sqrt(self.design.variance(np.asarray(totals, float))))
         variance = totals @ totals * (1 + 1 / self.df) if self.df else math.nan
         return measure._replace(se=math.sqrt(variance))
 

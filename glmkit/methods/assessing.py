@@ -22,7 +22,7 @@ from glmkit.design.design import OFFSET_KEYWORDS
 from glmkit.design.rows import array_name
 from glmkit.errors import DataError, GlmkitError, LimitError, one_of
 from glmkit.inference.clusters import Clustering
-from glmkit.inference.performance import Predicted
+from glmkit.inference.performance import Predicted, SurveyErrors
 from glmkit.methods.intervals import as_names
 from glmkit.methods.units import exposure_name
 from glmkit.report import PlainTable
@@ -101,7 +101,7 @@ def performance(
     level : float, default 0.95
     cluster : str or array, optional
         Groups of these rows that the errors should allow for. For the fit's own rows, the default
-        is a `geeglm`'s id or a `svyglm`'s clusters.
+        is a `geeglm`'s id or a `svyglm`'s design.
     weights, frequency, offset, exposure : array or str, optional
         Those of the new rows. The default is the fit's own expressions.
 
@@ -132,7 +132,11 @@ def performance(
     every, notes = predicted_on(model, source), []
     if found := _independent_units(fit._model, source, cluster, newdata is None):
         every = replace(every, clusters=found[0])
-        notes.append(f"Standard errors: {found[1]}.")
+        label = found[1]
+        if newdata is None and cluster is None and (variance := fit._model.design_variance()):
+            every = replace(every, design=SurveyErrors(variance, fit._model.df_test))
+            label = str(fit._model.covariance().label)
+        notes.append(f"Standard errors: {label}.")
     predicted = every.usable()
     if newdata is None:
         notes.append("These are the fit's own rows: see validate().")

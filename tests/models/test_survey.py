@@ -6,6 +6,7 @@ import pytest
 from design_answers import ANSWERS, MADE, between, keywords_of, name_of, rows_of
 from numpy.testing import assert_allclose
 from printed import unwrapped
+from scipy import stats
 
 from glmkit import GlmkitError, load, svyglm
 
@@ -79,3 +80,14 @@ def test_too_few_clusters_leave_no_tests():
 def test_a_faulty_design_says_what_to_do(keywords, message):
     with pytest.raises(GlmkitError, match=message):
         svyglm("y ~ x", MADE, **DESIGN | keywords)
+
+
+@pytest.mark.parametrize("more", [{}, {"cluster": None}, {"fpc": "sites"}, {"strata": None}])
+def test_the_brier_score_has_the_error_of_a_survey_mean(more):
+    design = DESIGN | {"subset": "site != 1"} | more
+    fit = svyglm("event ~ x", MADE, family="binomial", **design)
+    mean = svyglm("loss ~ 1", MADE.assign(loss=(MADE["event"] - fit.fitted) ** 2), **design)
+    brier = fit.performance().to_frame().loc["Brier"]
+    assert_allclose(brier[["estimate", "se"]], [*mean.coef, *mean.se], rtol=1e-8)
+    reach = stats.t.ppf(0.975, fit.df_residual) * brier["se"]
+    assert brier["upper"] == pytest.approx(brier["estimate"] + reach)

@@ -62,4 +62,4 @@ def _clusters_of(strata: Integers, clustering: Clustering, problem: ConditionalP
             f"{clustering.labels[0]} varies within a set of {problem.label}. Each cluster must "
             "hold whole sets, as a person holds all their choices."
         )
-    return pd.factorize(clusters)[0]
+    return np.asarray(pd.factorize(clusters)[0])

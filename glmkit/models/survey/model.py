@@ -1,7 +1,8 @@
 """A model for a finite population, with errors by linearisation (Binder 1983)."""
 
 import math
-from collections.abc import Hashable, Iterator
+import operator
+from collections.abc import Callable, Hashable, Iterator
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from glmkit.inference.sandwich import ONE_ROW, flagged, within_groups
 from glmkit.inference.unmeasured import without_scores
 from glmkit.models.generalized.model import Generalized
 from glmkit.models.survey.problem import SurveyProblem, sampling_weights
-from glmkit.models.survey.sample import Sampling
+from glmkit.models.survey.sample import Sampling, strata_of
 from glmkit.models.survey.summary import SurveySummary
 from glmkit.report import Report
 
@@ -102,6 +103,22 @@ class Surveyed(Generalized):
 
     def covariance(self) -> Covariance:
         return self.design_covariance
+
+    def design_variance(self) -> Callable[[Floats], float]:
+        problem, sampling = self.problem, Sampling.of(self.design)
+        assert isinstance(problem, SurveyProblem)
+        if sampling.clusters is None:
+            stratified = sampling.strata is not None
+            each = problem.source.sum(lambda block: [strata_of(block, stratified)], operator.add)
+            strata = np.concatenate(each)
+        else:
+            strata = sampling.stratum_of_clusters()
+
+        def variance(parts: Floats) -> float:
+            parts = np.pad(parts, (0, len(strata) - len(parts)))
+            return max(problem.variance(parts[:, None], strata)[0].item(), 0.0)
+
+        return variance
 
     def model_based(self) -> Covariance:
         raise GlmkitError(_ONLY_THE_DESIGN)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Integers
 from glmkit.core.solution import Solution
 from glmkit.design.block import Block
 from glmkit.errors import LimitError
@@ -66,16 +66,18 @@ class SurveyProblem(GlmProblem):
             return block.totals(working(block).score, block.groupings[-1].codes, count, columns)
 
         if clusters is None:
-            squares, totals = self.source.sum(of_rows)
-        else:
-            scores, strata = self.source.sum(of_clusters), sampling.stratum_of_clusters()
-            squares, totals = (
-                _squares(scores, multipliers[strata]),
-                np.zeros((sampling.count, rank)),
-            )
-            np.add.at(totals, strata, scores)
+            return self._centred(*self.source.sum(of_rows))
+        return self.variance(self.source.sum(of_clusters), sampling.stratum_of_clusters())
+
+    def variance(self, scores: Floats, strata: Integers) -> tuple[Floats, Floats]:
+        """Give the variance of the total of the clusters' scores, and their plain squares."""
+        totals = np.zeros((len(self.sampled), scores.shape[1]))
+        np.add.at(totals, strata, scores)
+        return self._centred(_squares(scores, self.multipliers[strata]), totals)
+
+    def _centred(self, squares: Floats, totals: Floats) -> tuple[Floats, Floats]:
         # A stratum's only cluster is compared with the overall mean, which is zero.
-        centring = np.where(self.sampled > 1, multipliers / self.sampled, 0.0)
+        centring = np.where(self.sampled > 1, self.multipliers / self.sampled, 0.0)
         return squares[0] - np.dot(totals.T * centring, totals), squares[1]
 
 
