@@ -295,3 +295,16 @@ def test_refusals(call, words, monkeypatch):
     monkeypatch.setattr(leverage, "MAX_LEVELS", 5)
     with pytest.raises(GlmkitError, match=words):
         call()
+
+
+@pytest.mark.parametrize(("size", "expected"), [(8, 1), (16, 0)])
+def test_small_levels_get_the_same_note_as_with_dummy_variables(size, expected):
+    rows = pd.DataFrame({"g": np.arange(12).repeat(size), "y": [0, 1] * (6 * size)})
+    rows["x"] = np.random.default_rng(0).normal(size=len(rows))
+
+    def notes(formula):
+        found = glm(formula, rows, family="binomial").summary().notes
+        return [note.replace("factor(g)", "g") for note in found if "clogit" in note]
+
+    assert notes("y ~ x | g") == notes("y ~ x + factor(g)")
+    assert len(notes("y ~ x | g")) == expected

@@ -37,7 +37,6 @@ from glmkit.sources.threads import thread_count
 P = TypeVar("P", bound=AbsorbedProblem)
 
 ABSORBING = Syntax(roles=("absorbed",))
-_FEW_ROWS = 20  # for each effect, below which a binary fit's slopes are noticeably too large
 
 
 def absorbed_problem(kind: type[P], setup: Setup, family: Family) -> P:
@@ -154,12 +153,11 @@ class Absorbed(Generalized):
             named = listing(aliased)
             yield f"Note: explained by the factors and earlier terms, so dropped: {named}."
         yield from super().notes()
-        few = self.nobs < _FEW_ROWS * effects.rank
-        if few and self.family.takes_proportions and not self.family.is_linear and self.is_binary:
-            yield (
-                f"Note: with {self.nobs / effects.rank:.1f} observations for each absorbed effect, "
-                "a binary model's slopes are biased away from zero. Use clogit() with strata()."
-            )
+
+    def factor_sizes(self) -> dict[str, int]:
+        labels = (grouping.label for grouping in self.design.groupings)
+        absorbed = zip(labels, self.solution.effects.kept_levels, strict=True)
+        return super().factor_sizes() | dict(absorbed)
 
     def separation_notes(self) -> Iterator[str]:
         limit = self.solution.limit

@@ -156,7 +156,7 @@ class Generalized(Model):
     def sparse_level_notes(self) -> Iterator[str]:
         """With a parameter for every few trials, the others are biased however many there are."""
         label, levels = max(self.factor_sizes().items(), key=lambda item: item[1], default=("", 0))
-        has_others = len([term for term in self.terms if term.variables]) > 1
+        has_others = any(term.variables and term.label != label for term in self.terms)
         if levels >= _MANY_LEVELS and has_others and self.trials <= _HANDFUL * levels:
             yield (
                 f"Note: {label} has only {self.trials / levels:.2g} observations for each of its "
