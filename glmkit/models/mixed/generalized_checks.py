@@ -12,7 +12,7 @@ from glmkit.design.block import Block
 from glmkit.errors import DataError, LimitError
 from glmkit.families import Family, gaussian
 from glmkit.linalg.rank import generic_weights
-from glmkit.models.mixed.marginal import Deviance, MarginalLikelihood
+from glmkit.models.mixed.marginal import MarginalDeviance, MarginalLikelihood
 from glmkit.models.mixed.structure import RandomStructure
 from glmkit.solvers.glm import GlmProblem
 from glmkit.sources.source import Source
@@ -90,7 +90,7 @@ def _check_not_fixed(source: Source, index: int, grouping: Grouping) -> None:
 
 
 def check_information(
-    point: Deviance, likelihood: MarginalLikelihood, groupings: Sequence[Grouping]
+    point: MarginalDeviance, likelihood: MarginalLikelihood, groupings: Sequence[Grouping]
 ) -> None:
     """Refuse variances of one factor that the likelihood depends on only in combination."""
     if len(likelihood.structure.pattern.levels) > 1 or not point.information.size:

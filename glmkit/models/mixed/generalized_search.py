@@ -11,7 +11,7 @@ from glmkit.arrays import Floats
 from glmkit.errors import ConvergenceError
 from glmkit.families import Family
 from glmkit.models.mixed.hermite import MAX_POINTS, ladder
-from glmkit.models.mixed.marginal import FEW_ROWS, Deviance, MarginalLikelihood
+from glmkit.models.mixed.marginal import FEW_ROWS, MarginalDeviance, MarginalLikelihood
 from glmkit.solvers.newton import uphill_inverse
 from glmkit.solvers.semidefinite import Chart, Variances
 from glmkit.solvers.variances import Minimum, minimise
@@ -62,7 +62,7 @@ def maximise(
 
 
 def _confirmed(
-    likelihood: MarginalLikelihood, best: Minimum[Deviance], unsettled: float
+    likelihood: MarginalLikelihood, best: Minimum[MarginalDeviance], unsettled: float
 ) -> Maximum:
     """Take the Hessian, and check by it that the search has not merely stalled."""
     point, modes = likelihood(best.at), likelihood.modes()
@@ -78,7 +78,7 @@ def _confirmed(
 
 def _best_of(
     likelihood: MarginalLikelihood, starts: Sequence[Variances], searches: int, enough: float = 0.0
-) -> Minimum[Deviance]:
+) -> Minimum[MarginalDeviance]:
     # Of the deviance. Estimates end within 1e-4 of their errors, or 1e-6 where that is cheap.
     enough = enough or (1e-8 if likelihood.rows > FEW_ROWS else 1e-12)
     best = minimise(likelihood, starts[0], enough)
@@ -95,7 +95,7 @@ def _best_of(
 
 def _with_enough_points(
     likelihood: MarginalLikelihood, starts: Sequence[Variances], searches: int
-) -> tuple[Minimum[Deviance], float]:
+) -> tuple[Minimum[MarginalDeviance], float]:
     near = _best_of(likelihood, starts, 1, enough=1.0)  # Laplace's maximum is cheap
     at = near.at if near.converged else starts[0]
     rung, others = _climb(likelihood, at, 1, _MODEST), starts[1:]
@@ -148,7 +148,7 @@ def _climb(likelihood: MarginalLikelihood, at: Variances, least: int, most: int)
     return _Rung(rungs[-2], rungs[-1], change)
 
 
-def _no_maximum(family: Family, point: Deviance) -> ConvergenceError:
+def _no_maximum(family: Family, point: MarginalDeviance) -> ConvergenceError:
     if point.sharpness > _SHARPEST:
         return ConvergenceError(
             "No maximum was found to enough digits: each group is all but fitted exactly, with its "

@@ -45,7 +45,7 @@ class RowScores(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Deviance:
+class MarginalDeviance:
     """-2 log-likelihood, less its constant, at some parameters."""
 
     value: float
@@ -83,7 +83,7 @@ class MarginalLikelihood(ABC):
         self.points = 1  # on each axis
         self.exact_points: int | None = None  # enough for the integrals to be exact, if any are
         self._coef_informations: list[Floats] = []  # the last two
-        self._latest: tuple[Variances, int, Deviance] | None = None
+        self._latest: tuple[Variances, int, MarginalDeviance] | None = None
 
     @abstractmethod
     def integrate(self, at: Variances, conditional: Conditional, rough: bool) -> Integral | None:
@@ -129,12 +129,12 @@ class MarginalLikelihood(ABC):
         least = 1e-9 / self.tally.values.max(initial=1) ** 0.5
         return self.conditional.at_shape(1 / max(at.vector[-1], least * self.conditional.has_limit))
 
-    def __call__(self, at: Variances, rough: bool = True) -> Deviance:
+    def __call__(self, at: Variances, rough: bool = True) -> MarginalDeviance:
         """Evaluate. Only with `rough` is the result's information filled in."""
         if self._latest is not None and self._latest[:2] == (at, self.points):
             return self._latest[2]
         self._latest = None
-        invalid = Deviance(math.inf, at.vector * math.nan, np.zeros((0, 0)))
+        invalid = MarginalDeviance(math.inf, at.vector * math.nan, np.zeros((0, 0)))
         if self.conditional.has_shape and not (self.conditional.has_limit or at.vector[-1] > 1e-14):
             return invalid
         conditional = self.conditional_at(at)
@@ -148,12 +148,14 @@ class MarginalLikelihood(ABC):
             slopes.append(np.array([[-conditional.shape * (found.shape + slope)]]))
         gradient = -2 * gradient_vector(found.coef, slopes)
         information = self._information(found, conditional) if rough else np.zeros((0, 0))
-        point = Deviance(-2 * value, gradient, information, self._sharpness(at, found.weight))
+        point = MarginalDeviance(
+            -2 * value, gradient, information, self._sharpness(at, found.weight)
+        )
         if rough:
             self._latest = at, self.points, point
         return point
 
-    def curvature(self, at: Variances, point: Deviance) -> FaceHessian:
+    def curvature(self, at: Variances, point: MarginalDeviance) -> FaceHessian:
         """Differentiate the exact gradient, by a step that moves eta by about 1e-5."""
         chart, exact = Chart.at(at, point.gradient), self.coefficient_information(at)
         face, axes = np.flatnonzero(chart.on_face), np.eye(len(chart.on_face))
