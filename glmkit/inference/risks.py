@@ -58,7 +58,8 @@ class Ranked:
         """Very many risks, in bands so narrow that a smooth measure can hardly tell."""
         if len(self.risks) <= LARGE_ROWS:
             return self
-        edges = special.expit(np.linspace(*_log_odds(self.risks[[0, -1]]), _BANDS))
+        low, high = _log_odds(self.risks[[0, -1]])
+        edges = special.expit(np.linspace(low, high, _BANDS))
         starts = np.unique(np.append(0, np.searchsorted(self.risks[:-1], edges)))
         people = self.events + self.others
         events, size = np.add.reduceat(self.events, starts), np.add.reduceat(people, starts)

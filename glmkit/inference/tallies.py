@@ -12,7 +12,7 @@ from glmkit.families.distributions import is_whole
 from glmkit.inference.grid import keyword_values, prediction_columns
 from glmkit.sources.source import MemorySource
 
-Tally: TypeAlias = Mapping[str, float]  # by the heading of its column
+Tally: TypeAlias = dict[str, float]  # by the heading of its column
 Counters: TypeAlias = dict[str, Callable[[Block], Floats]]
 
 
@@ -101,6 +101,7 @@ def _totals(
             frame = design.encode(columns, **keywords)
             codes += [frame.values[v] for v in factors]
         pairs = zip(codes, sizes, strict=True)
-        return np.hstack([[np.bincount(c, each, size) for each in values] for c, size in pairs]).T
+        sums = [[np.bincount(c, each, size) for each in values] for c, size in pairs]
+        return np.hstack(sums, dtype=float).T
 
     return np.asarray(model.problem.source.portions(in_portion))

@@ -45,7 +45,7 @@ def differences(
         second = np.full(size - 1, ref) if method == "control" else first - 1
         first, second = (second, first) if reverse else (first, second)
     identity = sparse.csr_array(sparse.eye_array(size))
-    labels = [cells[a] + sign + cells[b] for a, b in zip(first, second, strict=True)]
+    labels = [cells[int(a)] + sign + cells[int(b)] for a, b in zip(first, second, strict=True)]
     return MeanContrasts(labels, sparse.csr_array(identity[first] - identity[second]))
 
 

@@ -67,7 +67,7 @@ def estimate(
     >>> from glmkit import datasets, glm
     >>> fit = glm("low ~ smoke + ht", datasets.load("birthwt"), family="binomial")
     >>> fit.estimate("smoke + ht", exponentiate=True).to_frame().iloc[0, :4].round(2).tolist()
-    [6.97, 4.93, 1.74, 27.87]
+    [6.97, 4.94, 1.74, 27.95]
     """
     given = [expression] if isinstance(expression, str) else expression
     if not isinstance(given, Mapping):

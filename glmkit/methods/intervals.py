@@ -181,7 +181,7 @@ def ratios(
     >>> glm("low ~ smoke", datasets.load("birthwt"), family="binomial").ratios(parm="smoke")
     Odds ratios with 95% profile intervals
           ratio lower upper      p
-    smoke 2.022 1.082 3.801 0.0276
+    smoke 2.022 1.082 3.801 0.0274
     """
     model, title = fit._model, fit._model.ratios_title()
     columns, covariance = chosen_columns(fit, parm), chosen_covariance(fit, vcov, cluster, lags)

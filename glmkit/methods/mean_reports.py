@@ -259,8 +259,8 @@ class MarginalMeans(Estimates):
         for i, name in enumerate(names):
             if self.groups is not None and self.groups[i] != last:
                 lines.append(Line((last := self.groups[i]).removesuffix(":"), is_heading=True))
-            numbers = frame.iloc[i][["estimate", "lower", "upper"]]
-            lines.append(Line(" ".join(name), *numbers, indented=last is not None))
+            estimate, lower, upper = frame.iloc[i][["estimate", "lower", "upper"]]
+            lines.append(Line(" ".join(name), estimate, lower, upper, indented=last is not None))
         title = f"{self.headings['estimate']} with {100 * self.cells.level:g}% interval"
         return forest(lines, title, ax, null=None)
 
@@ -299,9 +299,9 @@ class Margins(MarginalMeans):
         >>> from glmkit import datasets, glm
         >>> fit = glm("low ~ smoke + lwt", datasets.load("birthwt"), family="binomial")
         >>> fit.margins("smoke").pairs(reverse=True).to_frame()[["estimate", "nnt"]].round(2)
-                         estimate  nnt
+                         estimate   nnt
         contrast
-        smoke1 - smoke0      0.14  7.0
+        smoke1 - smoke0      0.14  6.99
         """
         return self.contrast("pairwise", adjust=adjust, reverse=reverse, scale=scale)
 

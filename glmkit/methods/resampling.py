@@ -154,7 +154,7 @@ def _aligned(value: object, names: pd.Index[Any]) -> Floats:
     if isinstance(value, float) and len(names) == 1:
         return np.array([value])
     found = _as_series(value)
-    return (found if found.index.equals(names) else found.reindex(names)).to_numpy()
+    return np.asarray(found if found.index.equals(names) else found.reindex(names), float)
 
 
 def _report(
@@ -190,7 +190,7 @@ def _percentiles(values: Floats, shares: list[float]) -> Floats:
     if not len(values):
         return np.full(2, np.nan)
     ranks = np.rint((len(values) + 1) * np.array(shares)).astype(int).clip(1, len(values))
-    return np.sort(values)[ranks - 1]
+    return np.sort(values).take(ranks - 1)
 
 
 def _as_series(value: Any) -> pd.Series[float]:

@@ -104,12 +104,11 @@ def validate(
         notes.append("Predictions are for new groups: they are averaged over the random effects.")
     how = f"{count}-fold cross-validation" if by_folds else f"{count:,} bootstrap samples"
     columns = {"apparent": apparent, "optimism": optimism, "corrected": apparent - optimism}
+    table = pd.DataFrame(columns, apparent.index).round(10) + 0  # which leaves no -0
     return PlainTable(
         title=f"Validation by {how} of {resampler.units}",
         rows=list(apparent.index),
-        columns={
-            name: each.reindex(apparent.index).round(10) + 0 for name, each in columns.items()
-        },
+        columns={name: table[name].to_numpy() for name in columns},
         digits=3,
         writes=significant,
         notes=[*notes, *mishaps.notes()],

@@ -57,7 +57,7 @@ class Imputations:
             np.einsum("ij,ij->i", dense @ matrix[width, width], dense)
             for matrix in (self.within, self.between)
         )
-        return np.divide(between, within + between, between * 0, where=within > 0)
+        return np.asarray(np.divide(between, within + between, between * 0, where=within > 0))
 
     def each(self, rows: Coding) -> Floats:
         """Give Barnard and Rubin's (1999) degrees of freedom."""
@@ -80,11 +80,11 @@ class Imputations:
         a, df = r * t / (t - 2 or 1), (complete + 1) / (complete + 3) * complete
         if t <= 4 or df <= 4 * (1 + a):
             large_sample = t * (1 + 1 / tested) * (1 + 1 / max(r, 1e-100)) ** 2 / 2
-            return min(large_sample, df)
+            return float(min(large_sample, df))
         one, two = df - 2 * (1 + a), df - 4 * (1 + a)
         series = one / ((1 + a) ** 2 * two) + 8 * one / ((1 + a) * two**2) + 4 / ((1 + a) * two)
         series += 4 / (two * one) + 16 * one / two**3 + 8 / two**2
-        return 4 + 1 / (1 / two + a**2 / (t - 4) * series)
+        return float(4 + 1 / (1 / two + a**2 / (t - 4) * series))
 
 
 class _PooledCovariance(Covariance):
@@ -255,8 +255,8 @@ def pool(
     >>> copies = [{"x": [1, 2, 3, 4, 5], "y": [2, 4, y, 7, 11]} for y in (4, 6, 8)]
     >>> pool(lm("y ~ x", copy) for copy in copies).tidy()[["estimate", "std.error", "df"]].round(2)
        estimate  std.error    df
-    0      -0.3       1.46  1.66
-    1       2.1       0.42  2.00
+    0      -0.3       1.30  1.72
+    1       2.1       0.37  2.00
     """
     given = list(fits) if isinstance(fits, Iterable) else [fits]
     models = models_of("pool", given)

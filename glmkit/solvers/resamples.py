@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Integers
 from glmkit.families import Family
 
 MAX_PRODUCTS = 10_000_000  # rows times pairs of columns
@@ -29,7 +29,7 @@ class JointResamples:
     prior: Floats
 
     @cached_property
-    def _pairs(self) -> tuple[Floats, Floats]:
+    def _pairs(self) -> tuple[Floats, Integers]:
         """Each distinct product of two columns, and which of them each cell of X'WX is."""
         size = self.columns.shape[1]
         first, second = np.triu_indices(size)
