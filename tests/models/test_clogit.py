@@ -112,6 +112,15 @@ def test_robust_errors_are_survivals():
         fit.vcov(cluster="induced")
 
 
+def test_a_robust_summary_has_the_tests_and_limits_of_the_other_tables():
+    fit = clogit("case ~ induced + strata(stratum)", datasets.load("infert"))
+    words = str(fit.summary(cluster="age")).split()
+    limits = words[words.index("Concordance=") - 2 :][:2]
+    expected = np.exp(fit.confint(cluster="age").loc["induced"])
+    assert_allclose(np.array(limits, float), expected, rtol=1e-3)
+    assert "Pr(>|t|)" in words
+
+
 def test_robust_errors_use_the_exact_score_of_each_informative_set():
     fit = clogit("event ~ x + strata(id)", MADE)
     scores = []

@@ -158,6 +158,7 @@ class ConditionalLogit(Model):
             concordance=(self.concordance[0], self.concordance[1]),
             wald=parts.covariance.wald(rows, estimates) if kept.size else math.nan,
             score=self.score_test,
+            df_test=parts.covariance.df,
         )
 
     def text(self, parts: TextParts) -> Report:

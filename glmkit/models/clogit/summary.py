@@ -1,5 +1,6 @@
 """The printed forms of a conditional logistic regression, as R's survival package lays them out."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
-from glmkit.core.tails import chi2_tail, critical
+from glmkit.core.tails import chi2_tail, critical, f_tail
 from glmkit.report import Coefficients
 from glmkit.report.base import note_lines
 from glmkit.report.grid import Element, TextColumn, TextTable, labelled
@@ -23,7 +24,8 @@ class OddsCoefficients(Coefficients):
     def columns(self) -> dict[str, Floats]:
         with np.errstate(over="ignore"):
             numbers = self.estimate, np.exp(self.estimate), self.se, self.statistic, self.p
-        return self._blanked(("coef", "exp(coef)", "se(coef)", "z", "Pr(>|z|)"), numbers)
+        headings = "coef", "exp(coef)", "se(coef)", self.test, f"Pr(>|{self.test}|)"
+        return self._blanked(headings, numbers)
 
     def written(self) -> list[TextColumn]:
         columns, aliased = self.columns(), np.asarray(self.aliased)
@@ -39,9 +41,9 @@ class OddsCoefficients(Coefficients):
         *columns, p = self.written()[:5]
         return labelled(self.names, [*columns, TextColumn("p", p.cells)])
 
-    def limits(self) -> TextTable:
+    def limits(self, df: float) -> TextTable:
         """The odds ratios, their inverses and their Wald limits."""
-        estimate, reach = np.asarray(self.estimate), critical(0.95) * np.asarray(self.se)
+        estimate, reach = np.asarray(self.estimate), critical(0.95, df) * np.asarray(self.se)
         logs = {"exp(coef)": estimate, "exp(-coef)": -estimate}
         logs |= {"lower .95": estimate - reach, "upper .95": estimate + reach}
         with np.errstate(over="ignore"):
@@ -85,6 +87,7 @@ class ConditionalSummary(ConditionalText):
     concordance: tuple[float, float]  # with its standard error
     wald: float
     score: float
+    df_test: float  # of robust errors; infinite for the model's own
 
     def blocks(self) -> Iterator[Element]:
         yield f"Call:\n{self.call}\n"
@@ -94,7 +97,7 @@ class ConditionalSummary(ConditionalText):
         yield self.coefficients.grid()
         if self.coefficients.starred:
             yield LEGEND
-        yield from ("", self.coefficients.limits(), "")
+        yield from ("", self.coefficients.limits(self.df_test), "")
         share, se = (_rounded(value, 3) for value in self.concordance)
         yield f"Concordance= {share}  (se = {se} )"
         tests: Mapping[str, float] = {
@@ -102,8 +105,13 @@ class ConditionalSummary(ConditionalText):
             "Wald test": round(self.wald, 2),
             "Score (logrank) test": self.score,
         }
+        tails = {name: chi2_tail(statistic, self.df) for name, statistic in tests.items()}
+        if is_robust := math.isfinite(self.df_test):
+            tails["Wald test"] = f_tail(self.wald / (self.df or math.nan), self.df, self.df_test)
         for name, statistic in tests.items():
-            p = format_p_values([float(chi2_tail(statistic, self.df))], 1)[0]
+            p = format_p_values([float(tails[name])], 1)[0]
             yield f"{name:<21}= {_rounded(statistic, 2)}  on {self.df} df,   p={p}"
+        if is_robust:
+            yield f"  (Only the Wald test is robust. Its p is from F on {self.df_test:g} df.)"
         yield ""
         yield from note_lines(self.notes, after_blank=True)
