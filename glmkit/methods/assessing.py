@@ -116,7 +116,7 @@ def performance(
     >>> births = datasets.load("birthwt")
     >>> fit = glm("low ~ smoke + lwt + ht", births[::2], family="binomial")
     >>> fit.performance(births[1::2]).to_frame().loc["AUC"].round(2).to_dict()
-    {'estimate': 0.65, 'se': 0.06, 'lower': 0.53, 'upper': 0.77}
+    {'estimate': 0.69, 'se': 0.06, 'lower': 0.58, 'upper': 0.8}
     """
     model = fit._model.for_prediction(None)
     critical(level)

@@ -24,9 +24,10 @@ from glmkit.inference.grid import (
 from glmkit.inference.marginal_means import EstimatedMeans
 from glmkit.inference.typical_values import labels
 from glmkit.linalg.inverse import Inverse
+from glmkit.methods.cells import Cells
 from glmkit.methods.covariances import chosen_covariance, table_notes
 from glmkit.methods.intervals import Names, as_names
-from glmkit.methods.mean_reports import Cells, MarginalMeans
+from glmkit.methods.mean_reports import MarginalMeans
 from glmkit.methods.units import grid_unit
 from glmkit.options import ValueType, VcovKind
 

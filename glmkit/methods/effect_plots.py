@@ -151,7 +151,7 @@ def _along(
 def _centiles(model: Model, name: str, found: ColumnSummary) -> Floats:
     source, shares = model.problem.source, np.array([0.1, 0.5, 0.9])
     if not isinstance(source, MemorySource):
-        return np.interp(shares, [0, 1], [found.low, found.high])
+        return np.asarray(found.low + shares * (found.high - found.low))
     return np.asarray(np.nanquantile(_numbers(source, name), shares))
 
 

@@ -1,19 +1,15 @@
 """The reports of `emmeans` and `margins`, which can compare their means and draw them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from scipy import sparse
 
-from glmkit.arrays import Floats, Mask
-from glmkit.errors import GlmkitError, one_of
-from glmkit.families import as_link
-from glmkit.inference import adjustments
+from glmkit.errors import GlmkitError
 from glmkit.inference.marginal_means import EstimatedMeans
 from glmkit.methods import contrasts
-from glmkit.methods.contrasts import MeanContrasts
+from glmkit.methods.cells import Cells
 from glmkit.report import means as layout
 from glmkit.report.results import Estimates
 
@@ -21,108 +17,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Adjustment = Literal["tukey", "dunnett", "holm", "bonferroni", "sidak", "fdr", "none"]
+ContrastMethod = Literal["control", "pairwise", "consecutive"] | Mapping[str, Any]
 ContrastScale = Literal["difference", "ratio", "odds"]
-_LINKS = {"difference": "identity", "ratio": "log", "odds": "logit"}
-
-
-@dataclass(frozen=True, eq=False)
-class Cells:
-    """Some means, and what each is the mean of. Those of one family are consecutive."""
-
-    means: EstimatedMeans
-    keys: dict[str, list[Any]]
-    written: dict[str, list[str]]
-    names: list[str]  # the columns that vary within a family
-    within: list[str]
-    level: float
-    notes: list[str]
-    caveats: list[str]  # the fit's own notes, which come last
-    exists: Mask | None = None  # False where factors are nested, and the data has no such cell
-    are_risks: bool = False
-
-    def labels(self, name: str) -> list[str]:
-        """As in emmeans, a number is written after its column's name."""
-        first = self.keys[name][0]
-        numeric = isinstance(first, int | float | np.number) and not isinstance(first, bool)
-        return [name + label if numeric else label for label in self.written[name]]
-
-    @property
-    def family(self) -> list[tuple[str, str]]:
-        """The two names of each mean in a family: as contrasts show it, and plain."""
-        shown = map(" ".join, zip(*map(self.labels, self.names), strict=True))
-        plain = map(" ".join, zip(*(self.written[name] for name in self.names), strict=True))
-        return list(dict.fromkeys(zip(shown, plain, strict=True)))
-
-    def fields(self, heading: str, more_notes: Sequence[str] = ()) -> dict[str, Any]:
-        """Give the fields of the table of the means themselves."""
-        with np.errstate(all="ignore"):
-            table = self.means.table(self.level)
-        notes = [*self.notes, f"Confidence level used: {self.level:g}", *more_notes]
-        notes += self.caveats
-        if np.isnan(table["estimate"][slice(None) if self.exists is None else self.exists]).any():
-            notes.append(
-                "NA: the mean takes in a cell that has no data. Choose cells with by= or at=."
-            )
-        fields = _fields(self.keys, self.written, self.within, table, heading, self.exists)
-        return fields | {"notes": notes, "cells": self}
-
-    def on(self, scale: str | None) -> EstimatedMeans:
-        """Give the means on the scale on which they are to be compared."""
-        if scale is None:
-            nonlinear = self.means.solution is None and self.means.scale.name != "log"
-            return self.means.through(as_link("identity")) if nonlinear else self.means
-        scale = one_of("scale", scale, _LINKS)
-        if scale == "odds" and not self.are_risks:
-            raise GlmkitError('scale="odds" is for probabilities. Use "difference" or "ratio".')
-        return self.means.through(as_link(_LINKS[scale]))
-
-    def compared(self, means: EstimatedMeans, chosen: MeanContrasts, adjust: str) -> Estimates:
-        """Lay out the same contrasts within each family."""
-        adjust = one_of("adjust", adjust, adjustments.METHODS)
-        tests, size = chosen.weights.shape
-        families = means.rows.shape[0] // size
-        contrasts.check_count(families * tests)
-        weights = sparse.csr_array(sparse.kron(sparse.eye_array(families), chosen.weights))
-        table = means.contrasts(weights, tests, adjust, self.level)
-        keys, written = (
-            {
-                "contrast": chosen.labels * families,
-                **{k: [v for v in each[k][::size] for _ in range(tests)] for k in self.within},
-            }
-            for each in (self.keys, self.written)
-        )
-        exists = None if self.exists is None else np.asarray(abs(weights) @ ~self.exists == 0)
-        scale, notes = means.scale, [*self.notes, f"Confidence level used: {self.level:g}"]
-        if adjust != "none" and tests > 1:
-            scope = (
-                f"comparing a family of {size} estimates" if adjust == "tukey" else f"{tests} tests"
-            )
-            notes.append(f"P value adjustment: {adjust} method for {scope}")
-        heading = "estimate"
-        if scale.log_ratio is not None:
-            heading = "odds.ratio" if scale.of_odds else "ratio"
-            name = "log odds ratio" if scale.of_odds else scale.name
-            notes.append(f"Tests are performed on the {name} scale")
-        elif scale.steps:
-            notes.append(f"Contrasts are on the {scale.name} scale")
-        fields = _fields(keys, written, self.within, table, heading, exists)
-        return Estimates(**fields, notes=[*notes, *self.caveats])
-
-
-def _fields(
-    keys: Mapping[str, list[Any]],
-    written: Mapping[str, list[str]],
-    within: list[str],
-    table: Mapping[str, Floats],
-    heading: str,
-    exists: Mask | None,
-) -> dict[str, Any]:
-    if exists is not None:
-        rows = np.flatnonzero(exists)
-        keys = {name: [values[i] for i in rows] for name, values in keys.items()}
-        written = {name: [values[i] for i in rows] for name, values in written.items()}
-        table = {name: values[rows] for name, values in table.items()}
-    return layout.fields(keys, written, within, table, heading)
 
 
 def _sign(means: EstimatedMeans) -> str:
@@ -170,7 +66,7 @@ class MarginalMeans(Estimates):
 
     def contrast(
         self,
-        method: Literal["control", "pairwise", "consecutive"] | Mapping[str, Any] = "control",
+        method: ContrastMethod = "control",
         *,
         ref: object = None,
         interaction: bool = False,
@@ -305,7 +201,16 @@ class Margins(MarginalMeans):
         """
         return self.contrast("pairwise", adjust=adjust, reverse=reverse, scale=scale)
 
-    def contrast(self, method: Any = "control", **keywords: Any) -> Estimates:
+    def contrast(
+        self,
+        method: ContrastMethod = "control",
+        *,
+        ref: object = None,
+        interaction: bool = False,
+        adjust: Adjustment | None = None,
+        reverse: bool = False,
+        scale: ContrastScale | None = "difference",
+    ) -> Estimates:
         """Make other comparisons, as `MarginalMeans.contrast` does, by default as differences.
 
         Examples
@@ -315,14 +220,16 @@ class Margins(MarginalMeans):
         >>> fit.margins("race").contrast(scale="ratio").to_frame()["estimate"].round(2).tolist()
         [1.77, 1.56]
         """
-        scale = one_of("scale", keywords.pop("scale", None) or "difference", _LINKS)
+        scale = scale or "difference"
         if scale == "odds" and self.per != 1:
             raise GlmkitError('scale="odds" needs the risks themselves. Leave out per=.')
-        report = super().contrast(method, scale=scale, **keywords)  # type: ignore[arg-type]
-        pairwise = isinstance(method, str) and not keywords.get("interaction")
-        if not (scale == "difference" and self.cells.are_risks and pairwise):
-            return report
-        return _with_number_needed(report, self.per)
+        report = super().contrast(
+            method, ref=ref, interaction=interaction, adjust=adjust, reverse=reverse, scale=scale
+        )
+        of_two = isinstance(method, str) and not interaction
+        if scale == "difference" and self.cells.are_risks and of_two:
+            return _with_number_needed(report, self.per)
+        return report
 
 
 def _with_number_needed(report: Estimates, per: float) -> Estimates:

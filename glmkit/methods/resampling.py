@@ -190,7 +190,7 @@ def _percentiles(values: Floats, shares: list[float]) -> Floats:
     if not len(values):
         return np.full(2, np.nan)
     ranks = np.rint((len(values) + 1) * np.array(shares)).astype(int).clip(1, len(values))
-    return np.sort(values).take(ranks - 1)
+    return np.asarray(np.sort(values)[ranks - 1])
 
 
 def _as_series(value: Any) -> pd.Series[float]:

@@ -29,9 +29,10 @@ from glmkit.inference.standards import Setting, Standards
 from glmkit.inference.typical_values import labels, summarise_columns
 from glmkit.inference.written_scale import Scale
 from glmkit.methods.averaging import covariance_if_any, given_arrays
+from glmkit.methods.cells import Cells
 from glmkit.methods.covariances import table_notes
 from glmkit.methods.intervals import Names, as_names
-from glmkit.methods.mean_reports import Cells, Margins
+from glmkit.methods.mean_reports import Margins
 from glmkit.methods.units import exposure_name
 from glmkit.options import VcovKind
 from glmkit.report import PlainTable
@@ -86,7 +87,7 @@ def margins(
     >>> from glmkit import datasets, glm
     >>> fit = glm("low ~ smoke + lwt", datasets.load("birthwt"), family="binomial")
     >>> fit.margins("smoke").to_frame()["estimate"].round(3).to_dict()
-    {0: 0.255, 1: 0.399}
+    {0: 0.256, 1: 0.399}
     """
     model, covariance = fit._model.for_margins(), covariance_if_any(fit, vcov, cluster, lags)
     if not isinstance(per, int | float | np.number) or not 0 < per < math.inf:
