@@ -90,7 +90,7 @@ class Beta(Model):
 
     @statistic
     def pseudo_r_squared(self) -> float:
-        """The squared weighted correlation of the linear predictor with the link of the response."""
+        """The squared weighted correlation of the linear predictor with the linked response."""
         source, link = self.problem.source, self.family.link
         etas = self.etas(source.layout)
 
