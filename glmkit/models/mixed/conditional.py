@@ -18,7 +18,7 @@ from glmkit.families import Family, binomial, negative_binomial, poisson
 from glmkit.families.distributions import Counts, is_whole
 from glmkit.families.links import Means
 from glmkit.families.special import rising
-from glmkit.models.negative_binomial.problem import Tally
+from glmkit.models.negative_binomial.problem import DistinctCounts
 from glmkit.sources.source import Source
 
 _LARGEST_EXPONENT = 700
@@ -133,9 +133,9 @@ class Conditional:
         """Report the shape, given the standard error of its reciprocal."""
         return Parameters("dispersion", np.array([1 / self.shape]), np.array([se]), 1)
 
-    def tally(self, block: Block) -> Tally:
+    def tally(self, block: Block) -> DistinctCounts:
         """Pool the rows that are alike to `saturated`."""
-        return Tally(np.ones(1), np.array([block.prior @ block.occurrences]))
+        return DistinctCounts(np.ones(1), np.array([block.prior @ block.occurrences]))
 
     def constant(self, block: Block) -> float:
         """Give the rest of the saturated log-likelihood."""
@@ -254,8 +254,8 @@ class NegativeBinomialConditional(Conditional):
     def parameter(self, se: float) -> Parameters:
         return Parameters.shape("theta", self.shape, se * self.shape**2, auxiliary=False)
 
-    def tally(self, block: Block) -> Tally:
-        return Tally.of(block.y, block.weights)
+    def tally(self, block: Block) -> DistinctCounts:
+        return DistinctCounts.of(block.y, block.weights)
 
     def constant(self, block: Block) -> float:
         return 0.0

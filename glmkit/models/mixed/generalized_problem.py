@@ -26,7 +26,7 @@ from glmkit.models.mixed.profiles import ComponentLimits, component_limits
 from glmkit.models.mixed.quadrature import Quadrature
 from glmkit.models.mixed.solution import MixedSolution
 from glmkit.models.mixed.whitening import Whitening
-from glmkit.models.negative_binomial.problem import Tally
+from glmkit.models.negative_binomial.problem import DistinctCounts
 from glmkit.solvers.glm import GlmProblem
 from glmkit.solvers.semidefinite import Variances
 from glmkit.solvers.separation import without_separated
@@ -151,9 +151,9 @@ class GeneralizedProblem(MixedProblem):
         source: Source = self._tiles if has_one_factor else self.source
         if limit is not None:
             source = without_separated(source, limit.direction)
-        tally = Tally(np.zeros(0), np.zeros(0))
+        tally = DistinctCounts(np.zeros(0), np.zeros(0))
         if conditional.has_shape:
-            tally = source.sum(conditional.tally, Tally.merged)
+            tally = source.sum(conditional.tally, DistinctCounts.merged)
         whiten, layout = whitening.change(source.layout, structure if has_one_factor else None)
         if not has_one_factor:
             as_one = whole_groups(source.map(whiten, layout), lambda b: np.zeros(len(b), int), 1)

@@ -19,7 +19,7 @@ from glmkit.models.mixed.conditional import Conditional, RowDerivatives
 from glmkit.models.mixed.marginal import Integral, MarginalLikelihood, RowScores, precision_squares
 from glmkit.models.mixed.one_factor import MAX_MODE_STEPS, SURE_GAIN
 from glmkit.models.mixed.structure import RandomStructure
-from glmkit.models.negative_binomial.problem import Tally
+from glmkit.models.negative_binomial.problem import DistinctCounts
 from glmkit.solvers.semidefinite import Variances
 
 
@@ -49,7 +49,11 @@ class Laplace(MarginalLikelihood):
     """All the rows are in one block, whose numbers are the whitened fixed effects' columns."""
 
     def __init__(
-        self, block: Block, structure: RandomStructure, conditional: Conditional, tally: Tally
+        self,
+        block: Block,
+        structure: RandomStructure,
+        conditional: Conditional,
+        tally: DistinctCounts,
     ) -> None:
         super().__init__(structure, conditional, tally, float(block.copies.sum()))
         self.block, self.placed, self.z = block, structure.rows(block), structure.effects(block)

@@ -17,7 +17,7 @@ from glmkit.arrays import Floats
 from glmkit.models.mixed.conditional import Conditional
 from glmkit.models.mixed.hermite import ladder
 from glmkit.models.mixed.structure import RandomStructure
-from glmkit.models.negative_binomial.problem import Tally
+from glmkit.models.negative_binomial.problem import DistinctCounts
 from glmkit.solvers.semidefinite import Chart, Variances, gradient_vector, unit_matrices
 
 FEW_ROWS = 5000  # up to here, a pass over them costs little more than its calls
@@ -72,7 +72,11 @@ class MarginalLikelihood(ABC):
     """
 
     def __init__(
-        self, structure: RandomStructure, conditional: Conditional, tally: Tally, rows: float
+        self,
+        structure: RandomStructure,
+        conditional: Conditional,
+        tally: DistinctCounts,
+        rows: float,
     ) -> None:
         self.structure, self.conditional, self.tally, self.rows = (
             structure,

@@ -19,7 +19,7 @@ from glmkit.models.mixed.information import (
 from glmkit.models.mixed.marginal import Integral, MarginalLikelihood, RowScores, precision_squares
 from glmkit.models.mixed.one_factor import Integrands, Mode
 from glmkit.models.mixed.structure import RandomStructure
-from glmkit.models.negative_binomial.problem import Tally
+from glmkit.models.negative_binomial.problem import DistinctCounts
 from glmkit.solvers.semidefinite import Variances
 from glmkit.sources.grouped import GroupedBlock, GroupedSource
 from glmkit.sources.source import add
@@ -49,7 +49,7 @@ class Quadrature(MarginalLikelihood):
         tiles: GroupedSource,
         structure: RandomStructure,
         conditional: Conditional,
-        tally: Tally,
+        tally: DistinctCounts,
         rows: float,
         noise: float,
         points: int,

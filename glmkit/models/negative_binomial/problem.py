@@ -27,21 +27,21 @@ from glmkit.sources.source import Source
 MAX_ALTERNATIONS = 500
 
 
-class Tally(NamedTuple):
+class DistinctCounts(NamedTuple):
     """The distinct counts and their weights: gamma functions are needed only once for each."""
 
     values: Floats
     weights: Floats
 
     @classmethod
-    def of(cls, values: Floats, weights: Floats | None) -> "Tally":
+    def of(cls, values: Floats, weights: Floats | None) -> "DistinctCounts":
         """Pool equal values."""
         codes, distinct = pd.factorize(values)
         return cls(distinct, np.bincount(codes, weights, len(distinct)).astype(float))
 
-    def merged(self, other: "Tally") -> "Tally":
+    def merged(self, other: "DistinctCounts") -> "DistinctCounts":
         """Pool two tallies."""
-        return Tally.of(
+        return DistinctCounts.of(
             np.append(self.values, other.values), np.append(self.weights, other.weights)
         )
 
@@ -51,9 +51,11 @@ class NegativeBinomialProblem(GlmProblem):
     """`family` is the Poisson with the wanted link. Every solve estimates its own theta."""
 
     @cached_property
-    def tally(self) -> Tally:
+    def tally(self) -> DistinctCounts:
         """The response, pooled."""
-        return self.source.sum(lambda block: Tally.of(block.y, block.weights), Tally.merged)
+        return self.source.sum(
+            lambda block: DistinctCounts.of(block.y, block.weights), DistinctCounts.merged
+        )
 
     def family_at(self, theta: float) -> Family:
         """Give the family whose dispersion theta accounts for."""
@@ -135,7 +137,7 @@ def _total(block: Block, values: Floats) -> float:
     return float(values.sum() if block.weights is None else values.dot(block.weights))
 
 
-def _best_theta(means: Source, tally: Tally, start: float | None) -> tuple[float, float]:
+def _best_theta(means: Source, tally: DistinctCounts, start: float | None) -> tuple[float, float]:
     """Maximise over theta at fixed means. Gives theta and its standard error."""
 
     def evaluate(parameters: Floats) -> Point:
