@@ -12,7 +12,7 @@ import pandas as pd
 
 from glmkit import LinearModel, LinearModelType, Predictor
 
-TARGETS = {1: 30, 1_000: 30, 1_000_000: 4}
+SIZES = (1, 1_000, 1_000_000)
 ROUNDS = 7
 
 MODEL = LinearModel(
@@ -77,15 +77,15 @@ def best_seconds(*functions) -> list[float]:
 
 def main() -> None:
     print(f"pandas {pd.__version__}, NumPy {np.__version__}")
-    print(f"{'sex as':9}{'rows':>10}{'eval ms':>10}{'glmkit ms':>11}{'ratio':>8}{'target':>8}")
+    print(f"{'sex as':9}{'rows':>10}{'eval ms':>10}{'glmkit ms':>11}{'ratio':>8}")
     for text_dtype in ("category", "str"):
-        for rows, target in TARGETS.items():
+        for rows in SIZES:
             people = population(rows, text_dtype)
             np.testing.assert_allclose(MODEL.predict(people), with_eval(people), rtol=1e-14)
             theirs, ours = best_seconds(partial(with_eval, people), partial(MODEL.predict, people))
             print(
                 f"{text_dtype:9}{rows:>10,}{theirs * 1e3:>10.2f}{ours * 1e3:>11.3f}"
-                f"{theirs / ours:>8.1f}{target:>8}"
+                f"{theirs / ours:>8.1f}"
             )
 
 

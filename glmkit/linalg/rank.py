@@ -22,6 +22,7 @@ from glmkit.sources.source import Source
 
 TOLERANCE = 1e-11  # of a column's length: what the earlier columns must leave of it
 _NOISE = 1e-7  # of a null vector's largest scaled entry
+_FEW_VECTORS = 16
 
 
 class Rank(NamedTuple):
@@ -145,5 +146,8 @@ def _echelon(vectors: Floats, lengths: Floats) -> tuple[Floats, list[int]]:
             others = others[others != best]
             scaled[others] -= np.outer(scaled[others, last] / scaled[best, last], scaled[best])
             scaled[others] /= np.abs(scaled[others]).max(axis=1, keepdims=True, initial=0)
-    scaled[np.abs(scaled) < 1e-11] = 0
+    # Rounding errors in columns far from zero cancel each other, so clearing one exposes the rest.
+    # They are cleared only where there are enough vectors for sparsity to matter.
+    scaled[np.abs(scaled) < (1e-11 if len(scaled) > _FEW_VECTORS else 1e-14)] = 0
+
     return (scaled / np.where(lengths > 0, lengths, 1)).T, dropped

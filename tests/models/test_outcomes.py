@@ -284,3 +284,19 @@ def test_another_reference_is_advised_only_if_it_helps_every_equation(in_c, advi
     seen = {"a": "p", "b": "pq", "c": in_c}
     rows = pd.DataFrame([(g, y) for g in seen for y in seen[g] * 3], columns=["g", "y"])
     assert re.findall(r'ref = "\w"', str(multinom("y ~ g", rows).summary())) == advice
+
+
+def test_a_separated_level_leaves_the_others_chances_whatever_the_origin():
+    data = pd.DataFrame(
+        {
+            "x": [0.8622, 0.7105, 0.0144, 1.3216, 0.807, 0.0403, 0.3228, -1.483],
+            "z": [0.8428, 0.5359, -2.0483, 1.418, 0.6999, 0.669, -0.0553, -0.7881],
+            "y": list("bbbbccca"),
+            "w": [3, 1, 2, 2, 1, 1, 2, 2],
+        }
+    )
+    others = glm("I(y == 'c') ~ x + z", data[:7], family="binomial", weights="w").fitted
+    for origin in (0, 2e3, 2e4, 3e4, 1e5):
+        moved = data.assign(x=data.x + origin)
+        chances = multinom("y ~ x + z", moved, weights="w").predict(moved)
+        assert_allclose(chances["c"], [*others, 0], atol=1e-6)
