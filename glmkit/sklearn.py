@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from glmkit.arrays import Floats
 from glmkit.data.table import Table, as_table
-from glmkit.design.unseen import Unseen
+from glmkit.design.unseen import REMEDY, Unseen
 from glmkit.errors import (
     DataError,
     FormulaError,
@@ -127,7 +127,11 @@ class _GlmEstimator(BaseEstimator):  # type: ignore[misc]
         def predicted(fit: Fit) -> Floats:
             return np.array(fit.predict(table, unseen=self.unseen), float).reshape(table.size, -1)
 
-        means = predicted(self.fit_)
+        try:
+            means = predicted(self.fit_)
+        except DataError as error:  # an estimator's predict takes no keywords
+            ours = 'give the estimator unseen="reference"'
+            raise DataError(str(error).replace(REMEDY, ours)) from None
         is_open = ~np.isfinite(means).all(axis=1)
         if is_open.any() and self._ridges:
             shrunken = np.hstack([predicted(ridge)[is_open] for ridge in self._ridges])

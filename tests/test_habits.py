@@ -177,3 +177,8 @@ def test_help_opens_with_a_short_signature():
     )
     assert max(len(str(inspect.signature(f))) for f in [*FITTERS, *METHODS]) < 400
     assert inspect.signature(glm).parameters["formula"].annotation is str
+
+
+def test_the_data_before_the_formula_is_told_the_order():
+    with pytest.raises(GlmkitError, match=r"If that is the formula, it comes before the data\.$"):
+        glm(BIRTHS, "low ~ smoke")

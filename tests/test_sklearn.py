@@ -132,7 +132,7 @@ def test_separated_classes_are_still_predicted():
 
 def test_a_new_level_is_refused_or_taken_as_the_reference():
     X, y, new = pd.DataFrame({"g": list("aabb")}), [1, 3, 5, 7], pd.DataFrame({"g": ["c"]})
-    with pytest.raises(DataError, match="has not seen"):
+    with pytest.raises(DataError, match=r'has not seen.*give the estimator unseen="reference"\.$'):
         GlmRegressor().fit(X, y).predict(new)
     assert GlmRegressor(unseen="reference").fit(X, y).predict(new) == pytest.approx([2])
 

@@ -130,6 +130,8 @@ def as_table(data: object, needed: Iterable[str] = ".") -> Table:
         fix = "It is lazy: collect or compute it first."
     elif isinstance(data, pd.Series):
         fix = "For one row write data.iloc[[i]], and for one column data[['x']]."
+    elif isinstance(data, str) and "~" in data[1:]:
+        fix = "If that is the formula, it comes before the data."
     else:
         fix = "To read a file, use pandas.read_csv."
     raise DataError(

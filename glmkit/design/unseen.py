@@ -17,6 +17,7 @@ from glmkit.formula.levels import conformed
 from glmkit.formula.values import Factor, Value, as_factor, missing
 
 Unseen: TypeAlias = Literal["error", "nan", "reference"]
+REMEDY = 'give predict unseen="nan" or unseen="reference"'
 
 
 def known_codes(value: Value, name: str, levels: tuple[str, ...], keep: Mask | None) -> Integers:
@@ -49,7 +50,7 @@ def known_groups(
 def _refusal(name: str, labels: Sequence[str], hint: str) -> DataError:
     return DataError(
         f"{name} has the level {listing(labels, 3)}, which the model has not seen. {hint}. "
-        'To predict such rows, give predict unseen="nan" or unseen="reference".'
+        f"To predict such rows, {REMEDY}."
     )
 
 
@@ -61,11 +62,18 @@ def replace_unseen(
         if variable.levels is not None:
             codes = conformed(as_factor(evaluator.value(node)), variable.levels).codes
             if (new := codes >= len(variable.levels)).any():
-                codes = np.where(new, -1 if unseen == "nan" else _reference(variable), codes)
+                is_random = any(node in term.covariates for term in formula.smooths)
+                code = -1 if unseen == "nan" else _reference(variable, is_random)
+                codes = np.where(new, code, codes)
                 evaluator.values[node.text] = Factor(codes, variable.levels)
 
 
-def _reference(variable: Variable) -> int:
+def _reference(variable: Variable, is_random: bool) -> int:
+    if is_random:
+        raise GlmkitError(
+            f"{variable.name} has random effects, so it has no reference level to stand for a new "
+            'one. Use unseen="nan", or lmer() or glmer(), which predict for new groups.'
+        )
     if variable.contrast.kind != "treatment":
         raise GlmkitError(
             f"{variable.name} has {variable.contrast.kind} contrasts, so it has no reference level "

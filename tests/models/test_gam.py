@@ -131,6 +131,13 @@ def test_overdispersion_points_to_gams_own_negative_binomial():
     assert summary.notes[-1].endswith('Try family=quasipoisson or family="nb", or vcov="HC3".')
 
 
+def test_no_group_stands_for_a_new_one():
+    fit, new = gam(SHOWN, DATA), DATA[:1].assign(site="elsewhere")
+    assert fit.predict(new, unseen="nan").isna().all()
+    with pytest.raises(GlmkitError, match="site has random effects, so it has no reference level"):
+        fit.predict(new, unseen="reference")
+
+
 def test_a_line_that_is_there_twice_is_aliased():
     twice, once = gam("y ~ x + s(x)", DATA), gam("y ~ s(x)", DATA)
     assert twice.coef.isna().sum() == 1
