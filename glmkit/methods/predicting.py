@@ -290,8 +290,8 @@ def simulate(
     -------
     DataFrame
         The columns ``sim_1``, ``sim_2`` and so on. A ``cbind()`` response gives numbers of
-        successes, and a response with levels gives levels. A row with a frequency comes that
-        many times.
+        successes, any other binomial one 0 or 1, and an ordinal or multinomial one its levels.
+        A row with a frequency comes that many times.
 
     Examples
     --------
