@@ -79,11 +79,10 @@ def traffic(folder):
 
     stream.Stream.gather = noting
     for formula in (NUMERIC, WHOLE):
+        sizes.clear()
         fit = glmkit.glm(formula, read(folder, 2), family="binomial", progress=False)
-        print(
-            f"{len(fit.coef)} coefficients: {sizes[-2][0]:,} bytes out, {sizes[-2][1]:,} bytes of "
-            "sums"
-        )
+        out, back = max(sizes[-3:], key=lambda size: size[1])  # the last pass that forms X'WX
+        print(f"{len(fit.coef)} coefficients: {out:,} bytes out, {back:,} bytes of sums")
 
 
 def main():

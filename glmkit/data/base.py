@@ -194,7 +194,12 @@ class _Snapshot(_Extended):
 
     def __init__(self, base: Table, used: Collection[str]) -> None:
         super().__init__(base, {})
-        self.used = {name: found for name in used if (found := base.find(name)) is not None}
+        self._wanted = used
+
+    @cached_property
+    def used(self) -> dict[str, str]:
+        """The column that each name meant."""
+        return {name: found for name in self._wanted if (found := self.base.find(name)) is not None}
 
     def has(self, name: str) -> bool:
         return name in self.used or self.base.has(name)

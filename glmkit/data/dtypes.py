@@ -15,10 +15,12 @@ from glmkit.formula.labels import collation_key, number_label
 from glmkit.formula.times import as_days, as_times, zone_name
 from glmkit.formula.values import Factor, Matrix, Value, Vector, labelled, labels_of, numbers, text
 
+_ARRAYS = np.ndarray, pd.api.extensions.ExtensionArray, pd.Series
+
 
 def to_value(column: object, name: str) -> Value:
     """Convert an array, a Series, a list or a single value. `name` is for messages."""
-    if not isinstance(column, np.ndarray | pd.api.extensions.ExtensionArray | pd.Series):
+    if not isinstance(column, _ARRAYS):
         if isinstance(column, str):
             return text([column])
         if isinstance(column, pd.DataFrame):

@@ -37,7 +37,7 @@ class _Pandas(Table):
         return self.frame.index
 
     def has(self, name: str) -> bool:
-        return self._position(name) is not None
+        return self._found.get(name) is not None or self._position(name) is not None
 
     def _position(self, name: str) -> int | None:
         if name not in self._found:

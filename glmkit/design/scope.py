@@ -67,8 +67,10 @@ class CallerScope(Mapping[str, object]):
 
 def caller_scope() -> Mapping[str, object]:
     """The variables of the nearest caller outside glmkit."""
-    outside = (frame for frame in _callers(sys._getframe(1)) if not _inside_glmkit(frame))
-    return next(map(CallerScope, outside), NO_SCOPE)
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and _inside_glmkit(frame):
+        frame = frame.f_back
+    return NO_SCOPE if frame is None else CallerScope(frame)
 
 
 def _callers(frame: FrameType | None) -> Iterator[FrameType]:

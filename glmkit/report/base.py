@@ -25,8 +25,8 @@ class Report(ABC):
 
     Examples
     --------
-    >>> from glmkit.report import Table
-    >>> report = Table(rows=["a|b"], columns={"ratio": [1.25]})
+    >>> from glmkit.report import PlainTable
+    >>> report = PlainTable(rows=["a|b"], columns={"ratio": [1.25]})
     >>> report
         ratio
     a|b  1.25

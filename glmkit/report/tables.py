@@ -109,7 +109,7 @@ class PlainTable(Report):
 
     Examples
     --------
-    >>> Table(title="Odds ratios", rows=["smoke"], columns={"ratio": [2.02194]}, digits=3)
+    >>> PlainTable(title="Odds ratios", rows=["smoke"], columns={"ratio": [2.02194]}, digits=3)
     Odds ratios
           ratio
     smoke  2.02

@@ -68,6 +68,7 @@ def irls(
         return _least_squares(task, task.held if coef is None else coef, sums, rank)
 
     expected, steady = math.inf, 0
+    doubt = 2 if family.canonical_ratio is None else 1.1  # scoring foresees its gain less well
     for iteration in range(1, MAX_ITERATIONS + 1):
         step = inverse.solve(sums.score)
         previous, before = coef, sums.deviance
@@ -82,7 +83,7 @@ def irls(
         enough = TOLERANCE * (abs(before) + task.floor(abs(before)))
 
         closing = None
-        if expected < 2 * enough:  # this should be the last pass, which needs no X'WX
+        if expected < doubt * enough:  # this should be the last pass, which needs no X'WX
             closing = close(task, coef, previous, precise)
         if closing is None or not abs(closing.deviance - before) < enough:
             row_terms = task.scoring(coef, precise)

@@ -54,10 +54,10 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_parents_threads)
 
 
+@np.errstate(all="ignore")
 def quietly(function: Callable[[T], R], item: T) -> R:
     """Call without NumPy's warnings. An invalid step is expected, and shows in the deviance."""
-    with np.errstate(all="ignore"):
-        return function(item)
+    return function(item)
 
 
 def in_order(function: Callable[[T], R], items: Sequence[T], threads: int) -> Iterator[R]:

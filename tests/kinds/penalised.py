@@ -42,6 +42,14 @@ KINDS = {
         | {"is for": ["dispersion_test", "zero_test"], "no ratio": ["ratios"]}
         | {"random effects": ["HC1", "HC3", "cluster", "serial"]},
     ),
+    "fractional gam": Kind(
+        gam,
+        "I(mixed / m) ~ s(x, k = 5) + z + g + h",
+        {"family": "binomial"},
+        ONE_TABLE
+        | {"term by term": [], "AIC": ["step"]}
+        | {"only a mean and a variance": ["simulate"], "is for": ["zero_test"]},
+    ),
     "glmnet": Kind(
         glmnet,
         "count ~ x + z + g + h",

@@ -26,6 +26,10 @@ class EstimatedPower(Generalized):
         return self.solution.df
 
     @property
+    def response_dispersion(self) -> float:
+        return self.shown_parameters()[1].estimate
+
+    @property
     def likelihood_name(self) -> Hashable:
         return self.kind, self.family.link
 
@@ -63,7 +67,7 @@ class EstimatedPower(Generalized):
 class TweedieFit(Fit, model=EstimatedPower):
     """A Tweedie model with its power estimated, as ``glm(family=tweedie())`` returns.
 
-    Its `deviance` and residuals are scaled by the dispersion.
+    Its `deviance` and residuals are scaled by the `dispersion`, which maximises the likelihood.
 
     Examples
     --------
@@ -82,11 +86,6 @@ class TweedieFit(Fit, model=EstimatedPower):
     def power_se(self) -> float:
         """The standard error of the power; NaN at the edge of its range."""
         return self._model.shown_parameters()[0].se
-
-    @property
-    def dispersion(self) -> float:
-        """The dispersion, by maximum likelihood."""
-        return self._model.shown_parameters()[1].estimate
 
     @property
     def family(self) -> Family:
