@@ -225,7 +225,7 @@ class Fit:
     @property
     def dispersion(self) -> float:
         """1 for binomial and Poisson fits; otherwise the estimate that `summary` uses."""
-        return float(self._model.response_dispersion)
+        return float(self._model.shown_dispersion)
 
     @property
     def loglik(self) -> float:

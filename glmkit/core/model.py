@@ -215,6 +215,11 @@ class Model(Statistics):
         """What multiplies the family's variance function."""
         return self.dispersion
 
+    @property
+    def shown_dispersion(self) -> float:
+        """The dispersion that users see, with any part that the family holds within it."""
+        return self.response_dispersion
+
     def for_means(self) -> "Model":
         """Give the model that predicts for rows that are in no group."""
         return self

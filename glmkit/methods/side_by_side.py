@@ -163,7 +163,7 @@ def _why_incomparable(models: list[Model]) -> str | None:
 
 def _statistics(models: list[Model], with_weights: bool) -> dict[str, list[float]]:
     """Give, by label, each statistic that any of the fits has."""
-    glances = [statistics_of(model) | {"Dispersion": model.response_dispersion} for model in models]
+    glances = [statistics_of(model) | {"Dispersion": model.shown_dispersion} for model in models]
     if with_weights:
         _add_akaike_weights(glances)
     shown = [each.name for model in models for each in model.shown_parameters()]

@@ -143,6 +143,10 @@ class Pooled(Model):
         return float(np.mean([copy.response_dispersion for copy in self.copies]))
 
     @property
+    def shown_dispersion(self) -> float:
+        return float(np.mean([copy.shown_dispersion for copy in self.copies]))
+
+    @property
     def terms(self) -> Sequence[Term]:
         return self.copies[0].terms
 

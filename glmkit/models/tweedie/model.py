@@ -26,7 +26,7 @@ class EstimatedPower(Generalized):
         return self.solution.df
 
     @property
-    def response_dispersion(self) -> float:
+    def shown_dispersion(self) -> float:
         return self.shown_parameters()[1].estimate
 
     @property
