@@ -141,12 +141,16 @@ def limits(
         return math.inf if math.isnan(fall) else math.sqrt(max(fall, 0)) - cutoff
 
     def root(start: float, height: float, step: float, patience: float) -> float:
+        origin = start
         try:
             for _ in range(_SEARCHES):
                 start = _root(excess, start, height, step, patience)
                 if not (searched and math.isfinite(start)):
                     break
                 if (height := excess(start, searched)) > -1e-4:
+                    # A profile is continuous. A jump so far out is a maximum that was lost.
+                    if 1e-2 < height < math.inf and (start - origin) / step > patience:
+                        return math.copysign(math.inf, step)
                     break
             else:  # each search has found a fit that lies inside, ever further out
                 return math.copysign(math.inf, step)

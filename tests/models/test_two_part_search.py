@@ -117,3 +117,10 @@ def test_drop1_does_not_hide_a_submodel_that_fits_better(monkeypatch):
     best = stuck.update().drop1("count_b", test="LRT").to_frame()
     assert table.LRT["count_b"] == pytest.approx(best.LRT["count_b"])
     assert table.LRT["count_b"] > 0.1
+
+
+def test_a_profile_that_levels_off_inside_has_no_limit():
+    fit = zeroinfl("y ~ x + b | z + b", random_problem(74), dist="negbin")
+    far = [fit.test({"zero_b": value}, kind="lrt").p for value in (20, 100)]
+    assert far[0] == pytest.approx(far[1]) and far[1] > 0.05
+    assert fit.confint(parm="zero_b").iloc[0, 1] == np.inf
