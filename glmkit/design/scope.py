@@ -67,10 +67,10 @@ class CallerScope(Mapping[str, object]):
 
 def caller_scope() -> Mapping[str, object]:
     """The variables of the nearest caller outside glmkit."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and _inside_glmkit(frame):
-        frame = frame.f_back
-    return NO_SCOPE if frame is None else CallerScope(frame)
+    for frame in _callers(sys._getframe(1)):
+        if not _inside_glmkit(frame):
+            return CallerScope(frame)
+    return NO_SCOPE
 
 
 def _callers(frame: FrameType | None) -> Iterator[FrameType]:
