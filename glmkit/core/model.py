@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from glmkit.arrays import Floats, Mask
+from glmkit.arrays import Floats, Integers, Mask
 from glmkit.core.covariance import Covariance
 from glmkit.core.predictors import Predictors
 from glmkit.core.problem import Problem, lacks
@@ -363,6 +363,10 @@ class Model(Statistics):
 
     def check_resampling(self) -> None:
         """Refuse the bootstrap, if samples of the rows or groups would not be like the data."""
+
+    def replicate_keywords(self, originals: Integers) -> dict[str, Any]:
+        """Give any keywords to change for a sample whose rows are copies of these observations."""
+        return {}
 
     def may_contain(self, other: "Model") -> bool:
         """Tell whether it has all that another fit has, leaving their columns aside."""

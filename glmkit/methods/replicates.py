@@ -133,11 +133,19 @@ class Resampler:
         changes |= dict.fromkeys(spent & call.keywords.keys())
         copy = np.arange(len(places)) - np.repeat(np.cumsum(times) - times, times)
         self._relabel(data, changes, copy)
+        changes |= self.fit._model.replicate_keywords(self._originals(places))
         formula, select = self.fit.formula, None
         if self.selects and call.selection is not None:
             formula, select = call.selection
         replicate: Fit = call.again(formula, data, **changes)
         return replicate if select is None else select(replicate)
+
+    def _originals(self, places: Integers) -> Integers:
+        """Number the observations drawn. From a row with a frequency, each is any of so many."""
+        if self.clusters is not None:
+            return places
+        sizes, rng = self._sizes, np.random.default_rng(0)
+        return np.asarray((sizes.cumsum() - sizes)[places] + rng.integers(sizes[places]))
 
     def _relabel(self, data: pd.DataFrame, keywords: dict[str, Any], copy: Integers) -> None:
         """Make each copy of a cluster's groups a group of its own."""

@@ -200,3 +200,18 @@ gb                 .
 gc                 .
 
 Deviance explained: 11.68%, in 160 observations"""
+
+
+@pytest.mark.parametrize(
+    ("fitting", "resampling"), [({}, {}), ({}, {"cluster": "id"}), ({"frequency": "once"}, {})]
+)
+def test_in_a_bootstrap_no_row_helps_to_predict_its_own_copy(fitting, resampling):
+    """Noise cannot be predicted, but with so many columns a copy of it can."""
+    rng = np.random.default_rng(0)
+    noise = pd.DataFrame(rng.normal(size=(60, 31)), columns=["y", *(f"x{j}" for j in range(30))])
+    formula = "y ~ " + " + ".join(noise.columns[1:])
+    data = noise.assign(id=np.arange(60) // 2, once=1)
+    fit = glmnet(formula, data, penalty=[2, 0.02], folds=5, **fitting)
+    chosen = fit.bootstrap(4, lambda each: each.penalty, rng=0, **resampling).replicates
+    assert chosen.iloc[:, 0].tolist() == [2] * 4
+    assert fit.validate(n=2, rng=0, **resampling).to_frame()["optimism"].abs().max() < 0.5

@@ -71,6 +71,12 @@ class Folds:
         folds[grouping.levels.order] = _deal(groups, count, rng)
         return cls(count, by_group=folds)
 
+    def for_copies(self, originals: Integers) -> Integers:
+        """Deal rows so that the copies of one stay together, as none may help to predict itself."""
+        distinct, codes = np.unique(originals, return_inverse=True)
+        rng = np.random.default_rng([self.seed, len(distinct)])
+        return _deal(len(distinct), min(self.count, MAX_OWN_FOLDS), rng)[codes]
+
     def applied(self, loss: Loss) -> Loss:
         """Give the loss of all the rows, and of each fold's training rows."""
         folded = Loss(loss.source.map(self._dealt, keep=True), loss.family, self.count)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Integers
 from glmkit.core.covariance import Covariance
 from glmkit.core.model import Comparison, Model
 from glmkit.core.statistics import statistic
@@ -16,7 +16,7 @@ from glmkit.errors import GlmkitError
 from glmkit.models.generalized.model import Generalized
 from glmkit.models.glmnet.folds import Validation
 from glmkit.models.glmnet.path import Path
-from glmkit.models.glmnet.problem import NetProblem, NetSolution, no_errors
+from glmkit.models.glmnet.problem import Choice, NetProblem, NetSolution, no_errors
 from glmkit.models.glmnet.reports import NetSummary
 from glmkit.report import PlainTable, Report
 
@@ -68,6 +68,12 @@ class Shrunken(Generalized):
 
     def for_comparison(self, others: Sequence[Model]) -> Model:
         raise no_errors()
+
+    def replicate_keywords(self, originals: Integers) -> dict[str, Any]:
+        choice = self._net.penalty
+        if isinstance(choice, Choice) and choice.folds.by_group is None:
+            return {"folds": choice.folds.for_copies(originals)}
+        return {}
 
     @property
     def _net(self) -> NetProblem:
