@@ -15,9 +15,10 @@ from glmkit.arrays import Floats
 from glmkit.design.layout import Layout
 from glmkit.linalg.inverse import MAX_INFLATION, Inverse, by_cholesky, eliminate, invert
 from glmkit.linalg.rank import Rank
+from glmkit.solvers.extrapolation import extrapolated
 from glmkit.solvers.irls import Closing, Run, begin, irls
 from glmkit.solvers.passes import Need, Pass, take_pass, typical_largest
-from glmkit.solvers.pilot import pilot_fit
+from glmkit.solvers.pilot import Pilot, pilot_fit
 from glmkit.solvers.task import Task, weights_of
 
 TOLERANCE = 1e-4
@@ -32,7 +33,14 @@ GivesUp = Callable[[Run], bool]
 
 def large_irls(task: Task, start: Floats | None = None, gives_up: GivesUp | None = None) -> Run:
     """Do the work of `irls`. If the short route fails, take R's, and then converge from its end."""
-    scoring = _Scoring.begun(task, start)
+    pilot = pilot_fit(task) if start is None else None
+    if pilot is None or task.source.is_in_memory:
+        scoring = _Scoring.begun(task, start, pilot)
+    elif isinstance(reached := extrapolated(task, pilot, TOLERANCE), Run):
+        return reached
+    else:
+        last, passes = reached
+        scoring = _Scoring(task, last.coef, taken=last, earlier=passes - 1)
     run = scoring.run(gives_up)
     if run is None:
         run = irls(task, start, gives_up=gives_up)
@@ -54,13 +62,15 @@ class _Scoring:
     rank: Rank | None = None  # None until X'WX has been formed from all the rows
     may_round: bool = False  # whether single precision will do for X'WX
     secants: list[tuple[Floats, Floats]] = field(default_factory=list)  # steps, and falls in score
+    taken: Pass | None = None  # the first pass, if another route has taken it already
+    earlier: int = 0  # that route's other passes
 
     @classmethod
-    def begun(cls, task: Task, start: Floats | None) -> "_Scoring":
+    def begun(cls, task: Task, start: Floats | None, pilot: Pilot | None = None) -> "_Scoring":
         if start is not None:
             return cls(task, np.where(task.free, start, task.held))
-        if (pilot := pilot_fit(task)) is not None:
-            coef, inverse, weight, inflation, error = pilot
+        if pilot is not None:
+            coef, inverse, weight, inflation, error, *_ = pilot
             rank = None
         else:
             _, sums, rank = begin(task, None)
@@ -119,7 +129,7 @@ class _Scoring:
 
     def _run(self, previous: Floats, passes: int) -> Run:
         assert self.rank is not None
-        return Run(self.rank, self.coef, previous, self.inverse, passes)
+        return Run(self.rank, self.coef, previous, self.inverse, self.earlier + passes)
 
     def _rate(self, move: float) -> float:
         """Guess the factor by which moves shrink, with an X'WX that is this move out of date."""
@@ -159,8 +169,9 @@ class _Scoring:
         """Take the next pass, and invert X'WX if it was formed; None if the means are invalid."""
         task, rank = self.task, self.rank
         is_known = rank is not None and task.family.has_constant_weights
-        found = take_pass(task, self.coef, self.need, not self.inverse.accurate, not is_known)
-        gram = found.gram
+        precise = not self.inverse.accurate
+        found = self.taken or take_pass(task, self.coef, self.need, precise, not is_known)
+        gram, self.taken = found.gram, None
         if not math.isfinite(found.score.sum() + (0 if gram is None else gram.matrix.trace())):
             return None
         if gram is None:

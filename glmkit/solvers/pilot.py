@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from glmkit.arrays import Floats
-from glmkit.linalg.gram import Gram
 from glmkit.linalg.inverse import Inverse
 from glmkit.linalg.rank import find_rank
 from glmkit.solvers.irls import from_means
@@ -17,6 +16,7 @@ from glmkit.sources.source import Source
 
 _MOST_ROWS = 2_000_000
 _ROWS_PER_COLUMN = 20
+_ROWS_TO_PREDICT = 600  # for each column
 _ITERATIONS = 10
 
 
@@ -28,12 +28,16 @@ class Pilot(NamedTuple):
     weight: float
     inflation: float
     error: float  # about the most that a row's weight is off by
+    sample: Source
+    every: int  # the rows that each of the sample's stands for
 
 
 def sample_of(source: Source) -> tuple[Source, int] | None:
     """Give a sample and the number of rows that each stands for; None if it would save little."""
-    every = max(16 if source.is_in_memory else 8, source.size // _MOST_ROWS)
-    every = min(every, source.size // (_ROWS_PER_COLUMN * source.layout.width))
+    per_column = source.size // source.layout.width
+    # Where passes are dear, a larger sample is worth its cost: it has to predict their sums.
+    every = 16 if source.is_in_memory else min(max(per_column // _ROWS_TO_PREDICT, 3), 8)
+    every = min(max(every, source.size // _MOST_ROWS), per_column // _ROWS_PER_COLUMN)
     return (source.sample(every), every) if every >= 3 else None
 
 
@@ -56,7 +60,7 @@ def pilot_fit(task: Task) -> Pilot | None:
         assert sums.gram is not None
         if not math.isfinite(sums.deviance + sums.score.sum() + sums.gram.matrix.trace()):
             return None
-        gram, score = _with_ridge(sums.gram, ridge), sums.score - ridge * (coef - task.held)
+        gram, score = sums.gram.plus(ridge), sums.score - ridge * (coef - task.held)
         rank = find_rank(gram, task.free, source, weights_of(row_terms), sums.weight)
         step = rank.inverse.solve(score)
         coef, gain = coef + step, float(step @ score)
@@ -67,9 +71,8 @@ def pilot_fit(task: Task) -> Pilot | None:
             noise = rank.inverse.root @ np.random.default_rng(0).normal(size=root.shape[1])
             noise += 0.0 if extra is None else np.sqrt(extra) * np.resize([2, -2], len(extra))
             error = typical_largest(task, noise, rank.kept.sum() / sums.weight)
-            return Pilot(
-                coef, inverse, every * sums.weight, rank.inflation, error * math.sqrt(dispersion)
-            )
+            error *= math.sqrt(dispersion)
+            return Pilot(coef, inverse, every * sums.weight, rank.inflation, error, source, every)
         if gain > before:
             return None
         row_terms, before = task.scoring(coef), gain if iteration else math.inf
@@ -83,10 +86,3 @@ def _enough(task: Task, dispersion: float, weight: float) -> float:
         return count * dispersion
     # A step of this mean square in the predictor leaves an error of about that square.
     return max(count * dispersion, 0.25 * math.sqrt(count * dispersion * weight))
-
-
-def _with_ridge(gram: Gram, ridge: Floats) -> Gram:
-    absorbed = gram.absorbed
-    if absorbed is not None:
-        absorbed = absorbed._replace(diagonal=absorbed.diagonal + ridge[absorbed.columns])
-    return Gram(gram.matrix + np.diag(ridge[gram.columns]), gram.columns, absorbed)

@@ -14,9 +14,9 @@ from dask.sizeof import sizeof
 from distributed import Client, LocalCluster, wait
 from kinds import KINDS, fit_of
 from made import DATA
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
-from glmkit import DataError, GlmkitError, anova, glm, glmnet, lm, load
+from glmkit import DataError, Gamma, GlmkitError, anova, glm, glmnet, lm, load
 from glmkit.sources import keeping, partitioned, shipping, stream
 
 # Sorted, so that each level of g is missing from most partitions.
@@ -210,31 +210,63 @@ def test_serial_correlation_needs_a_fixed_order(change, is_fixed):
             fit.vcov(lags=3)
 
 
-def test_a_large_fit_reads_its_data_once_and_takes_three_passes(monkeypatch, tmp_path):
-    def read(number):
-        reads.append(number)
-        rng = np.random.default_rng(number)
-        x = rng.uniform(number / 4, 1 + number / 4, 250_000)  # it drifts, and y is sorted
-        return pd.DataFrame({"x": x, "y": rng.random(len(x)) < x / 4 + 0.3}).sort_values("y")
+def drifting(number):
+    """Make one of four partitions. Each has its own levels, its x drifts, and it is sorted by y."""
+    rng = np.random.default_rng(number)
+    x, level = rng.uniform(number / 4, 1 + number / 4, 60_000), rng.integers(0, 30, 60_000)
+    mean = np.exp(x / 2 + np.sin(level) / 3 - 1)
+    columns = {
+        "x": x,
+        "level": np.char.mod("site %d", level + 30 * number),
+        "count": rng.poisson(mean),
+    }
+    columns |= {"event": rng.random(len(x)) < mean / (1 + mean), "cost": rng.gamma(2, mean)}
+    return pd.DataFrame(columns).sort_values("event")
 
+
+def assert_is_the_maximum(fit, data):
+    exact = glm(fit.formula, data, family=fit.family, start=fit.coef.fillna(0))
+    assert ((fit.coef - exact.coef) / exact.se).abs().max() < 1e-4
+    assert_allclose(fit.se, exact.se, rtol=1e-4)
+    assert_allclose(fit.deviance, exact.deviance, rtol=1e-10)
+
+
+@pytest.mark.parametrize(("response", "family"), [("event", "binomial"), ("count", "poisson")])
+def test_a_large_fit_reads_its_data_once_and_takes_three_passes(
+    response, family, monkeypatch, tmp_path
+):
     def counted(owner, name, is_pass):
         method = getattr(owner, name)
         monkeypatch.setattr(owner, name, lambda *a: passes.append(is_pass(a[0])) or method(*a))
 
     reads, passes = [], []
     counted(stream.Stream, "reduce", lambda _: True)
-    counted(partitioned.DaskSource, "sum", lambda rows: rows.size == 10**6 and not rows.waiting)
+    counted(partitioned.DaskSource, "sum", lambda rows: rows.held.is_whole and not rows.waiting)
     monkeypatch.setattr(keeping, "HELD_BYTES", 0)
-    data = dd.from_map(read, range(4), meta={"x": float, "y": bool})
+    data = dd.from_map(lambda i: reads.append(i) or drifting(i), range(4), meta=drifting(0)[:0])
     with dask.config.set({"temporary-directory": tmp_path}):
-        fit = glm("y ~ x", data, family="binomial")
+        fit = glm(f"{response} ~ x + level", data, family=family)
+        assert len(fit.se) == 121
         assert sum(passes) == 3
         fit.summary()
     assert sorted(reads) == [0, 1, 2, 3]
     assert not list(tmp_path.iterdir())
-    expected = glm("y ~ x", data.compute(), family="binomial")
-    assert_allclose(fit.coef / fit.se, expected.coef / fit.se, rtol=0, atol=1e-4)
-    assert_allclose(fit.se, expected.se, rtol=1e-4)
+    assert_is_the_maximum(fit, data.compute())
+
+
+@pytest.mark.parametrize("term", ["I(2 * x)", "I(x < 0.0004)"], ids=["aliased", "rare"])
+def test_a_large_fit_that_its_sample_cannot_guide(term):
+    data = dd.from_map(drifting, range(4))
+    assert_is_the_maximum(glm(f"count ~ x + {term}", data, family="poisson"), data.compute())
+
+
+def test_a_large_fit_has_the_same_bits_on_any_number_of_threads():
+    data, found = dd.from_map(drifting, range(4)), []
+    for threads in (1, 3):
+        with dask.config.set(num_workers=threads):
+            fit = glm("cost ~ x + level", data, family=Gamma("log"))
+        found.append([fit.coef, fit.se])
+    assert_array_equal(*found)
 
 
 def test_the_file_of_blocks_is_private_and_goes_with_the_fit(monkeypatch):
