@@ -76,6 +76,10 @@ class Problem(ABC):
         """Give the deviance with the offset and any intercept alone, or NaN if there is none."""
         return math.nan
 
+    def deviance_without_slopes(self, solution: Solution, intercept: bool) -> float:
+        """Serve as `null_deviance` where thresholds or strata take the intercept's place."""
+        return self.solve(Restriction.to(np.zeros(len(solution.coef), bool))).deviance
+
     def scores(self, solution: Solution) -> Callable[[Block], Sequence[Floats]]:
         """Make the function that gives each row's score in each of the model's `Predictors`."""
         raise lacks("a score for each row, as robust errors do", "Use the model's own errors.")

@@ -12,8 +12,11 @@ import pandas as pd
 from glmkit.core.covariance import Covariance
 from glmkit.core.model import Comparison, Model
 from glmkit.errors import GlmkitError, one_of
-from glmkit.inference import few_clusters, sandwich
+from glmkit.inference import few_clusters
+from glmkit.inference.cluster_sandwich import clustered
 from glmkit.inference.clusters import Clustering
+from glmkit.inference.newey_west import newey_west
+from glmkit.inference.sandwich import heteroskedastic
 from glmkit.options import VcovKind
 
 if TYPE_CHECKING:
@@ -91,9 +94,9 @@ def chosen_covariance(
         scores = model.for_scores(kind)
         if serial:
             lags = _lags(fit, lags)
-            found, label = sandwich.newey_west(scores, lags), f"Newey-West with {lags} lag(s)"
+            found, label = newey_west(scores, lags), f"Newey-West with {lags} lag(s)"
         else:
-            found, label = sandwich.heteroskedastic(scores, kind), f"robust ({kind})"
+            found, label = heteroskedastic(scores, kind), f"robust ({kind})"
     # As in R's coeftest, only a linear model keeps its t distribution.
     return replace(found, df=model.df_residual if least_squares else math.inf, label=label)
 
@@ -119,7 +122,7 @@ def _clustered(model: Model, cluster: object, kind: str) -> Covariance:
     model = model.for_scores(kind, clustering)
     if kind in few_clusters.POWERS:
         return few_clusters.by_clustering(model, clustering, kind)
-    found, counts = sandwich.clustered(model, clustering.of_rows, clustering.columns, kind)
+    found, counts = clustered(model, clustering.of_rows, clustering.columns, kind)
     if len(counts) == 1 and model.problem.has_leverage:
         found = replace(found, notes=(*found.notes, *few_clusters.pointer(counts[0])))
     each = zip(clustering.labels, counts, strict=True)

@@ -1,4 +1,4 @@
-"""`pool`: Rubin's (1987) rules for fits to several imputed copies of the data."""
+"""`pool`: one fit that stands for the fits to several imputed copies of the data."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import numpy as np
-from scipy import sparse
 
 from glmkit.arrays import Floats
 from glmkit.core.call import Echo
@@ -18,91 +17,19 @@ from glmkit.core.solution import Solution
 from glmkit.core.summary import SummaryParts, TextParts
 from glmkit.design import Term
 from glmkit.design.block import Block
-from glmkit.design.layout import Coding, Layout
+from glmkit.design.layout import Layout
 from glmkit.design.saving import saved_design
 from glmkit.errors import GlmkitError
 from glmkit.fit import Fit
 from glmkit.formula.labels import listing
 from glmkit.habits import guided
+from glmkit.inference.imputations import Imputations, PooledCovariance, factored
 from glmkit.linalg.inverse import Inverse
 from glmkit.methods.comparing import models_of
 from glmkit.methods.covariances import chosen_covariance
 from glmkit.options import VcovKind
 from glmkit.report import FitText, PlainTable, Report
 from glmkit.report.results import p_values
-
-
-@dataclass(frozen=True, eq=False)
-class Imputations:
-    """The variance within and between the copies, and the degrees of freedom that follow."""
-
-    within: Floats
-    between: Floats  # with its factor 1 + 1/m
-    count: int
-    complete: Covariance  # of one copy
-    df_residual: float
-
-    def _parts(self, rows: Coding) -> tuple[Floats, Floats, float]:
-        dense = sparse.csr_array(rows).toarray()
-        dense = np.pad(dense, ((0, 0), (0, len(self.within) - dense.shape[1])))
-        own = self.complete.df_joint(rows)
-        df = own if math.isfinite(own) else self.df_residual
-        return dense @ self.within @ dense.T, dense @ self.between @ dense.T, df
-
-    def missing_share(self, rows: Coding) -> Floats:
-        """Give the share of each contrast's variance that is due to the missing values."""
-        dense = sparse.csr_array(rows).toarray()
-        width = slice(dense.shape[1])
-        within, between = (
-            np.einsum("ij,ij->i", dense @ matrix[width, width], dense)
-            for matrix in (self.within, self.between)
-        )
-        return np.asarray(np.divide(between, within + between, between * 0, where=within > 0))
-
-    def each(self, rows: Coding) -> Floats:
-        """Give Barnard and Rubin's (1999) degrees of freedom."""
-        share, complete = self.missing_share(rows), self.complete.df_each(rows)
-        complete = np.where(np.isfinite(complete), complete, self.df_residual)
-        observed = (complete + 1) / (complete + 3) * complete * (1 - share)
-        return np.asarray(1 / (share**2 / (self.count - 1) + 1 / observed))
-
-    def increase(self, rows: Coding) -> float:
-        """Give the average relative increase in variance of several contrasts."""
-        within, between, _ = self._parts(rows)
-        return float(np.trace(np.linalg.lstsq(within, between)[0])) / len(within)
-
-    def joint(self, rows: Coding) -> float:
-        """Give Reiter's (2007) degrees of freedom or, for few copies, those of Li et al. (1991)."""
-        tested = rows.shape[0]
-        if tested == 1:
-            return float(self.each(rows)[0])
-        r, t, complete = self.increase(rows), tested * (self.count - 1), self._parts(rows)[2]
-        a, df = r * t / (t - 2 or 1), (complete + 1) / (complete + 3) * complete
-        if t <= 4 or df <= 4 * (1 + a):
-            large_sample = t * (1 + 1 / tested) * (1 + 1 / max(r, 1e-100)) ** 2 / 2
-            return float(min(large_sample, df))
-        one, two = df - 2 * (1 + a), df - 4 * (1 + a)
-        series = one / ((1 + a) ** 2 * two) + 8 * one / ((1 + a) * two**2) + 4 / ((1 + a) * two)
-        series += 4 / (two * one) + 16 * one / two**3 + 8 / two**2
-        return float(4 + 1 / (1 / two + a**2 / (t - 4) * series))
-
-
-class _PooledCovariance(Covariance):
-    def wald(self, rows: Coding, gap: Floats) -> float:
-        """Give D1, which takes the between variance to be a multiple of the within."""
-        assert isinstance(self.contrast_df, Imputations)
-        if len(gap) < 2:
-            return super().wald(rows, gap)
-        imputations = self.contrast_df
-        within = Covariance(_inverse(imputations.within), math.inf)
-        return within.wald(rows, gap) / (1 + imputations.increase(rows))
-
-
-def _inverse(matrix: Floats) -> Inverse:
-    scale = np.sqrt(matrix.diagonal())
-    safe = np.where(scale > 0, scale, 1.0)
-    values, axes = np.linalg.eigh(matrix / np.outer(safe, safe))
-    return Inverse(scale[:, None] * axes * np.sqrt(values.clip(0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -173,7 +100,7 @@ class Pooled(Model):
     def model_based(self) -> Covariance:
         imputations = self.imputations
         labels = [imputations.complete.label, f"pooled over {imputations.count} imputations"]
-        return _PooledCovariance(
+        return PooledCovariance(
             self.solution.inverse,
             float(imputations.each(np.eye(len(self.names))).min(initial=math.inf)),
             label=", ".join(filter(None, labels)),
@@ -276,7 +203,7 @@ def pool(
     between = np.atleast_2d(np.cov(estimates.T)) * (1 + 1 / count)
     first = models[0]
     imputations = Imputations(within, between, count, covariances[0], first.df_residual)
-    solution = _mean_solution(first.solution, estimates.mean(axis=0), _inverse(within + between))
+    solution = _mean_solution(first.solution, estimates.mean(axis=0), factored(within + between))
     unknown = dict.fromkeys(("loglik", "null_deviance"), math.nan)
     recorded = unknown | {name: getattr(first, name) for name in ("nobs", "is_binary")}
     design = first.design.without_groupings()

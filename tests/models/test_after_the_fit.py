@@ -363,7 +363,7 @@ def test_a_gam_of_proportions_without_trials_has_robust_errors(tmp_path):
 
 @pytest.mark.parametrize("lags", [0, 1, 4])
 def test_newey_west_with_frequencies_is_that_of_the_repeated_rows(lags, monkeypatch):
-    monkeypatch.setattr("glmkit.inference.sandwich._SERIAL_CELLS", 16)
+    monkeypatch.setattr("glmkit.inference.newey_west._SERIAL_CELLS", 16)
     data = wavy(40)
     repeated = lm("share ~ x", data.loc[data.index.repeat(data.wins)])
     assert_allclose(

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from glmkit.arrays import Floats
 from glmkit.core.model import Model
-from glmkit.core.quantity import Quantities, Quantity
+from glmkit.core.model_response import inverse_link
 from glmkit.core.reader import ResponseReader
 from glmkit.design.block import Block
 from glmkit.design.layout import Layout
@@ -28,8 +28,7 @@ class BetaBinomialModel(Model):
 
     kind = "beta-binomial"
 
-    def response(self) -> Quantities:
-        return {None: Quantity.through(self.family.link, 0, self.family.bounds)}
+    response = inverse_link
 
     def informative(self, layout: Layout) -> Callable[[Block], Floats]:
         limit = self.solution.limit

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from glmkit.arrays import Floats, Integers
-from glmkit.core.model import no_ratios
+from glmkit.core.model_response import no_ratios
 from glmkit.core.quantity import Quantities, Quantity
 from glmkit.core.solution import Solution
 from glmkit.core.summary import SummaryParts, TextParts

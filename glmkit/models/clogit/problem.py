@@ -156,8 +156,7 @@ class ConditionalProblem(Problem):
     def loglik(self, solution: Solution) -> float:
         return -solution.objective / 2
 
-    def null_deviance(self, solution: Solution, intercept: bool) -> float:
-        return self.solve(Restriction.to(np.zeros(len(solution.coef), bool))).deviance
+    null_deviance = Problem.deviance_without_slopes
 
     def score_statistic(self, restricted: Solution, free: Mask) -> float:
         strata = _undecided(self.strata, restricted.limit)

@@ -14,7 +14,7 @@ from glmkit.core.summary import SummaryParts, TextParts
 from glmkit.design.block import Block
 from glmkit.errors import GlmkitError
 from glmkit.inference import few_clusters
-from glmkit.inference.sandwich import within_groups
+from glmkit.inference.cluster_sandwich import within_groups
 from glmkit.models.gee.problem import GeeProblem, GeeSolution
 from glmkit.models.gee.summary import GeeSummary, GeeText, SquaredWald
 from glmkit.models.generalized.model import Generalized

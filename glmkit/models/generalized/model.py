@@ -8,7 +8,7 @@ import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.core.model import Comparison, Model
-from glmkit.core.quantity import Quantities, Quantity
+from glmkit.core.model_response import inverse_link
 from glmkit.core.solution import Solution
 from glmkit.core.statistics import statistic
 from glmkit.core.summary import SummaryParts, TextParts
@@ -41,8 +41,7 @@ class Generalized(Model):
     def df_residual(self) -> float:
         return self.nobs - self.solution.rank
 
-    def response(self) -> Quantities:
-        return {None: Quantity.through(self.family.link, 0, self.family.bounds)}
+    response = inverse_link
 
     def informative(self, layout: Layout) -> Callable[[Block], Floats]:
         limit = self.solution.limit

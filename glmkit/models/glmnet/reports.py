@@ -1,37 +1,28 @@
 """What a penalised fit prints."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from glmkit.report import PlainTable
-from glmkit.report.base import Printout, note_lines
+from glmkit.report import FitText, PlainTable
+from glmkit.report.base import note_lines
 from glmkit.report.grid import Element, TextColumn, labelled
-from glmkit.report.numbers import Numbers, format_number, format_numbers
+from glmkit.report.numbers import format_number, format_numbers
 from glmkit.report.parts import DIGITS, call_lines, deleted_lines
-from glmkit.report.tables import frozen
 
 MAX_SHOWN = 50  # coefficients
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
-class NetSummary(Printout):
+class NetSummary(FitText):
     """The penalty, how it was chosen, and the estimates. As in glmnet, a dot is an exact zero."""
 
-    call: str
     description: str
-    names: Sequence[str]
-    estimate: Numbers
     deviance_explained: float
     nobs: int
     validation: PlainTable | None = None
     deleted: int = 0
-    notes: Sequence[str] = ()
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "estimate", frozen(self.estimate, float))
 
     def blocks(self) -> Iterator[Element]:
         yield from call_lines(self.call)
@@ -58,6 +49,3 @@ class NetSummary(Printout):
         yield f"\nDeviance explained: {explained}%, in {self.nobs:,} observations"
         yield from deleted_lines(self.deleted)
         yield from note_lines(self.notes)
-
-    def to_frame(self) -> pd.DataFrame:
-        return pd.DataFrame({"Estimate": np.array(self.estimate)}, index=list(self.names))

@@ -13,7 +13,8 @@ from glmkit.core.statistics import statistic
 from glmkit.core.summary import SummaryParts
 from glmkit.design.block import Block
 from glmkit.errors import GlmkitError
-from glmkit.inference.sandwich import ONE_ROW, flagged, within_groups
+from glmkit.inference.cluster_sandwich import within_groups
+from glmkit.inference.sandwich import ONE_ROW, flagged
 from glmkit.inference.unmeasured import without_scores
 from glmkit.models.generalized.model import Generalized
 from glmkit.models.survey.problem import SurveyProblem, sampling_weights

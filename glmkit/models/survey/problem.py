@@ -10,7 +10,7 @@ from glmkit.arrays import Floats, Integers
 from glmkit.core.solution import Solution
 from glmkit.design.block import Block
 from glmkit.errors import LimitError
-from glmkit.inference.sandwich import MAX_CLUSTER_CELLS
+from glmkit.inference.cluster_sandwich import MAX_CLUSTER_CELLS
 from glmkit.models.survey.sample import Sampling, strata_of
 from glmkit.solvers.glm import GlmProblem
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from glmkit.arrays import Floats
-from glmkit.core.model import Model, no_ratios
+from glmkit.core.model import Model
+from glmkit.core.model_response import no_ratios
 from glmkit.core.quantity import Quantities, Quantity
 from glmkit.core.statistics import statistic
 from glmkit.core.summary import SummaryParts, TextParts

@@ -1,0 +1,151 @@
+"""The sandwich covariance for clusters (Liang and Zeger 1986), in one way or two."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import linalg, sparse
+
+from glmkit.arrays import Floats, Mask
+from glmkit.core.covariance import Covariance
+from glmkit.core.model import Model
+from glmkit.design.block import Block
+from glmkit.design.layout import Coding
+from glmkit.errors import DataError, LimitError
+from glmkit.inference.clusters import Clusters
+from glmkit.inference.sandwich import Scores, flagged, small_sample
+from glmkit.inference.unmeasured import within_one_cluster
+from glmkit.linalg.inverse import Inverse
+from glmkit.sources.source import MemorySource, add
+
+MAX_CLUSTER_CELLS = 200_000_000
+
+
+class _Totals(NamedTuple):
+    """The summed scores of some clusters."""
+
+    keys: NDArray[np.uint64]
+    dense: Floats  # clusters x rank
+    cells: Coding  # clusters x cells of the absorbed factor, or None
+
+    def joined(self, other: "_Totals") -> "_Totals":
+        if self.keys is other.keys:
+            return _Totals(self.keys, *add(self[1:], other[1:]))
+        codes, keys = pd.factorize(np.append(self.keys, other.keys))
+        count = len(codes)
+        pool = sparse.csc_array((np.ones(count), codes, np.arange(count + 1)), (len(keys), count))
+        cells = (
+            None if self.cells is None else pool @ sparse.vstack([self.cells, other.cells], "csr")
+        )
+        return _Totals(np.asarray(keys), pool @ np.vstack([self.dense, other.dense]), cells)
+
+
+def clustered(
+    model: Model, keys_of: Callable[[MemorySource], list[Clusters]], columns: list[str], kind: str
+) -> tuple[Covariance, list[int]]:
+    """Give the covariance for clusters in one or two ways, and the number of clusters in each."""
+    scores, separated = Scores.at(model), model.solution.limit is not None
+    informative = model.informative(model.problem.source.layout)
+
+    def merge(a: list[_Totals], b: list[_Totals]) -> list[_Totals]:
+        return [one.joined(other) for one, other in zip(a, b, strict=True)]
+
+    def portion_totals(rows: MemorySource) -> list[_Totals]:
+        ways = keys_of(rows)
+        if len(ways) == 2:  # rows that share both clusters would count twice
+            ways.append(ways[0].crossed(ways[1]))
+
+        def by_cluster(block: Block) -> list[_Totals]:
+            each = scores.by_row(block)
+            return [_totals(scores, block, each, way) for way in ways]
+
+        all_count = rows.blocks[0].weights is None and not (separated or rows.changes)
+        counted = None if all_count else rows.values(informative) > 0
+        return [
+            _occupied(totals, way, counted)
+            for totals, way in zip(rows.sum(by_cluster, merge), ways, strict=True)
+        ]
+
+    def finish(ways: list[_Totals]) -> tuple[Covariance, list[int], list[Floats]]:
+        counts = [len(way.keys) for way in ways]
+        if min(counts) < 2:
+            raise DataError("cluster= puts every row in one cluster. It needs at least two.")
+        core, cross, corner = np.zeros((scores.rank, scores.rank)), 0.0, []
+        meats = [np.dot(way.dense.T, way.dense) for way in ways]
+        for way, meat, count, sign in zip(ways, meats, counts, (1, 1, -1), strict=False):
+            size = min(counts) if model.follows_fixest else count
+            weight = sign * scale * size / (size - 1)
+            core += weight * meat
+            if way.cells is not None:
+                corner.append((weight, sparse.csr_array(way.cells @ scores.levels)))
+                cross += weight * (corner[-1][1].T @ way.dense)
+        return scores.covariance(core, cross, tuple(corner)), counts[:2], meats[:2]
+
+    scale = small_sample(model, 1) if kind == "HC1" else 1.0
+    found, counts, meats = model.problem.source.portions(portion_totals, merge, columns, finish)
+
+    def marks(way: int, rows: MemorySource) -> Floats:
+        return keys_of(rows)[way].marks()
+
+    inverse, extra = scores.inverse, scores.inverse.extra
+    axes = [
+        within_one_cluster(model, inverse, meat, partial(marks, way), columns)
+        for way, meat in enumerate(meats)
+    ]
+    if extra is not None:
+        squares = [np.asarray(part.power(2).sum(axis=0)) for _, part in found.corner[:2]]
+        extra = np.where(np.min(squares, axis=0) <= 1e-9 * model.dispersion * extra, extra, 0.0)
+    unmeasured = Inverse(inverse.root @ linalg.orth(np.hstack(axes), 1e-6), extra)
+    return replace(flagged(found, unmeasured), df=min(counts) - 1), counts
+
+
+def within_groups(model: Model, covariance: Covariance, meat: Floats, grouping: int) -> Covariance:
+    """Withhold the errors that rest on one group, for a model with clusters of its own."""
+    keys = np.arange(len(model.design.groupings[grouping].levels), dtype=np.uint64)
+
+    def marks(rows: MemorySource) -> Floats:
+        codes = np.concatenate(rows.each(lambda block: block.groupings[grouping].codes))
+        return Clusters(codes, pd.util.hash_array(keys)).marks()
+
+    axes = within_one_cluster(model, covariance.inverse, meat, marks, [])
+    return flagged(covariance, Inverse(covariance.inverse.root @ axes))
+
+
+def _occupied(totals: _Totals, way: Clusters, counted: Mask | None) -> _Totals:
+    """Leave out the clusters that have no row of positive weight, which must not be counted."""
+    seen = np.zeros(len(way.keys), bool)
+    seen[way.codes if counted is None else way.codes[counted]] = True
+    if seen.all():
+        return totals
+    kept = np.flatnonzero(np.isin(totals.keys, way.keys[seen]))
+    return _Totals(
+        totals.keys[kept], totals.dense[kept], None if totals.cells is None else totals.cells[kept]
+    )
+
+
+def _totals(scores: Scores, block: Block, each: list[Floats], way: Clusters) -> _Totals:
+    codes, distinct = way.codes[block.start : block.start + len(block)], way.keys
+    if len(distinct) > len(block):  # most clusters are in other tiles
+        codes, own = pd.factorize(codes)
+        distinct = distinct[own]
+    groups, count = codes.astype(np.int32), len(distinct)
+    if count * scores.rank > MAX_CLUSTER_CELLS:
+        raise LimitError(
+            f"{count:,} clusters times {scores.rank:,} coefficients is past the limit of "
+            f'{MAX_CLUSTER_CELLS:,}. If each row is its own cluster, use vcov="HC1".'
+        )
+    pairs = zip(each, scores.roots, strict=False)
+    dense = sum(block.totals(score, groups, count, root) for score, root in pairs)
+    cells = None
+    if scores.levels is not None:
+        shape, places = (
+            (count, block.layout.groups[-1].cells),
+            (groups, block.codes[-1].astype(np.int32)),
+        )
+        by_part = [sparse.csr_array((score, places), shape) for score in each[: scores.parts]]
+        cells = sparse.hstack(by_part, "csr")
+    return _Totals(distinct, np.asarray(dense), cells)
