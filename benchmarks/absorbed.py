@@ -6,11 +6,15 @@ The weakly connected panel has a quarter of the rows, as fixest takes long over 
 """
 
 import sys
-import tempfile
 
 import numpy as np
 import pandas as pd
-from common import RSCRIPT, agrees, export_for_r, measure, measure_in_r, milliseconds
+from common import (
+    agrees,
+    measure,
+    milliseconds,
+    peers_in_r,
+)
 
 from glmkit import glm, lm
 
@@ -45,17 +49,14 @@ def first_slope(fit):
 
 
 def in_fixest(data):
-    if RSCRIPT is None:
-        return {}
     # By default fixest widens a Poisson fit's errors by (n - 1) / (n - K), which glm does not.
     fits = {
         "least squares": f"feols(y ~ {TERMS}, d)",
         "Poisson": f"fepois(count ~ {TERMS}, d, ssc = ssc(K.adj = FALSE))",
     }
     calls = {name: f"m <- {fit}; c(coef(m)[[1]], se(m)[[1]])" for name, fit in fits.items()}
-    with tempfile.TemporaryDirectory() as folder:
-        setup = export_for_r(data, folder) + "d$a <- as.integer(d$a); d$b <- as.integer(d$b)"
-        return measure_in_r(f"{setup}; library(fixest); setFixest_notes(FALSE)", calls)
+    setup = "d$a <- as.integer(d$a); d$b <- as.integer(d$b)"
+    return peers_in_r(data, calls, f"{setup}; library(fixest); setFixest_notes(FALSE)")
 
 
 def compare(title, data):

@@ -7,7 +7,6 @@ fit that has forgotten all that it had computed.
 """
 
 import argparse
-import tempfile
 import warnings
 from dataclasses import replace
 
@@ -18,7 +17,11 @@ import pyfixest
 import rustystats
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
-from common import RSCRIPT, export_for_r, measure, measure_in_r, milliseconds
+from common import (
+    measure,
+    milliseconds,
+    peers_in_r,
+)
 from glum import GeneralizedLinearRegressor
 from scipy.special import expit
 from tabulate import tabulate
@@ -211,9 +214,7 @@ def main():
             for title, case in chosen.items()
             for name, call in case[2].items()
         }
-        with tempfile.TemporaryDirectory() as folder:
-            in_r = measure_in_r(export_for_r(data, folder) + R_SETUP, calls) if RSCRIPT else {}
-        for key, timing in in_r.items():
+        for key, timing in peers_in_r(data, calls, R_SETUP).items():
             title, name = key.split("|")
             peers[title][name] = timing
         for title, own in ours.items():

@@ -79,6 +79,16 @@ def agrees(ours, theirs):
     return abs(other - estimate) < 0.01 * se and abs(other_se / se - 1) < 0.05
 
 
+def verdict(ours, theirs):
+    return "agrees" if agrees(ours, theirs) else f"differs: {theirs.answer}, {ours.answer}"
+
+
+def beside(ours, theirs):
+    """Give a peer's time and its ratio to ours, for a table."""
+    doubt = "" if agrees(ours, theirs) else ", other answer"
+    return f"{milliseconds(theirs)} ({theirs.seconds / ours.seconds:.1f}x{doubt})"
+
+
 def milliseconds(timing):
     value = timing.seconds * 1e3
     return f"{value:,.0f} ms" if value >= 10 else f"{value:.2g} ms"
@@ -91,6 +101,14 @@ def run_r(code, *arguments):
         script.write_text(code)
         command = [RSCRIPT, str(script), *map(str, arguments)]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def answers_from_r(code, problems):
+    """Run R code that reads problems from a JSON file, and prints its answers as JSON."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "problems.json")
+        path.write_text(json.dumps(problems, default=lambda array: array.tolist()))
+        return json.loads(run_r(code, path))
 
 
 def export_for_r(data, folder):
@@ -115,3 +133,11 @@ def measure_in_r(setup, calls):
     printed = run_r("\n".join([R_TIMER, setup, *lines])).splitlines()
     results = [json.loads(line[1:]) for line in printed if line.startswith("@")]
     return {name: Timing(*figures) for name, *figures in results}
+
+
+def peers_in_r(data, calls, setup=""):
+    """Time R expressions on a frame, which they know as `d`. Without R, there are no timings."""
+    if RSCRIPT is None or not calls:
+        return {}
+    with tempfile.TemporaryDirectory() as folder:
+        return measure_in_r(export_for_r(data, folder) + setup, calls)

@@ -5,13 +5,17 @@ python benchmarks/counts.py [--rows 200000] [--seed 0]
 
 import argparse
 import sys
-import tempfile
 import warnings
 
 import numpy as np
 import pandas as pd
 import statsmodels.api as sm
-from common import RSCRIPT, agrees, export_for_r, measure, measure_in_r, milliseconds
+from common import (
+    measure,
+    milliseconds,
+    peers_in_r,
+    verdict,
+)
 from scipy import stats
 from scipy.special import expit
 from statsmodels.discrete import count_model, truncated_model
@@ -117,14 +121,9 @@ def main():
         ours, peers = measure(run), {}
         if python:
             peers["statsmodels"] = measure(lambda python=python: python(data))
-        if RSCRIPT:
-            with tempfile.TemporaryDirectory() as folder:
-                peers |= measure_in_r(export_for_r(data, folder), in_r)
+        peers |= peers_in_r(data, in_r)
         for name, timing in peers.items():
-            verdict = (
-                "agrees" if agrees(ours, timing) else f"differs: {timing.answer}, {ours.answer}"
-            )
-            print(f"{title:22}{name:12}{timing}  {verdict}", flush=True)
+            print(f"{title:22}{name:12}{timing}  {verdict(ours, timing)}", flush=True)
         if peers:
             name, best = min(peers.items(), key=lambda item: item[1].seconds)
             rows.append(

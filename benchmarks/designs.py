@@ -7,12 +7,16 @@ gets them shuffled. The survey's time in R includes `svydesign`.
 """
 
 import sys
-import tempfile
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from common import RSCRIPT, agrees, export_for_r, measure, measure_in_r, milliseconds
+from common import (
+    agrees,
+    measure,
+    milliseconds,
+    peers_in_r,
+)
 from scipy.special import expit
 
 from glmkit import clogit, geeglm, svyglm
@@ -76,12 +80,9 @@ def estimate_and_error(fit):
 def report(name, data, fitter, package, in_r):
     shuffled = data.sample(frac=1, random_state=0)
     ours = measure(lambda: estimate_and_error(fitter(shuffled)))
-    line, found = f"{name:38}{milliseconds(ours):>10}", {}
-    if RSCRIPT:
-        with tempfile.TemporaryDirectory() as folder:
-            setup = f"suppressMessages(require({package}))\n{export_for_r(data, folder)}"
-            call = f"m <- {in_r}; c(coef(m)[['x']], sqrt(vcov(m)['x', 'x']))"
-            found = measure_in_r(setup, {package: call})
+    line = f"{name:38}{milliseconds(ours):>10}"
+    call = f"m <- {in_r}; c(coef(m)[['x']], sqrt(vcov(m)['x', 'x']))"
+    found = peers_in_r(data, {package: call}, f"suppressMessages(require({package}))")
     for peer, theirs in found.items():
         line += f"{peer:>10}{milliseconds(theirs):>11}{theirs.seconds / ours.seconds:7.1f}x"
         line += "" if agrees(ours, theirs) else "  THE ANSWERS DIFFER"

@@ -9,13 +9,18 @@ import argparse
 import importlib.util
 import statistics
 import sys
-import tempfile
 import warnings
 from functools import partial
 
 import numpy as np
 import pandas as pd
-from common import RSCRIPT, agrees, export_for_r, measure, measure_in_r, milliseconds
+from common import (
+    agrees,
+    beside,
+    measure,
+    milliseconds,
+    peers_in_r,
+)
 from scipy.special import expit
 from tabulate import tabulate
 
@@ -72,8 +77,7 @@ def by_gpboost(data, family, terms):
 
 def by_lme4(data, family, terms):
     call = f"coef(summary(lme4::glmer({formula(terms)}, d, {family})))[2, 1:2]"
-    with tempfile.TemporaryDirectory() as folder:
-        return measure_in_r(export_for_r(data, folder), {"lme4": call})
+    return peers_in_r(data, {"lme4": call})
 
 
 def main():
@@ -90,12 +94,10 @@ def main():
             peers["glmm"] = measure(partial(by_glmm, *arguments))
         if importlib.util.find_spec("gpboost") and "t |" not in workload[1]:
             peers["gpboost"] = measure(partial(by_gpboost, *arguments))
-        if options.lme4 and RSCRIPT:
+        if options.lme4:
             peers |= by_lme4(*arguments)
         row = {"Workload": name, "glmkit": milliseconds(ours)}
-        for peer, timing in peers.items():
-            mark = "" if agrees(ours, timing) else ", other answer"
-            row[peer] = f"{milliseconds(timing)} ({timing.seconds / ours.seconds:.1f}x{mark})"
+        row |= {peer: beside(ours, timing) for peer, timing in peers.items()}
         if peers:
             agreed &= any(agrees(ours, timing) for timing in peers.values())
             ratios.append(min(timing.seconds for timing in peers.values()) / ours.seconds)

@@ -10,14 +10,13 @@ R takes most of the time: --answers keeps its estimates in a file for the next r
 import argparse
 import json
 import sys
-import tempfile
 import warnings
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import RSCRIPT, run_r
+from common import RSCRIPT, answers_from_r
 from scipy import stats
 
 import glmkit
@@ -160,13 +159,10 @@ def by_r(problems, answers):
         return json.loads(answers.read_text())[: len(problems)]
     if RSCRIPT is None:
         return [{}] * len(problems)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "problems.json")
-        path.write_text(json.dumps(problems, default=np.ndarray.tolist))
-        printed = run_r(R_FITS, path)
+    found = answers_from_r(R_FITS, problems)
     if answers is not None:
-        answers.write_text(printed)
-    return json.loads(printed)
+        answers.write_text(json.dumps(found))
+    return found
 
 
 def judge(problem, peers):

@@ -7,14 +7,19 @@ No fitter is asked for Satterthwaite's degrees of freedom.
 """
 
 import sys
-import tempfile
 import warnings
 from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
-from common import RSCRIPT, agrees, export_for_r, measure, measure_in_r, megabytes, milliseconds
+from common import (
+    beside,
+    measure,
+    megabytes,
+    milliseconds,
+    peers_in_r,
+)
 from scipy import stats
 from tabulate import tabulate
 
@@ -79,12 +84,8 @@ def peer_timings(formula, data):
         timings["glmm"] = measure(partial(by_glmm, formula, data))
     if find_spec("mixedlm_rs") and "h" not in data:  # it has one grouping factor
         timings["mixedlm-rs"] = measure(partial(by_mixedlm, formula, data))
-    if RSCRIPT:
-        with tempfile.TemporaryDirectory() as folder:
-            setup = export_for_r(data, folder) + "suppressMessages(library(lme4))"
-            call = f"m <- lmer({formula}, d); unname(c(fixef(m)[2], sqrt(vcov(m)[2, 2])))"
-            timings |= measure_in_r(setup, {"lme4": call})
-    return timings
+    call = f"m <- lmer({formula}, d); unname(c(fixef(m)[2], sqrt(vcov(m)[2, 2])))"
+    return timings | peers_in_r(data, {"lme4": call}, "suppressMessages(library(lme4))")
 
 
 def compare(names):
@@ -95,9 +96,7 @@ def compare(names):
         ours = measure(partial(by_glmkit, formula, data))
         row = {"Workload": name, "Rows": f"{len(data):,}", "glmkit": milliseconds(ours)}
         peers = peer_timings(formula, data)
-        for peer, timing in peers.items():
-            doubt = "" if agrees(ours, timing) else ", DISAGREES"
-            row[peer] = f"{milliseconds(timing)} ({timing.seconds / ours.seconds:.1f}x{doubt})"
+        row |= {peer: beside(ours, timing) for peer, timing in peers.items()}
         if peers and name != "small":
             ratios.append(min(timing.seconds for timing in peers.values()) / ours.seconds)
         rows.append(row)

@@ -5,11 +5,15 @@ R's bootstrap is timed on 100 replicates, which all cost the same, and scaled to
 """
 
 import sys
-import tempfile
 
 import numpy as np
 import pandas as pd
-from common import RSCRIPT, agrees, export_for_r, measure, measure_in_r, milliseconds
+from common import (
+    agrees,
+    measure,
+    milliseconds,
+    peers_in_r,
+)
 
 from glmkit import glm
 
@@ -31,10 +35,7 @@ def trial(rows):
 
 def in_r(data, setup, call):
     """Time an R expression, or give None if R or the package is absent."""
-    if RSCRIPT is None:
-        return None
-    with tempfile.TemporaryDirectory() as folder:
-        return measure_in_r(export_for_r(data, folder) + setup, {"peer": call}).get("peer")
+    return peers_in_r(data, {"peer": call}, setup).get("peer")
 
 
 def report(task, ours, peer, theirs, same):

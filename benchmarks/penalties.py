@@ -9,12 +9,15 @@ Peers run at their default tolerances. Cross-validation has the same ten folds e
 import argparse
 import importlib.util
 import os
-import tempfile
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from common import RSCRIPT, export_for_r, measure, measure_in_r, milliseconds
+from common import (
+    measure,
+    milliseconds,
+    peers_in_r,
+)
 from scipy.special import expit
 from workloads import Workload
 
@@ -34,13 +37,10 @@ def curved(rows):
 
 
 def in_r(data, package, calls):
-    if RSCRIPT is None:
-        return {}
     # On few rows, BLAS's threads only slow R down.
     threads = {"OPENBLAS_NUM_THREADS": "1"} if len(data) < 1000 else {}
-    with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, threads):
-        setup = f"try(suppressMessages(library({package})))\n" + export_for_r(data, folder)
-        return measure_in_r(setup, calls)
+    with patch.dict(os.environ, threads):
+        return peers_in_r(data, calls, f"try(suppressMessages(library({package})))")
 
 
 def smooths(rows, name, fitter):

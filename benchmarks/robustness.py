@@ -7,15 +7,12 @@ each fitter's coefficients, so a clamp in one fitter cannot flatter it.
 """
 
 import argparse
-import json
 import sys
-import tempfile
 import warnings
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
-from common import RSCRIPT, run_r
+from common import RSCRIPT, answers_from_r
 from scipy import optimize, special
 
 import glmkit
@@ -115,13 +112,9 @@ def by_optimiser(problem):
 def by_r(problems):
     if RSCRIPT is None:
         return [np.inf] * len(problems)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "problems.json")
-        path.write_text(json.dumps(problems, default=np.ndarray.tolist))
-        answers = json.loads(run_r(R_FITS, path))
     return [
         np.inf if coef == [None] else deviance_at(np.nan_to_num(np.array(coef, float)), problem)
-        for coef, problem in zip(answers, problems, strict=True)
+        for coef, problem in zip(answers_from_r(R_FITS, problems), problems, strict=True)
     ]
 
 

@@ -4,11 +4,14 @@ python benchmarks/tweedie_power.py [--rows 20000] [--seed 0]
 """
 
 import argparse
-import tempfile
 
 import numpy as np
 import pandas as pd
-from common import RSCRIPT, agrees, export_for_r, measure, measure_in_r
+from common import (
+    measure,
+    peers_in_r,
+    verdict,
+)
 
 import glmkit
 
@@ -43,14 +46,10 @@ def main():
         fit = glmkit.glm(FORMULA, data, family=glmkit.tweedie(), progress=False)
         return fit.coef.iloc[1], fit.se.iloc[1]
 
-    ours, peers = measure(run), {}
+    ours = measure(run)
     print(f"{'glmkit':10}{ours}")
-    if RSCRIPT:
-        with tempfile.TemporaryDirectory() as folder:
-            peers = measure_in_r(export_for_r(data, folder), IN_R)
-    for name, timing in peers.items():
-        verdict = "agrees" if agrees(ours, timing) else f"differs: {timing.answer}, {ours.answer}"
-        print(f"{name:10}{timing}  {timing.seconds / ours.seconds:.1f}x  {verdict}")
+    for name, timing in peers_in_r(data, IN_R).items():
+        print(f"{name:10}{timing}  {timing.seconds / ours.seconds:.1f}x  {verdict(ours, timing)}")
 
 
 if __name__ == "__main__":
