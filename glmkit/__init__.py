@@ -1,6 +1,9 @@
-"""Linear and generalized linear models from R-style formulas."""
+"""Regression models from R-style formulas."""
 
-from glmkit import datasets
+from functools import partial
+from typing import TYPE_CHECKING
+
+from glmkit import datasets, habits
 from glmkit.design import model_matrix
 from glmkit.errors import (
     ConvergenceError,
@@ -51,6 +54,9 @@ from glmkit.odds_and_logits import expit, logit, odds, probability
 from glmkit.rules import LinearModel, LinearModelType, Predictor
 
 __version__ = "0.2.0"
+
+if not TYPE_CHECKING:  # or mypy would accept any name
+    __getattr__ = partial(habits.missing_function, Fit)
 
 __all__ = [
     "BetaBinomial",

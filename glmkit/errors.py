@@ -1,11 +1,13 @@
-"""The errors that glmkit raises."""
+"""The errors and warnings that glmkit raises, and the checks of keywords that many calls share."""
 
 import sys
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any, TypeVar
+
+import numpy as np
 
 T = TypeVar("T")
 
@@ -115,3 +117,20 @@ def one_of(keyword: str, value: object, choices: Collection[T]) -> T:
         if isinstance(value, str | int) and str(choice).lower() == str(value).lower():
             return choice
     raise GlmkitError(f"{keyword}= must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def whole_number(keyword: str, value: Any, least: int, most: int | None = None) -> int:
+    """Give a keyword's value as an int, or refuse it."""
+    is_whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
+    if is_whole and least <= value and (most is None or value <= most):
+        return int(value)
+    allowed = f", {least} or more" if most is None else f" from {least} to {most:,}"
+    raise GlmkitError(f"{keyword} must be a whole number{allowed}; got {value!r}.")
+
+
+def random_generator(rng: Any) -> np.random.Generator:
+    """Read the `rng` keyword."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError):
+        raise GlmkitError(f"rng must be a NumPy Generator or a seed; got {rng!r}.") from None

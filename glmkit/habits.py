@@ -8,7 +8,7 @@ import inspect
 import re
 from collections.abc import Callable, Collection
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 from glmkit.errors import GlmkitError
 
@@ -95,13 +95,34 @@ _TABLE: dict[str, tuple[str, ...]] = {
 }
 OURS = {theirs: ours for names, ours in _TABLE.items() for theirs in names.split()}
 
+_FITTERS = {
+    "ols OLS wls WLS": "lm(formula, data)",
+    "GLM": "glm(formula, data, family)",
+    "Logit lrm": 'glm(formula, data, family="binomial")',
+    "probit Probit": 'glm(formula, data, family=binomial(link="probit"))',
+    "Poisson": 'glm(formula, data, family="poisson")',
+    "logistf": 'glm(formula, data, family="binomial", method="firth")',
+    "negativebinomial NegativeBinomial": "glm_nb(formula, data)",
+    "ZeroInflatedPoisson": "zeroinfl(formula, data)",
+    "mnlogit MNLogit": "multinom(formula, data)",
+    "clm OrderedModel": "polr(formula, data)",
+    "mixedlm MixedLM lme": 'lmer("y ~ x + (1 | id)", data)',
+    "glmmTMB glmm": 'glmer("y ~ x + (1 | id)", data, family)',
+    "gee GEE": 'geeglm(formula, data, family, id="id")',
+    "feols": 'lm("y ~ x | firm + year", data)',
+    "feglm fepois": 'glm("y ~ x | firm + year", data, family)',
+    "bam GLMGam": 'gam("y ~ s(x)", data)',
+    "cv_glmnet": "glmnet(formula, data), which cross-validates its penalty",
+}
+OUR_FITTERS = {theirs: ours for names, ours in _FITTERS.items() for theirs in names.split()}
+
 
 class ArgumentError(GlmkitError, TypeError):
     """A call has an argument that its function does not take."""
 
 
 class OtherNameError(GlmkitError, AttributeError):
-    """A fit has this attribute under another name."""
+    """A fit, or the package, has this attribute under another name."""
 
 
 def missing_attribute(fit: object, name: str) -> Any:
@@ -110,6 +131,16 @@ def missing_attribute(fit: object, name: str) -> Any:
         if not (found := re.match(r"\.(\w+)", ours)) or hasattr(type(fit), found[1]):
             raise OtherNameError(f"A fit has no .{name}. Use {'fit' if found else ''}{ours}.")
     return object.__getattribute__(fit, name)  # Python's own error, or that of a property
+
+
+def missing_function(fit_class: type, name: str) -> NoReturn:
+    """Serve as the package's `__getattr__`."""
+    if name in OUR_FITTERS:
+        raise OtherNameError(f"glmkit has no {name}(). Use {OUR_FITTERS[name]}.")
+    if not name.startswith("_") and (found := getattr(fit_class, name, None)):
+        ours = f"fit.{name}()" if callable(found) else f"fit.{name}"
+        raise OtherNameError(f"glmkit has no function {name}(). Use {ours}.")
+    raise AttributeError(f"module 'glmkit' has no attribute {name!r}")
 
 
 def _unknown_keyword(function: str, keyword: str, known: Collection[str]) -> ArgumentError:

@@ -11,7 +11,7 @@ import pytest
 
 import glmkit
 from glmkit import Fit, GlmkitError, binomial, datasets, glm, lm
-from glmkit.habits import OURS
+from glmkit.habits import OUR_FITTERS, OURS
 from glmkit.report import Report
 
 BIRTHS = datasets.load("birthwt")
@@ -154,6 +154,34 @@ def test_the_table_gives_only_names_that_exist():
     for ours in {each for advice in OURS.values() for each in advice}:
         assert set(re.findall(r"(\w+)=", ours)) <= keywords
         assert set(re.findall(r"(?:^|fit)\.(\w+)", ours)) <= attributes
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("ols", "glmkit has no ols(). Use lm(formula, data)."),
+        ("emmeans", "glmkit has no function emmeans(). Use fit.emmeans()."),
+        ("coef", "glmkit has no function coef(). Use fit.coef."),
+        ("nothing", "module 'glmkit' has no attribute 'nothing'"),
+    ],
+)
+def test_another_packages_function_is_told_ours(name, message):
+    with pytest.raises(AttributeError) as caught:
+        getattr(glmkit, name)
+    assert str(caught.value) == message
+
+
+def test_the_fitters_that_it_gives_exist():
+    assert not OUR_FITTERS.keys() & set(dir(glmkit))
+    for ours in OUR_FITTERS.values():
+        keywords = inspect.signature(getattr(glmkit, ours.partition("(")[0])).parameters
+        assert set(re.findall(r", (\w+)=", ours)) <= set(keywords)
+
+
+@pytest.mark.parametrize("method", ["plot", "simulate", "bootstrap", "validate"])
+def test_a_bad_seed_is_named(method):
+    with pytest.raises(GlmkitError, match=r"^rng must be a NumPy Generator or a seed; got 'a'\.$"):
+        getattr(FIT, method)(rng="a")
 
 
 def test_fits_and_fitters_still_pickle_and_copy():

@@ -93,6 +93,16 @@ class ModelRecord(ModelResponse):
         yield from self.reference_notes()
         yield "      Likelihood-ratio tests and profile intervals still hold."
 
+    def separated_by(self, causes: str) -> str:
+        """Open the notes of a model whose separated rows are fitted perfectly."""
+        limit = self.solution.limit
+        assert limit is not None
+        return (
+            f"Note: the data are separated by {causes}: {limit.rows:.0f} of {self.nobs} "
+            "observations are fitted perfectly as estimates go to infinity"
+            f"{' (NaN: either way)' if np.isnan(limit.signs).any() else ''}."
+        )
+
     def reference_notes(self) -> Iterator[str]:
         """Say so if a factor's coefficients are all infinite because of its reference level."""
         assert self.solution.limit is not None

@@ -167,7 +167,7 @@ def prediction_columns(design: Design) -> list[str]:
     return row_columns(design, nodes)
 
 
-def check_columns(design: Design, names: Sequence[object], known: Sequence[str]) -> None:
+def check_columns(names: Sequence[object], known: Sequence[str]) -> None:
     for name in names:
         if name not in known:
             raise GlmkitError(
@@ -222,7 +222,7 @@ def reference_grid(
     design = model.design
     columns = [*predictor_columns(design), *row_columns(design, _formula_offsets(design))]
     columns = list(dict.fromkeys(columns))
-    check_columns(design, [*names, *at], columns)
+    check_columns([*names, *at], columns)
     summaries = summarise_columns(model, columns)
     values = {name: chosen_values(name, summaries[name], at) for name in columns}
     left_out: dict[str, list[str]] = {}

@@ -42,7 +42,7 @@ class Standards:
         if not isinstance(at, Mapping | None):
             raise GlmkitError('at= takes a dict, such as {"age": [40, 60]}.')
         at = {name: value for name, value in (at or {}).items() if name not in varied}
-        check_columns(model.design, list(at), prediction_columns(model.design))
+        check_columns(list(at), prediction_columns(model.design))
         if both := set(by) & set(at):
             raise GlmkitError(
                 f"{min(both)} is in by=, which chooses rows, and at=, which changes them."

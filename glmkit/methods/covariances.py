@@ -11,7 +11,7 @@ import pandas as pd
 
 from glmkit.core.covariance import Covariance
 from glmkit.core.model import Comparison, Model
-from glmkit.errors import GlmkitError, one_of
+from glmkit.errors import GlmkitError, one_of, whole_number
 from glmkit.inference import few_clusters
 from glmkit.inference.cluster_sandwich import clustered
 from glmkit.inference.clusters import Clustering
@@ -112,9 +112,7 @@ def _lags(fit: Fit, lags: object) -> int:
     most = min(fit.nobs - 1, MAX_LAGS)
     if lags is None:
         return min(math.floor(4 * (fit.nobs / 100) ** (2 / 9)), most)
-    if not isinstance(lags, int | np.integer) or not 0 <= lags <= most:
-        raise GlmkitError(f"lags must be a whole number from 0 to {most:,}; got {lags!r}.")
-    return int(lags)
+    return whole_number("lags", lags, 0, most)
 
 
 def _clustered(model: Model, cluster: object, kind: str) -> Covariance:

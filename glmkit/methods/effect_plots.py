@@ -89,7 +89,7 @@ def plot_effects(
     >>> fit.plot_effects("age", by="treat").get_xlabel()
     'age'
     """
-    from glmkit.plots import figures
+    from glmkit.plots import effect_figures, figures
 
     linked = one_of("type", type, ("response", "link")) == "link"
     model, covariance = fit._model.for_grid(), covariance_if_any(fit, vcov, cluster, lags)
@@ -112,21 +112,25 @@ def plot_effects(
     curves = {}
     for i, group in enumerate(groups):
         own = {k: values[i * len(x) : (i + 1) * len(x)] for k, values in table.items()}
-        curves[group] = figures.EffectCurve(x, own, points[i] if points else (x[:0], x[:0]))
+        curves[group] = effect_figures.EffectCurve(x, own, points[i] if points else (x[:0], x[:0]))
     with figures.panels(ax, 1, (6.0, 4.2)) as (ax,):
         per_outcome = 1 if None in model.response() else len(curves) // len(model.response())
-        figures.effects(ax, curves, None if is_number else labels(along), legend, kind, per_outcome)
+        effect_figures.effects(
+            ax, curves, None if is_number else labels(along), legend, kind, per_outcome
+        )
         if reference is not None:
             _mark_no_effect(ax, table, as_ratios=means.scale.log_ratio is not None)
         if is_number and columns[name].dates:
-            figures.dated(ax, model.design.memory.statistics.get(Name(name).text, {}).get("zone"))
+            effect_figures.dated(
+                ax, model.design.memory.statistics.get(Name(name).text, {}).get("zone")
+            )
         figures.titles(ax, "", name, label)
     return ax
 
 
 def _read_columns(model: Model, name: str, by: str | None) -> Plotted:
     names = [name, *as_names(by)]
-    check_columns(model.design, names, predictor_columns(model.design))
+    check_columns(names, predictor_columns(model.design))
     if len(set(names)) != len(names) or len(names) > 2:
         raise GlmkitError(f"by= takes one column other than {name!r}.")
     found = summarise_columns(model, names)

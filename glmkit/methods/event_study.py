@@ -54,7 +54,7 @@ def plot_event_study(
     >>> fit.plot_event_study().get_xlabel()
     'period'
     """
-    from glmkit.plots import figures
+    from glmkit.plots import effect_figures, figures
 
     design = fit._model.design
     call, variable = _chosen(design, term)
@@ -68,7 +68,7 @@ def plot_event_study(
     table = np.zeros((3, len(shown)))
     table[:, [shown.index(each) for each in own]] = [fit.coef[names], *limits.to_numpy().T]
     with figures.panels(ax, 1, (6.0, 3.8)) as (axes,):
-        figures.event_study(axes, shown, table, np.isin(shown, own, invert=True))
+        effect_figures.event_study(axes, shown, table, np.isin(shown, own, invert=True))
         title = f"Effect on {design.response_name}"
         figures.titles(axes, title, factor.label, f"Estimate and {100 * level:g}% interval")
     return axes

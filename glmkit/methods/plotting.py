@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
-from glmkit.errors import GlmkitError, one_of
+from glmkit.errors import GlmkitError, one_of, random_generator
 from glmkit.sources.source import MemorySource
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ def plot(
             raise GlmkitError(
                 "plot() needs its rows in memory. Plot a fit to a sample of the data."
             )
-        generator = np.random.default_rng(rng)
+        generator = random_generator(rng)
         panels = fit._model.panels(source, generator) or Panels(fit._model, source, generator)
         draw |= {name: getattr(panels, name) for name in shared}
     with figures.panels(ax, len(names)) as axes, np.errstate(all="ignore"):

@@ -13,7 +13,13 @@ import pandas as pd
 from glmkit.arrays import Floats, Integers
 from glmkit.core.call import FitCall
 from glmkit.design.block import Block
-from glmkit.errors import ConvergenceError, DataError, GlmkitError, LimitError
+from glmkit.errors import (
+    ConvergenceError,
+    DataError,
+    GlmkitError,
+    LimitError,
+    whole_number,
+)
 from glmkit.formula.limits import MAX_CELLS
 from glmkit.formula.nodes import variable_names
 from glmkit.methods.assessing import chosen_clusters, group_codes, rows_in_memory
@@ -229,19 +235,11 @@ class Mishaps:
             yield f"Note: {self.failed:,} of the replicates failed. The first said: {self.reason}"
 
 
-def read_generator(rng: Seed) -> np.random.Generator:
-    try:
-        return np.random.default_rng(rng)
-    except (TypeError, ValueError):
-        raise GlmkitError(f"rng must be a NumPy Generator or a seed; got {rng!r}.") from None
-
-
 def read_count(name: str, value: object, each: int = 1) -> int:
     """Check a number of replicates, each of which gives some numbers."""
-    if not isinstance(value, int | np.integer) or value < 2:
-        raise GlmkitError(f"{name} must be a whole number, 2 or more; got {value!r}.")
-    if int(value) * each > MAX_CELLS:
+    count = whole_number(name, value, 2)
+    if count * each > MAX_CELLS:
         raise LimitError(
-            f"{value:,} replicates of {each:,} numbers are past the limit of {MAX_CELLS:,}."
+            f"{count:,} replicates of {each:,} numbers are past the limit of {MAX_CELLS:,}."
         )
-    return int(value)
+    return count

@@ -14,8 +14,8 @@ from glmkit.arrays import Floats, Integers, Mask
 from glmkit.core.model import Model
 from glmkit.core.solution import NONZERO
 from glmkit.core.tails import critical
-from glmkit.errors import DataError, GlmkitError, without_warnings
-from glmkit.methods.replicates import Mishaps, Resampler, Seed, read_count, read_generator
+from glmkit.errors import DataError, GlmkitError, random_generator, without_warnings
+from glmkit.methods.replicates import Mishaps, Resampler, Seed, read_count
 from glmkit.report import PlainTable, Report
 from glmkit.report.journal import significant
 
@@ -88,7 +88,7 @@ def bootstrap(
     resampler = Resampler.of(fit, cluster)
     original = fit.coef if statistic is None else _as_series(statistic(fit))
     mishaps, found = Mishaps(read_count("n", n, len(original))), []
-    samples = _with_estimates(resampler, resampler.bootstrap_samples(n, read_generator(rng)))
+    samples = _with_estimates(resampler, resampler.bootstrap_samples(n, random_generator(rng)))
     with (
         fit._progress("bootstrap", progress, n, " fits") as bar,
         without_warnings(),

@@ -172,7 +172,7 @@ def _margin_notes(model: Model, unit: str | None, per: float, by: bool) -> Itera
 
 
 def _term_values(model: Model, term: str, at: Mapping[str, Any]) -> pd.Series[Any]:
-    check_columns(model.design, [term], predictor_columns(model.design))
+    check_columns([term], predictor_columns(model.design))
     found = summarise_columns(model, [term])[term]
     if found.levels is None and term not in at:
         raise GlmkitError(
@@ -229,7 +229,7 @@ def marginal_effects(
     """
     model, covariance = fit._model.for_averages(), covariance_if_any(fit, vcov, cluster, lags)
     names = as_names(variables) or predictor_columns(model.design)
-    check_columns(model.design, names, predictor_columns(model.design))
+    check_columns(names, predictor_columns(model.design))
     critical(level)
     summaries = summarise_columns(model, names)
     populations = list(

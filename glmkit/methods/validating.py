@@ -13,10 +13,10 @@ import pandas as pd
 from glmkit.arrays import Floats
 from glmkit.core.model import Model
 from glmkit.design.rows import array_name
-from glmkit.errors import GlmkitError, one_of, without_warnings
+from glmkit.errors import GlmkitError, one_of, random_generator, without_warnings
 from glmkit.inference.performance import Predicted
 from glmkit.methods.assessing import predicted_on, with_responses
-from glmkit.methods.replicates import Mishaps, Resampler, Seed, read_count, read_generator
+from glmkit.methods.replicates import Mishaps, Resampler, Seed, read_count
 from glmkit.report import PlainTable
 from glmkit.report.journal import significant
 
@@ -78,7 +78,7 @@ def validate(
     apparent = judge.measures(judge.predict(choose(fit)._model), resampler.frequency)
     gains, left_out = [], []
     with fit._progress("validate", progress, count, " fits") as bar, without_warnings():
-        for draws in draw(count, read_generator(rng)):
+        for draws in draw(count, random_generator(rng)):
             bar.advance()
             try:
                 replicate = choose(resampler.refit(draws))

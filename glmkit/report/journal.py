@@ -5,16 +5,14 @@ import math
 import numpy as np
 
 from glmkit.arrays import Floats
-from glmkit.errors import GlmkitError
+from glmkit.errors import whole_number
 from glmkit.report.numbers import format_numbers
 
 _MOST_DECIMALS = 8
 
 
 def check_digits(digits: object) -> int:
-    if not isinstance(digits, int | np.integer) or not 0 <= digits <= 15:
-        raise GlmkitError(f"digits must be a whole number from 0 to 15; got {digits!r}.")
-    return int(digits)
+    return whole_number("digits", digits, 0, 15)
 
 
 def plain(value: float, decimals: int) -> str:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from itertools import compress
 from typing import Any, ClassVar, Self, TypeVar
 
-import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats
@@ -160,14 +159,8 @@ class Absorbed(Generalized):
         return super().factor_sizes() | dict(absorbed)
 
     def separation_notes(self) -> Iterator[str]:
-        limit = self.solution.limit
-        assert limit is not None
-        causes = ", ".join(term.label for term in self.separated) or "the absorbed factors together"
-        yield (
-            f"Note: the data are separated by {causes}: {limit.rows:.0f} of {self.nobs} "
-            "observations are fitted perfectly as estimates go to infinity"
-            f"{' (NaN: either way)' if np.isnan(limit.signs).any() else ''}."
-        )
+        causes = ", ".join(term.label for term in self.separated)
+        yield self.separated_by(causes or "the absorbed factors together")
         yield "      The finite estimates are those of the other observations."
 
     def warnings(self) -> Iterator[str]:

@@ -169,13 +169,7 @@ class Generalized(Model):
         return float(self.problem.counts.weight)
 
     def separation_notes(self) -> Iterator[str]:
-        limit = self.solution.limit
-        assert limit is not None
-        yield (
-            f"Note: the data are separated by {', '.join(t.label for t in self.separated)}: "
-            f"{limit.rows:.0f} of {self.nobs} observations are fitted perfectly as estimates go "
-            f"to infinity{' (NaN: either way)' if np.isnan(limit.signs).any() else ''}."
-        )
+        yield self.separated_by(", ".join(term.label for term in self.separated))
         yield from self.reference_notes()
         yield (
             "      Likelihood-ratio tests and profile intervals still hold. "

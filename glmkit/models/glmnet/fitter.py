@@ -10,7 +10,7 @@ import pandas as pd
 from glmkit.arrays import Floats, Mask
 from glmkit.design import Design, Syntax, formula_terms
 from glmkit.design.syntax import PLAIN
-from glmkit.errors import GlmkitError, one_of
+from glmkit.errors import GlmkitError, one_of, random_generator
 from glmkit.families import FamilyLike, as_family, gaussian
 from glmkit.fit import Fit
 from glmkit.formula.labels import listing
@@ -182,10 +182,11 @@ def glmnet(
     if sizes is not None and is_fixed:
         wanted = float(sizes[0])
     else:
+        generator = random_generator(0 if rng is None else rng)
         if grouped:
-            dealing = Folds.of_groups(design.groupings[0], _generator(rng))
+            dealing = Folds.of_groups(design.groupings[0], generator)
         else:
-            dealing = Folds.of_rows(FOLDS if folds is None else folds, _generator(rng))
+            dealing = Folds.of_rows(FOLDS if folds is None else folds, generator)
         wanted = Choice(dealing, sizes is None and penalty in ("1se", "lambda.1se"), sizes)
     problem = NetProblem(
         setup.source,
@@ -212,13 +213,6 @@ def _penalties(penalty: Any) -> Floats | None:
             f'"1se". Got {penalty!r}.'
         )
     return np.unique(values.astype(float))[::-1]
-
-
-def _generator(rng: Any) -> np.random.Generator:
-    try:
-        return np.random.default_rng(0 if rng is None else rng)
-    except (TypeError, ValueError):
-        raise GlmkitError(f"rng must be a NumPy Generator or a seed; got {rng!r}.") from None
 
 
 def _penalised(design: Design, unpenalised: str | Sequence[str] | None) -> Mask:

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from glmkit.design import Syntax
-from glmkit.errors import FormulaError, GlmkitError, LimitError
+from glmkit.errors import FormulaError, GlmkitError, LimitError, whole_number
 from glmkit.families import Family, FamilyLike, LinkLike, as_family, poisson
 from glmkit.families.distributions import GammaDistribution
 from glmkit.habits import guided
@@ -211,12 +210,8 @@ def _chosen_family(given: FamilyLike | None) -> Family:
 def _set_up(
     fitter: Callable[..., Any], formula: str, data: object, family: Family, /, **keywords: Any
 ) -> Setup:
-    points = keywords["nAGQ"]
-    whole = isinstance(points, int | np.integer) and not isinstance(points, bool)
-    if points is not None and not (whole and 1 <= points <= MAX_POINTS):
-        raise GlmkitError(
-            f"nAGQ must be a whole number from 1 (Laplace) to {MAX_POINTS}; got {points!r}."
-        )
+    if keywords["nAGQ"] is not None:
+        whole_number("nAGQ", keywords["nAGQ"], 1, MAX_POINTS)
     setup = set_up(fitter, formula, data, family, syntax=_SYNTAX, **keywords)
     if not setup.design.groupings:
         raise FormulaError(
