@@ -2,7 +2,7 @@
 
 import math
 from contextlib import AbstractContextManager
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING, cast
 
 import pandas as pd
@@ -10,6 +10,7 @@ import pandas as pd
 from glmkit.arrays import Floats
 from glmkit.core.call import Echo, FitCall
 from glmkit.core.model import Model
+from glmkit.data.results import new_series
 from glmkit.families import Family
 from glmkit.habits import guide_methods, missing_attribute
 from glmkit.inference.wald import default_table, standard_errors
@@ -130,12 +131,12 @@ class Fit:
             label, self._call.shows_progress if wanted is None else wanted, total, unit
         )
 
-    @cached_property
+    @property
     def _names(self) -> "pd.Index[str]":
         return _index(self._model.names)
 
     def _by_coefficient(self, values: Floats) -> "pd.Series[float]":
-        return pd.Series(values, self._names.view(), copy=False)
+        return new_series(values, self._names)
 
     @property
     def formula(self) -> str:

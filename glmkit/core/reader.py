@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, largest, smallest
 from glmkit.design import Design
 from glmkit.design.block import Block
 from glmkit.errors import DataError
@@ -85,13 +85,13 @@ class ResponseReader:
         family = self.family
         low, high = family.variance.mean_range
         if family.takes_proportions:
-            if y.min() < low or y.max() > high:
+            if smallest(y) < low or largest(y) > high:
                 self._refuse(
                     f"holds {y.max() if y.max() > high else y.min():g}, but the {family.name} "
                     "family needs values from 0 to 1",
                     "Code the outcome as 0/1, or write counts as cbind(successes, failures).",
                 )
-        elif low == 0 and (least := y.min()) <= 0:
+        elif low == 0 and (least := smallest(y)) <= 0:
             if least < 0:
                 self._refuse(
                     f"holds {least:g}, but the {family.name} family has no negative values",

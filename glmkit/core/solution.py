@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 
-from glmkit.arrays import Floats, Integers, Mask
+from glmkit.arrays import Floats, Integers, Mask, all_true
 from glmkit.core.parameters import Parameters
 from glmkit.design.block import Block
 from glmkit.design.layout import Coding, Layout
@@ -84,7 +85,7 @@ class Solution:
         """The number of estimated parameters, apart from a dispersion."""
         return self.rank + sum(block.df for block in self.parameters)
 
-    @property
+    @cached_property
     def auxiliary(self) -> Floats:
         """The parameters that follow the coefficients in the covariance, on its scale."""
         blocks = (b.transform.link(b.estimate) for b in self.parameters if b.auxiliary)
@@ -97,7 +98,7 @@ class Solution:
     @property
     def estimates(self) -> Floats:
         """The coefficients as users see them: NaN if aliased, and infinite if separated."""
-        values = np.where(self.kept, self.coef, np.nan)
+        values = self.coef.copy() if all_true(self.kept) else np.where(self.kept, self.coef, np.nan)
         if self.limit is not None:
             diverges = self.limit.signs != 0
             values[diverges] = self.limit.signs[diverges] * np.inf

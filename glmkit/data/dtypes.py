@@ -15,11 +15,14 @@ from glmkit.formula.labels import collation_key, number_label
 from glmkit.formula.times import as_days, as_times, zone_name
 from glmkit.formula.values import Factor, Matrix, Value, Vector, labelled, labels_of, numbers, text
 
+_AS_THEY_ARE = np.dtype(np.float64), np.dtype(np.int64)
 _ARRAYS = np.ndarray, pd.api.extensions.ExtensionArray, pd.Series
 
 
 def to_value(column: object, name: str) -> Value:
     """Convert an array, a Series, a list or a single value. `name` is for messages."""
+    if type(column) is np.ndarray and column.ndim == 1 and column.dtype in _AS_THEY_ARE:
+        return Vector(column)
     if not isinstance(column, _ARRAYS):
         if isinstance(column, str):
             return text([column])

@@ -1,11 +1,30 @@
-"""Results for each row, in the library that the user's rows came in."""
+"""Results as pandas objects, or in the library that the user's rows came in."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from glmkit.arrays import Floats
 from glmkit.data.columns import library
+
+_EMPTY: Any = pd.Series([], dtype=float)
+_HAS_SHORTCUT = hasattr(_EMPTY, "_constructor_from_mgr") and hasattr(_EMPTY._mgr, "from_array")
+
+
+def new_series(values: Floats, index: "pd.Index[Any]", name: str | None = None) -> "pd.Series[Any]":
+    """Label a new array, without copying it.
+
+    The checks in pandas' constructor would take a tenth of a small fit's time.
+    """
+    index = index.view()
+    is_plain = type(values) is np.ndarray and values.dtype == float and values.shape == index.shape
+    if not (_HAS_SHORTCUT and is_plain and name is None):
+        return pd.Series(values, index, name=name, copy=False)
+    series: pd.Series[Any] = _EMPTY._constructor_from_mgr(
+        _EMPTY._mgr.from_array(values, index), [index]
+    )
+    return series
 
 
 def in_library_of(data: object, result: "pd.Series[Any] | pd.DataFrame") -> Any:

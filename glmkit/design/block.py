@@ -18,6 +18,7 @@ from glmkit.design.layout import INTERCEPT_ONLY, Coding, Combination, Layout
 
 _SPARSE_TABLE = 2**19  # cells; a larger cross-table is mostly empty in any one tile
 _MANY_ROWS = 8192
+_FEW_NUMBERS = 4096
 _CACHED = 2**19  # numbers in a temporary array
 
 
@@ -48,7 +49,7 @@ class Block:
     extras: Mapping[str, Floats] = field(default_factory=dict)  # keywords such as fpc=
 
     def __len__(self) -> int:
-        return int(self.numbers.shape[1])
+        return self.numbers.shape[1]
 
     @property
     def offset(self) -> Floats | None:
@@ -96,11 +97,11 @@ class Block:
             result = (coef.cells[0] + coef.numbers[0]).take(self.codes[0], axis=0)
             first = 1
         else:
-            result, first = np.dot(self.numbers.T, coef.numbers), 0
+            result, first = self.numbers.T.dot(coef.numbers), 0
         for i in range(first, len(self.codes)):
             part, slope = coef.cells[i].take(self.codes[i], axis=0), self.slopes[i]
             result += part if slope is None else (part.T * slope).T
-        return np.asarray(result)
+        return result
 
     def predictor(self, coef: Combination, part: int = 0) -> Floats:
         """Give X b + offset."""
@@ -111,7 +112,7 @@ class Block:
 
     def transposed(self, values: Floats) -> Combination:
         """Give X'v for `Layout.contract`, from one value for each row or from rows x k."""
-        numbers = np.dot(self.numbers, values)
+        numbers = self.numbers.dot(values)
         if not self.codes:
             return Combination(numbers, ())
         values, ones = np.asarray(values, float), self.numbers[:1]
@@ -136,11 +137,11 @@ class Block:
 
         With `single`, the numbers are multiplied in single precision, in half the time.
         """
-        numbers, ones = self.numbers, self.numbers[:1]
+        numbers = self.numbers
         square = _square(numbers, weight, signed, np.float32 if single else np.float64)
         if not self.codes:
             return Tables(square, (), (), ())
-        sizes = [group.cells for group in self.layout.groups]
+        ones, sizes = numbers[:1], [group.cells for group in self.layout.groups]
         codes = [c.astype(np.int32, copy=False) for c in self.codes]
         crosses, squares, pairs = [], [], []
         for j, (code, slope, size) in enumerate(zip(codes, self.slopes, sizes, strict=True)):
@@ -210,7 +211,9 @@ class Block:
 def _square(numbers: Floats, weight: Floats | None, signed: bool, kind: type) -> Floats:
     """Give X'WX of the numbers. NumPy sees the symmetry in Z Z', and does half the work."""
     if weight is None:
-        return np.asarray(np.dot(numbers, numbers.T))
+        return np.asarray(numbers.dot(numbers.T))
+    if numbers.size < _FEW_NUMBERS:  # where the square roots cost more than the symmetry saves
+        return np.asarray((numbers * weight).dot(numbers.T))
     step = max(_CACHED // len(numbers), 2048)
     if len(weight) > step:
         parts = (slice(i, i + step) for i in range(0, len(weight), step))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import numpy as np
@@ -69,9 +69,9 @@ def take_census(
     """Count the rows and find the variables' levels. `categorical` makes the response a factor."""
     size, keep = evaluator.table.size, selection.keep
     kept = size if keep is None else int(np.count_nonzero(keep))
-    census = Census(size, selection.chosen, kept, selection.missing, selection.gaps, None)
+    counts = size, selection.chosen, kept, selection.missing, selection.gaps
     if not kept:
-        return census
+        return Census(*counts, None)
 
     def shape(value: Value) -> Shape:
         if isinstance(value, Factor):
@@ -102,7 +102,7 @@ def take_census(
         if learnt.get("levels") or learnt.get("categories")
         if (value := evaluator.values.get(text)) is not None and len(value) == size
     }
-    return replace(census, shapes=shapes, inner=inner)
+    return Census(*counts, shapes, inner=inner)
 
 
 def no_rows(census: Census) -> DataError:

@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
@@ -73,13 +74,13 @@ class Layout:
         """Whether `Block.numbers` is the transposed model matrix itself."""
         return not self.groups and self.rows.tolist() == list(range(self.height))
 
-    @property
+    @cached_property
     def stored_height(self) -> int:
         """The rows in the numbers of a stored block."""
         curves = (term for term, _ in self.dense if self.defers and term.curve)
         return self.height - sum(len(term.columns) - len(term.variables) for term in curves)
 
-    @property
+    @cached_property
     def tile_rows(self) -> int:
         """The most rows in a tile: few enough for the cache, but with each call on them long
         enough that threads seldom wait for Python's lock."""
@@ -131,9 +132,21 @@ class Layout:
 INTERCEPT_ONLY = Layout(1, 1, (), np.zeros(1, np.intp), np.zeros(1, np.intp))
 
 
+_dense_layouts: WeakKeyDictionary[Design, Layout] = WeakKeyDictionary()
+
+
 def plan_layout(design: Design, rows: int, absorb: bool = True) -> Layout:
     """Choose the storage for a design that has about this many rows."""
-    coded = [] if rows * len(design.names) <= DENSE_MATRIX else _worth_coding(design)
+    if rows * len(design.names) > DENSE_MATRIX:
+        return _layout(design, _worth_coding(design), rows, absorb)
+    if design.parsed.smooths:
+        return _layout(design, [], rows, absorb)
+    if (layout := _dense_layouts.get(design)) is None:
+        layout = _dense_layouts[design] = _layout(design, [], rows, absorb)
+    return layout
+
+
+def _layout(design: Design, coded: list[Term], rows: int, absorb: bool) -> Layout:
     first_rows: dict[object, int] = {((), ()): 0}  # a term in both parts is stored once
     dense, height = [], 1
     number_rows: list[int] = []

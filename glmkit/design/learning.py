@@ -1,7 +1,8 @@
 """Learn a design from a formula and data. Data in memory is the case of one partition."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,10 @@ from glmkit.formula.nodes import Call, Name, Node
 from glmkit.formula.roles import GroupTerm
 from glmkit.formula.terms import is_offset
 
+_FEW_ROWS = (
+    20_000  # with more, making the design is no part of the time, and its levels can be many
+)
+
 
 def learn(
     formula: str,
@@ -62,7 +67,7 @@ def learn(
     with np.errstate(all="ignore"):
         request = _evaluate(learner, formula, given, functions, syntax, need_response)
         census, selection, members = request.survey(learner)
-        design = _design(learner, request, census, contrasts)
+        design = _design_seen_before(learner, request, census, contrasts)
         frame = design.frame(learner, learner.table, request.keywords, selection, True, members)
         return design, frame
 
@@ -214,6 +219,27 @@ def _admit(
             )
         if name in called:
             learner.memory.functions[name] = function
+
+
+def _design_seen_before(
+    learner: Learner, request: _Request, census: Census, contrasts: object
+) -> Design:
+    """Give the same design again to a loop of fits, where it rests on the levels alone."""
+    memory, formula, shapes = learner.memory, request.formula, census.shapes
+    has_learnt = memory.statistics or memory.constants or memory.functions or learner.borrowed
+    is_plain = not (has_learnt or request.terms or formula.smooths) and contrasts is None
+    if shapes is None or not is_plain or census.size > _FEW_ROWS:
+        return _design(learner, request, census, contrasts)
+    keywords = [(keyword, node.text) for keyword, node in request.keywords.items()]
+    slot = _slot(formula.text, request.syntax, *shapes.values(), *learner.columns, *keywords)
+    if not slot:
+        slot.append(_design(learner, request, census, None))
+    return slot[0]
+
+
+@lru_cache(maxsize=16)
+def _slot(*key: Hashable) -> list[Design]:
+    return []
 
 
 def _design(learner: Learner, request: _Request, census: Census, contrasts: object) -> Design:

@@ -7,7 +7,7 @@ from functools import reduce
 
 import numpy as np
 
-from glmkit.arrays import Floats, Mask
+from glmkit.arrays import Floats, Mask, smallest, total
 from glmkit.data.table import Table
 from glmkit.design.learner import (
     check_keyword,
@@ -92,9 +92,9 @@ def _keyword_label(keyword: str, node: Node) -> str:
 def _complete(value: Value) -> bool:
     """One cheap pass: True if nothing is missing or infinite, False if that needs a closer look."""
     if isinstance(value, Factor):
-        return bool(value.codes.min(initial=0) >= 0)
+        return not len(value.codes) or smallest(value.codes) >= 0
     if value.values.dtype.kind == "f":
-        return math.isfinite(np.add.reduce(value.values, axis=None))
+        return math.isfinite(total(value.values))
     return isinstance(value, Vector) and value.gaps is None
 
 

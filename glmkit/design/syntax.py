@@ -7,7 +7,7 @@ from glmkit.formula.formulas import Formula, read_formula
 from glmkit.formula.nodes import Number
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Syntax:
     """A fitter's dialect. The default is one linear predictor, and no groups."""
 

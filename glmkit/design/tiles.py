@@ -114,8 +114,11 @@ def _product(
     for position, contrasted in zip(term.variables, term.contrasted, strict=True):
         variable, values = variables[position], columns[position][..., rows]
         if variable.levels is not None:
-            coded = variable.coding(contrasted)[values]
-            values = (coded if isinstance(coded, np.ndarray) else coded.toarray()).T
+            coding = variable.coding(contrasted)
+            if isinstance(coding, np.ndarray):
+                values = coding.T.take(values, axis=1)
+            else:
+                values = coding[values].toarray().T
         if result is not None:
             product = np.atleast_2d(values)[:, None] * result
             values = product.reshape(product.shape[0] * product.shape[1], product.shape[2])

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, total
 from glmkit.errors import GlmkitError
 from glmkit.families.distributions import Counts, Distribution
 from glmkit.families.links import Link, Means
@@ -233,6 +233,6 @@ class Family:
         return None if self.canonical_ratio == 1 else self.canonical_ratio
 
     def _total(self, eta: Floats, half: Floats, weights: Floats | None) -> float:
-        if not self.allows(eta):
+        if self.is_bounded and not self.allows(eta):
             return math.inf
-        return 2 * float(half.sum() if weights is None else half.dot(weights))
+        return 2 * (total(half) if weights is None else float(half.dot(weights)))

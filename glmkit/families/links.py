@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, smallest
 from glmkit.errors import GlmkitError
 
 Curve = Callable[[Floats], Floats]
@@ -143,7 +143,9 @@ def _built_in(
 
 
 def _logit_means(eta: Floats) -> Means:
-    rest = np.negative(eta).clip(-345.0, 345.0)
+    rest = np.negative(eta)
+    if rest.ndim != 1 or len(rest) > 8192 or not rest.dot(rest) < 345.0**2:  # a quick proof
+        rest.clip(-345.0, 345.0, out=rest)
     np.exp(rest, out=rest)
     mu = np.reciprocal(rest + 1.0)
     rest *= mu
@@ -175,7 +177,7 @@ def _cloglog_means(eta: Floats) -> Means:
 
 def _log_means(eta: Floats) -> Means:
     mu = np.exp(eta)
-    if mu.size and mu.min() < TINY:  # rare, and the test is much quicker than the cure
+    if mu.size and smallest(mu.ravel()) < TINY:  # rare, and the test is much quicker than the cure
         np.maximum(mu, TINY, out=mu)
     return Means(mu, mu)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from glmkit.arrays import Integers, Mask
+from glmkit.arrays import Integers, Mask, all_true
 from glmkit.formula.contrasts import Contrast
 from glmkit.formula.labels import collation_key, level_key
 from glmkit.formula.untidy import check_text
@@ -32,8 +32,9 @@ class Levels:
     def of(cls, factor: Factor, rows: Integers | Mask | None = None) -> "Levels":
         codes = factor.codes if rows is None else factor.codes[rows]
         seen = np.zeros(len(factor.levels) + 1, bool)  # the last is for missing values
-        seen[codes[:_GLANCE]] = True
-        if len(codes) > _GLANCE and not seen[:-1].all():
+        glance = min(32 * len(seen), _GLANCE)
+        seen.put(codes[:glance], True)
+        if len(codes) > glance and not all_true(seen[:-1]):
             seen[codes] = True
         used = tuple(compress(factor.levels, seen.tolist()))
         return cls(

@@ -183,8 +183,10 @@ def _quote(text: str, mark: str) -> str:
 
 def variable_name(node: Node) -> str | None:
     """The name under which `x`, `Q("x")` or `d$x` is looked up; None for other expressions."""
+    if isinstance(node, Name):
+        return node.name
     match node:
-        case Name(name) | Call("Q", (String(name),)):
+        case Call("Q", (String(name),)):
             return name
         case Call("$" | "[[" | "[", (Name(), String())):
             return node.text

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from glmkit.arrays import Floats, Integers, Mask
+from glmkit.arrays import Floats, Integers, Mask, all_true, largest
 from glmkit.design.block import Block
 from glmkit.design.layout import Layout
 from glmkit.errors import LimitError
@@ -62,14 +62,14 @@ class Inverse:
 
     def solve(self, vector: Floats) -> Floats:
         """Multiply a vector, or a matrix of columns."""
-        result = self.root @ (self.root.T @ vector)
+        result: Floats = self.root.dot(self.root.T.dot(vector))
         if self.blocks is not None:
             return np.asarray(result + self.blocks.T @ (self.blocks @ vector))
         return result if self.extra is None else result + (vector.T * self.extra).T
 
     def diagonal(self) -> Floats:
         """Give the diagonal."""
-        squares: Floats = np.einsum("ij,ij->i", self.root, self.root)
+        squares: Floats = np.vecdot(self.root, self.root)
         return squares if self.extra is None else squares + self.extra
 
     def matrix(self, columns: Integers | slice = slice(None)) -> Floats:
@@ -121,7 +121,7 @@ class Reduced(NamedTuple):
 def eliminate(gram: Gram, free: Mask) -> Reduced:
     """Keep the free columns, and take the absorbed factor out by a Schur complement."""
     matrix, columns, keep = gram.matrix, gram.columns, free[gram.columns]
-    if not keep.all():
+    if not all_true(keep):
         matrix, columns = matrix[keep][:, keep], columns[keep]
     if gram.absorbed is None:
         return Reduced(matrix, matrix.diagonal(), columns, len(free))
@@ -142,7 +142,7 @@ def by_cholesky(reduced: Reduced, max_inflation: float = MAX_INFLATION) -> Inver
         if failed:
             return None
         root = lapack.dtrtri(factor, overwrite_c=True)[0]
-        if not (np.einsum("ij,ij->i", root, root) * reduced.squares).max() < max_inflation:
+        if not largest(np.vecdot(root, root) * reduced.squares) < max_inflation:
             return None
     return Inverse(reduced.spread(root), reduced.extra)
 

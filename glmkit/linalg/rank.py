@@ -57,11 +57,13 @@ def find_rank(
 
     For columns that were partialled, `squares` are their sums of squares before it.
     """
+    partialled = squares is not None
     squares = gram.diagonal() if squares is None else squares
-    kept, sizes = free & (squares > 0), np.sqrt(squares / (total_weight or 1))
-    empty = np.flatnonzero(free ^ kept)
+    kept, sizes = free & (squares > 0.0), np.sqrt(squares / (total_weight or 1))
+    empty = (free ^ kept).nonzero()[0]
     reduced = eliminate(gram, kept)
-    reduced = reduced._replace(squares=squares[reduced.columns])
+    if partialled:
+        reduced = reduced._replace(squares=squares[reduced.columns])
     inverse = by_cholesky(reduced)
     if inverse is not None and not empty.size:
         return Rank(kept, inverse, None, sizes, total_weight)

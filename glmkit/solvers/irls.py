@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, any_true, total
 from glmkit.design.block import Block
 from glmkit.design.layout import Combination
 from glmkit.families import Working
@@ -74,7 +74,7 @@ def irls(
         previous, before = coef, sums.deviance
         coef = (task.held if previous is None else previous) + step
         last = expected  # the fall in the deviance that a step should give
-        expected = math.inf if previous is None else float(step @ sums.score)
+        expected = math.inf if previous is None else float(step.dot(sums.score))
         steady = steady + 1 if 0.3 * last < expected < 0.45 * last else 0
         if gives_up is not None and steady >= _STEADY and expected < 0.1 * before:
             if gives_up(run := Run(rank, coef, previous, inverse, iteration)):
@@ -95,7 +95,7 @@ def irls(
             if previous is not None or sums.score @ inverse.solve(sums.score) < enough:
                 closing = closing or close(task, coef, previous, precise)
                 return Run(rank, coef, previous, inverse, iteration, closing)
-        elif not math.isfinite(after + sums.score.sum()) or (downhill and rose):
+        elif not math.isfinite(after + total(sums.score)) or (downhill and rose):
             return Run(rank, previous, None, inverse, iteration)
         if sums.gram is not None:
             inverse = invert(sums.gram, rank.kept, source, weights_of(row_terms))
@@ -123,12 +123,11 @@ def begin(task: Task, start: Floats | None) -> tuple[Floats | None, Sums, Rank]:
 def _first_pass(task: Task, row_terms: RowTerms) -> tuple[Sums, Rank] | None:
     sums = take_sums(task.source, row_terms)
     assert sums.gram is not None
-    if not math.isfinite(sums.deviance + sums.score.sum() + sums.gram.matrix.trace()):
+    if not math.isfinite(sums.deviance + total(sums.score) + total(sums.gram.matrix.diagonal())):
         return None
     rank = find_rank(sums.gram, task.free, task.source, weights_of(row_terms), sums.weight)
-    if (
-        faint := task.free & (rank.sizes < 1e-140)
-    ).any():  # all zero, or did the squares underflow?
+    faint = task.free & (rank.sizes < 1e-140)
+    if any_true(faint):  # all zero, or did the squares underflow?
         probe = task.source.layout.expand(faint * generic_weights(len(faint)))
         if task.source.sum(lambda block: np.count_nonzero(block.times(probe) * block.copies)):
             return None
@@ -138,7 +137,7 @@ def _first_pass(task: Task, row_terms: RowTerms) -> tuple[Sums, Rank] | None:
 def from_means(task: Task, constant: float | None) -> RowTerms:
     """Make the function for the first step, from the family's starting means or from a constant."""
     family = task.family
-    held = task.predictor(task.held) if task.held.any() else None
+    held = task.predictor(task.held) if np.count_nonzero(task.held) else None
 
     def row_terms(block: Block) -> Working:
         if constant is None:
@@ -211,20 +210,18 @@ def close(task: Task, coef: Floats, previous: Floats | None, precise: bool) -> C
         if moved is not None and block.idle is not None:
             moved[block.idle] = 0
         if family.fixed_dispersion:
-            result = Closing(family.deviance(eta, y, weights))
+            deviance, pearson = family.deviance(eta, y, weights), math.nan
         else:
             now = family.working(eta, y, weights)
             weight = now.weight
             if moved is not None and not family.has_constant_weights:
                 weight = family.working(eta - moved, y, weights).weight
             residual = np.divide(now.score, now.weight, np.zeros(len(y)), where=now.weight > 0)
-            result = Closing(now.deviance, float((weight * residual).dot(residual)))
+            deviance, pearson = now.deviance, float((weight * residual).dot(residual))
         if moved is None:
-            return result
-        return result._replace(
-            escaping=_escaping(task, block, eta, moved),
-            near_boundary=_near_boundary(task, eta, moved),
-        )
+            return Closing(deviance, pearson)
+        escaping = _escaping(task, block, eta, moved)
+        return Closing(deviance, pearson, escaping, _near_boundary(task, eta, moved))
 
     return task.source.sum(closing_sums)
 
@@ -235,7 +232,7 @@ def _escaping(task: Task, block: Block, eta: Floats, moved: Floats) -> int:
     With none, the step's own residuals prove that the data are not separated: they are
     orthogonal to the columns and have the signs that any separating direction must have.
     """
-    rows = np.flatnonzero(np.abs(moved) > 1e-3)
+    rows = (np.abs(moved) > 1e-3).nonzero()[0]
     if not rows.size:
         return 0
     y, moved = block.y[rows], moved[rows]

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from glmkit.arrays import Floats, Integers
+from glmkit.data.results import new_series
 from glmkit.design import Design, Frame, Table
 from glmkit.design.block import Block
 from glmkit.design.layout import Layout, plan_layout
@@ -148,7 +149,9 @@ class MemorySource(Source):
             block = cut(design, layout, frame, span, store)
             return block if finish is None else finish(block)
 
-        blocks = tuple(in_order(make, tiles, threads))
+        blocks = (
+            (quietly(make, tiles[0]),) if len(tiles) == 1 else (*in_order(make, tiles, threads),)
+        )
         changes = (with_bases,) if layout.defers else ()
         return cls(layout, blocks, table or frame.table, frame.rows, threads, changes)
 
@@ -232,7 +235,7 @@ class MemorySource(Source):
         return np.concatenate(self.each(function))
 
     def series(self, function: Callable[[Block], Floats], name: str | None = None) -> Any:
-        return pd.Series(self.values(function), index=self.index.view(), name=name, copy=False)
+        return new_series(self.values(function), self.index, name)
 
     def frame(self, function: Callable[[Block], Mapping[str, Floats]]) -> Any:
         parts = self.each(function)

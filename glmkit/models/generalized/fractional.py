@@ -43,24 +43,24 @@ def check_successes(source: Source, family: Family) -> Callable[[], bool]:
     if not (family.takes_proportions and family.fixed_dispersion):
         return lambda: False
 
-    def fits(block: Block) -> Mask:
+    def fits(block: Block) -> Mask | bool:
         """Try the proportions as they stand, then as rounded to each number of decimals."""
         if block.weights is None and not block.y.dot(1 - block.y):
-            return np.ones(1 + len(_DECIMALS), bool)
+            return True
         used = block.copies > 0
         y, trials = block.y[used], block.prior[used]
         if (np.abs(trials - np.rint(trials)) > 1e-7 * trials).any():
-            return np.zeros(1 + len(_DECIMALS), bool)
+            return False
         gaps = np.abs(y - np.rint(y * trials) / trials) - 1e-7
         if (gaps <= 0).all() and block.trials is not None:
-            return np.ones(1 + len(_DECIMALS), bool)
+            return True
         units = 10.0**-_DECIMALS
         is_rounded = np.abs(y - np.rint(y / units) * units) <= 1e-7
         by_rounding = (is_rounded & (gaps <= units / 2)).all(axis=1) & (block.trials is None)
         return np.append((gaps <= 0).all(), by_rounding)
 
     found = source.later(fits, lambda a, b: a & b)
-    return lambda: not found().any()
+    return lambda: not np.count_nonzero(found())
 
 
 class FractionalBinomial(Generalized):
