@@ -1,7 +1,6 @@
 """The fit: one class for every kind of model, which it asks for all that differs."""
 
 import math
-from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import TYPE_CHECKING, cast
 
@@ -124,9 +123,7 @@ class Fit:
     def _repr_html_(self) -> str:
         return summarising.short_text(self)._repr_html_()
 
-    def _progress(
-        self, label: str, wanted: bool | None, total: int | None, unit: str
-    ) -> AbstractContextManager[Progress]:
+    def _progress(self, label: str, wanted: bool | None, total: int | None, unit: str) -> Progress:
         return progress_bar(
             label, self._call.shows_progress if wanted is None else wanted, total, unit
         )

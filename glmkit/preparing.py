@@ -1,7 +1,6 @@
 """From a fitter's arguments to blocks of rows: the steps that all the fitters share."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import wraps
 from typing import Any, TypeVar, cast
 
@@ -23,6 +22,7 @@ from glmkit.design.syntax import PLAIN
 from glmkit.errors import GlmkitError, LimitError, warn
 from glmkit.families import Family
 from glmkit.families.catalogue import names_family
+from glmkit.immutable import immutable
 from glmkit.sources.progress import progress_bar
 from glmkit.sources.source import Change, MemorySource, Source
 from glmkit.sources.threads import thread_count
@@ -45,7 +45,7 @@ MAX_ABSORBED_CELLS = 200_000_000
 _SLOW_COLUMNS = 1_000  # of a factor in the dense part of X'WX
 
 
-@dataclass(frozen=True)
+@immutable
 class Setup:
     """A call, its design and its rows."""
 

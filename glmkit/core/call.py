@@ -12,6 +12,7 @@ from glmkit.core.new_data import check_pairing
 from glmkit.core.statistics import needs_rows
 from glmkit.design import Table, caller_scope
 from glmkit.families import Family, describe_family
+from glmkit.immutable import immutable
 from glmkit.options import ContrastName
 
 PerRow: TypeAlias = str | ArrayLike | None
@@ -21,7 +22,7 @@ Functions: TypeAlias = Mapping[str, Callable[..., Any]] | None
 PER_ROW = ("weights", "frequency", "offset", "exposure", "subset")
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class FitCall:
     """A fitter and its arguments, safe from later changes to the user's objects."""
 

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 
 from glmkit.arrays import Floats
 from glmkit.families.links import LINKS, Link
+from glmkit.immutable import immutable
 
 # Both take the rows' linear predictors, and the auxiliary parameters on their working scale.
 QuantityValue: TypeAlias = Callable[[Sequence[Floats], Floats], Floats]
@@ -17,7 +17,7 @@ QuantityGradient: TypeAlias = Callable[[Sequence[Floats], Floats], list[Floats]]
 _STEP = 1e-5
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Quantity:
     """A mean, a probability or the like, for each row.
 

@@ -1,6 +1,6 @@
 """Reading a response for a family, and refusing values outside the family's range."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NoReturn
 
 import numpy as np
@@ -11,9 +11,10 @@ from glmkit.design.block import Block
 from glmkit.errors import DataError
 from glmkit.families import Family
 from glmkit.families.distributions import is_whole
+from glmkit.immutable import immutable
 
 
-@dataclass(frozen=True)
+@immutable
 class ResponseReader:
     """Completes a freshly cut block: its response becomes a vector and its weights one product."""
 

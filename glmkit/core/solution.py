@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +12,14 @@ from glmkit.core.parameters import Parameters
 from glmkit.design.block import Block
 from glmkit.design.layout import Coding, Layout
 from glmkit.families import Family
+from glmkit.immutable import immutable
 from glmkit.linalg.inverse import Inverse
 
 # Probes and rays are scaled so that a product with a row is about 1 unless it should be 0.
 NONZERO = 1e-8
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Restriction:
     """Coefficients held at given values, apart from some directions in which they may move."""
 
@@ -85,11 +85,11 @@ class Solution:
         """The number of estimated parameters, apart from a dispersion."""
         return self.rank + sum(block.df for block in self.parameters)
 
-    @cached_property
+    @property
     def auxiliary(self) -> Floats:
         """The parameters that follow the coefficients in the covariance, on its scale."""
-        blocks = (b.transform.link(b.estimate) for b in self.parameters if b.auxiliary)
-        return np.concatenate([np.zeros(0), *blocks])
+        blocks = [b.transform.link(b.estimate) for b in self.parameters if b.auxiliary]
+        return np.concatenate(blocks, dtype=float) if blocks else np.zeros(0)
 
     def block(self, name: str) -> Parameters | None:
         """Find a block of parameters."""

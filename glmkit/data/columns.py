@@ -4,7 +4,6 @@ Formulas (`dtypes.py`) and rules both start from these forms, so a dtype is hand
 """
 
 import weakref
-from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
 from typing import Any, TypeAlias
@@ -18,12 +17,13 @@ from pandas.api.types import infer_dtype
 from glmkit.arrays import Integers, Mask
 from glmkit.errors import DataError
 from glmkit.formula.labels import level_key, tidied
+from glmkit.immutable import immutable
 
 _FLOATS = ("floating", "mixed-integer-float", "integer-na", "empty")
 _FEW_STRINGS = 1000  # each call of polars costs as much as a few hundred Python strings
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Whole:
     """Integers or logicals that NumPy cannot hold: some are missing, or need over 64 bits."""
 
@@ -31,20 +31,17 @@ class Whole:
     gaps: Mask | None
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Categories:
     """Declared categories: each row's position among them, or -1 where it is missing."""
 
     codes: Integers
     categories: "pd.Index[Any]"
+    levels: list[Any]  # the categories, with those that differ only by outer spaces merged
     ordered: bool
 
-    @property
-    def levels(self) -> list[Any]:
-        return _listed(self.categories)[0]
 
-
-@dataclass(frozen=True, eq=False)
+@immutable
 class Objects:
     """Text or other objects. Their levels are only those that the rows happen to hold."""
 
@@ -88,9 +85,11 @@ def read_column(column: Any, name: str) -> Column:
     if isinstance(column, np.ndarray):
         return _from_numpy(column, name)
     if isinstance(column, pd.Categorical):
-        merged = _listed(column.categories)[1]
+        dtype = column.dtype
+        categories = dtype.categories
+        levels, merged = _listed(categories)
         codes = column.codes if merged is None else merged.take(column.codes)
-        return Categories(codes, column.categories, bool(column.ordered))
+        return Categories(codes, categories, levels, bool(dtype.ordered))
     if isinstance(column, ExtensionArray):
         return _from_pandas(column, name)
     if isinstance(column, pd.Series | pd.Index):

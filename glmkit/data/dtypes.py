@@ -99,6 +99,8 @@ def _from_objects(column: Objects, name: str) -> Value:
 
 
 def _category_labels(column: Categories, name: str) -> list[str]:
+    if {*map(type, column.levels)} == {str}:
+        return column.levels
     if column.categories.dtype.kind in "fiubM":
         return [str(label) for label in labels_of(to_value(column.categories, name))]
     return list(map(_label, column.levels))

@@ -18,7 +18,9 @@ def new_series(values: Floats, index: "pd.Index[Any]", name: str | None = None) 
     The checks in pandas' constructor would take a tenth of a small fit's time.
     """
     index = index.view()
-    is_plain = type(values) is np.ndarray and values.dtype == float and values.shape == index.shape
+    is_plain = (
+        type(values) is np.ndarray and values.dtype == float and values.shape == (len(index),)
+    )
     if not (_HAS_SHORTCUT and is_plain and name is None):
         return pd.Series(values, index, name=name, copy=False)
     series: pd.Series[Any] = _EMPTY._constructor_from_mgr(

@@ -18,6 +18,10 @@ __all__ = ["Table", "as_table", "is_partitioned"]
 _LAZY = "only the columns that the model uses were collected. Fit to the LazyFrame's collect()."
 
 
+# Making a Series for each column would take longer than the rest of a small design.
+_column_at = getattr(pd.DataFrame, "_get_column_array", lambda frame, j: frame.iloc[:, j])
+
+
 def _duplicated(name: str) -> DataError:
     return DataError(f"The data has more than one column named {name!r}. Rename or drop the rest.")
 
@@ -42,7 +46,7 @@ class _Pandas(Table):
     def _position(self, name: str) -> int | None:
         if name not in self._found:
             columns = self.frame.columns
-            if columns.nlevels > 1:
+            if isinstance(columns, pd.MultiIndex) and columns.nlevels > 1:
                 raise DataError(
                     "The data's columns have several levels of names. Flatten them, as with "
                     "data.columns = ['_'.join(names) for names in data.columns]."
@@ -60,10 +64,11 @@ class _Pandas(Table):
         return self._found[name]
 
     def held(self, name: str) -> Any:
-        # Making a Series for each column would take longer than the rest of a small design.
-        direct = getattr(pd.DataFrame, "_get_column_array", None)
-        position = self._position(name) or 0
-        return direct(self.frame, position) if direct else self.frame.iloc[:, position]
+        return _column_at(self.frame, self._position(name))
+
+    def raw(self, name: str) -> Any:
+        position = self._position(name)
+        return super().raw(name) if position is None else _column_at(self.frame, position)
 
     def absent(self, name: str) -> GlmkitError:
         if name in self.frame.index.names:

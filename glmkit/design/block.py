@@ -49,7 +49,7 @@ class Block:
     extras: Mapping[str, Floats] = field(default_factory=dict)  # keywords such as fpc=
 
     def __len__(self) -> int:
-        return self.numbers.shape[1]
+        return int(self.numbers.shape[1])
 
     @property
     def offset(self) -> Floats | None:
@@ -101,7 +101,7 @@ class Block:
         for i in range(first, len(self.codes)):
             part, slope = coef.cells[i].take(self.codes[i], axis=0), self.slopes[i]
             result += part if slope is None else (part.T * slope).T
-        return result
+        return np.asarray(result)
 
     def predictor(self, coef: Combination, part: int = 0) -> Floats:
         """Give X b + offset."""

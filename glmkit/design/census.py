@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TypeAlias
 
 import numpy as np
@@ -15,13 +15,14 @@ from glmkit.formula.formulas import Formula, effects_formula
 from glmkit.formula.levels import Levels
 from glmkit.formula.roles import GroupTerm
 from glmkit.formula.values import LOGICAL_LEVELS, Factor, Matrix, Value, Vector, as_factor
+from glmkit.immutable import immutable
 
 # What the kept rows show of a variable: its levels, or the suffixes of its numeric columns.
 Shape: TypeAlias = Levels | tuple[str, ...]
 _LOGICAL = Levels(LOGICAL_LEVELS, LOGICAL_LEVELS, "given", False, None, None)
 
 
-@dataclass(frozen=True)
+@immutable
 class Census:
     """What the kept rows of some partitions show."""
 

@@ -25,6 +25,7 @@ from glmkit.formula.formulas import Formula, effects_formula
 from glmkit.formula.nodes import Node
 from glmkit.formula.roles import GroupTerm
 from glmkit.formula.values import Matrix, Value, Vector, numbers
+from glmkit.immutable import immutable
 
 __all__ = ["Design", "Frame", "Term", "Variable", "lay_out"]
 
@@ -39,7 +40,7 @@ class GroupingColumns(NamedTuple):
     found: Members  # the rows' own groups, by which an unseen level can be named
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Frame:
     """Evaluated rows. Arrays have the data's full length and may be views of the user's columns."""
 

@@ -128,6 +128,8 @@ def find_members(
     evaluator: Evaluator, table: Table, terms: Sequence[GroupTerm], arrays: Mapping[Node, object]
 ) -> tuple[Members, ...]:
     """Each term's groups in these rows. Terms with the same factor share the work."""
+    if not terms:
+        return ()
     single: dict[Node, Members] = {}
     for key in dict.fromkeys(key for term in terms for key in term.keys):
         single[key] = _key_members(evaluator, table, plain_key(key), arrays)

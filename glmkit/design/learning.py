@@ -1,7 +1,7 @@
 """Learn a design from a formula and data. Data in memory is the case of one partition."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -37,6 +37,7 @@ from glmkit.formula.levels import Levels
 from glmkit.formula.nodes import Call, Name, Node
 from glmkit.formula.roles import GroupTerm
 from glmkit.formula.terms import is_offset
+from glmkit.immutable import immutable
 
 _FEW_ROWS = (
     20_000  # with more, making the design is no part of the time, and its levels can be many
@@ -108,7 +109,7 @@ def learn_partitions(
         return _design(learner, request, census, contrasts), census.kept, census.missing
 
 
-@dataclass(frozen=True)
+@immutable
 class _Request:
     """A formula and its keywords, read but not yet applied to rows."""
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
@@ -25,9 +24,10 @@ from glmkit.formula.rowwise import ifelse
 from glmkit.formula.terms import is_offset
 from glmkit.formula.values import Factor, Value, Vector, missing, numbers
 from glmkit.formula.vectors import picked
+from glmkit.immutable import immutable
 
 
-@dataclass(frozen=True)
+@immutable
 class Selection:
     keep: Mask | None  # None keeps every row
     missing: int  # rows dropped for missing values, each counted as often as its frequency

@@ -67,9 +67,13 @@ class CallerScope(Mapping[str, object]):
 
 def caller_scope() -> Mapping[str, object]:
     """The variables of the nearest caller outside glmkit."""
-    for frame in _callers(sys._getframe(1)):
-        if not _inside_glmkit(frame):
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        # A docstring's example runs with its module's name, but from a file called <doctest ...>.
+        is_ours = f"{frame.f_globals.get('__name__')}.".startswith("glmkit.")
+        if not is_ours or frame.f_code.co_filename.startswith("<"):
             return CallerScope(frame)
+        frame = frame.f_back
     return NO_SCOPE
 
 
@@ -77,12 +81,6 @@ def _callers(frame: FrameType | None) -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         frame = frame.f_back
-
-
-def _inside_glmkit(frame: FrameType) -> bool:
-    # A docstring's example runs with its module's name, but from a file called <doctest ...>.
-    package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    return package == "glmkit" and not frame.f_code.co_filename.startswith("<")
 
 
 @cache

@@ -44,7 +44,7 @@ def cut(
     numbers, first = room.reshape(room.shape[::-1]), 1
     numbers[0] = 1.0
     for term, _ in layout.dense:
-        if term.curve and layout.defers and store is not None:
+        if layout.defers and term.curve and store is not None:
             columns, count = _inputs(term, frame.values, rows), len(term.variables)
         else:
             columns, count = term_columns(design, term, frame, rows), len(term.columns)
@@ -86,7 +86,7 @@ def with_bases(block: Block) -> Block:
 
 def term_columns(design: Design, term: Term, frame: Frame, rows: Rows) -> Floats:
     """Give a term's columns x rows; a single column may come as a vector."""
-    if term.curve is not None:
+    if term.smooth is not None and term.curve is not None:
         return term.curve.columns(_inputs(term, frame.values, rows))
     return _product(design.variables, term, frame.values, rows)
 

@@ -22,7 +22,9 @@ REMEDY = 'give predict unseen="nan" or unseen="reference"'
 
 def known_codes(value: Value, name: str, levels: tuple[str, ...], keep: Mask | None) -> Integers:
     """The value's codes among the model's levels. Any other level in a kept row is refused."""
-    factor = conformed(as_factor(value), levels)
+    factor = as_factor(value)
+    if factor.levels != levels:
+        factor = conformed(factor, levels)
     if len(factor.levels) > len(levels):
         unseen = factor.codes >= len(levels)
         unseen &= ~missing(factor) if keep is None else keep

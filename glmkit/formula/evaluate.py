@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any, Protocol, TypeVar, cast
 
 import numpy as np
@@ -28,6 +28,7 @@ from glmkit.formula.rowwise import numpy_function
 from glmkit.formula.sample import Sample
 from glmkit.formula.times import on_the_clock
 from glmkit.formula.values import Value, Vector, numbers, text
+from glmkit.immutable import immutable
 
 # The modules imported above and not used are those that fill BUILTINS.
 
@@ -64,7 +65,7 @@ class Columns(Protocol):
     def column(self, name: str) -> Value: ...
 
 
-@dataclass(frozen=True)
+@immutable
 class Memory:
     """All that evaluation takes from outside the rows. Learning fills it, then it is fixed."""
 

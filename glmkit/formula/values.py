@@ -1,6 +1,6 @@
 """The values that expressions take: vectors, factors and matrices."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
@@ -14,6 +14,7 @@ from glmkit.formula.contrasts import Contrast
 from glmkit.formula.labels import number_label
 from glmkit.formula.times import on_the_clock
 from glmkit.formula.untidy import not_numbers
+from glmkit.immutable import immutable
 
 LOGICAL_LEVELS = ("FALSE", "TRUE")
 EXACT = 2**53  # doubles hold every whole number up to here
@@ -22,7 +23,7 @@ EXACT = 2**53  # doubles hold every whole number up to here
 Sorting: TypeAlias = Literal["text", "number", "given"]
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Vector:
     """Numbers or logicals, in the dtype they came in. Arithmetic is in floats, but for long ids."""
 
@@ -59,7 +60,7 @@ class Vector:
         return labelled(codes, labels, "given" if self.logical or self.dates else "number")
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Factor:
     """Text or categories, as codes into `levels`; -1 is missing."""
 
@@ -74,7 +75,7 @@ class Factor:
         return len(self.codes)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Matrix:
     """Several numeric columns, one in each row of `values`."""
 

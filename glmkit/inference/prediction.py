@@ -1,7 +1,6 @@
 """Predictions for the rows of a block, with their errors and intervals."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from glmkit.design.layout import Layout
 from glmkit.errors import DataError
 from glmkit.families import Family, Link, as_link
 from glmkit.families.distributions import is_whole, quantile
+from glmkit.immutable import immutable
 from glmkit.sources.source import MemorySource
 
 PredictedColumns = Callable[[Block], dict[Any, Floats]]
@@ -43,7 +43,7 @@ def on_response_scale(
         }
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Predictions:
     """Makes the functions that give predictions for blocks of one layout."""
 

@@ -38,6 +38,9 @@ if TYPE_CHECKING:
     RowResults: TypeAlias = pd.Series[Any] | pd.DataFrame | pl.Series
 
 
+_UNSEEN = get_args(Unseen)
+
+
 def _evaluated(source: Source, maker: Callable[[Layout], PredictedColumns], single: bool) -> Any:
     """Give the predictions for a source's rows: as a Series if `single`, or else a frame."""
     columns = maker(source.layout)
@@ -169,7 +172,7 @@ def predict(
         fitted = _evaluated(fit._model.problem.source, maker, single)
         return cast("RowResults", _as_levels(fitted, classes))
     _check_new_rows(fit, given, interval == "prediction")
-    options = given | {"unseen": one_of("unseen", unseen, get_args(Unseen))}
+    options = given | {"unseen": one_of("unseen", unseen, _UNSEEN)}
     threads = thread_count(fit._call.keywords.get("threads"))
 
     def predicted(rows: object) -> Any:

@@ -7,7 +7,7 @@ or raises the deviance; `rescue` takes over from there.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from glmkit.arrays import Floats, any_true, total
 from glmkit.design.block import Block
 from glmkit.design.layout import Combination
 from glmkit.families import Working
+from glmkit.immutable import immutable
 from glmkit.linalg.compensated import SplitBlock
 from glmkit.linalg.inverse import Inverse, invert
 from glmkit.linalg.rank import Rank, find_rank, generic_weights
@@ -35,7 +36,7 @@ class Closing(NamedTuple):
     near_boundary: int = 0  # rows that are still on their way to the edge of the valid means
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Run:
     """Where an attempt at the maximum ended."""
 

@@ -1,6 +1,7 @@
 """The maximum likelihood fit of a generalized linear model, wherever the maximum lies."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -23,29 +24,34 @@ from glmkit.solvers.separation import (
 )
 from glmkit.solvers.starts import may_be_local
 from glmkit.solvers.task import Task
+from glmkit.sources.threads import quietly
 
 
 def fit_glm(task: Task, start: Floats | None = None) -> Solution:
     """Fit; while rows turn out to be separated, set them aside and fit the others."""
-    with task.source.working(), np.errstate(all="ignore"):
-        attempt = _attempt(task, start)
-        whole = attempt.run.rank
-        rest = task
-        found = None
-        iterations = attempt.run.iterations
-        while attempt.doubtful and (way := attempt.way or _way_out(rest, attempt.run)):
-            narrower = replace(task, source=without_separated(rest.source, way[1]), free=whole.kept)
-            further = _attempt(narrower, None)
-            if further.run.rank.kept.sum() >= attempt.run.rank.kept.sum():
-                # The direction moved rows by no more than rounding error.
-                attempt = _attempt(rest, None, patient=True) if attempt.way else attempt
-                break
-            rest, found, attempt = narrower, way, further
-        run, converged = attempt.run, attempt.converged
-        if not converged:
-            raise ConvergenceError(_what_was_tried(task, run))
-        limit = None if found is None else describe_limit(task, *found, run)
-        return _solution(task, whole, run, limit, iterations)
+    with task.source.working():
+        return quietly(partial(_fit, task), start)
+
+
+def _fit(task: Task, start: Floats | None) -> Solution:
+    attempt = _attempt(task, start)
+    whole = attempt.run.rank
+    rest = task
+    found = None
+    iterations = attempt.run.iterations
+    while attempt.doubtful and (way := attempt.way or _way_out(rest, attempt.run)):
+        narrower = replace(task, source=without_separated(rest.source, way[1]), free=whole.kept)
+        further = _attempt(narrower, None)
+        if further.run.rank.kept.sum() >= attempt.run.rank.kept.sum():
+            # The direction moved rows by no more than rounding error.
+            attempt = _attempt(rest, None, patient=True) if attempt.way else attempt
+            break
+        rest, found, attempt = narrower, way, further
+    run, converged = attempt.run, attempt.converged
+    if not converged:
+        raise ConvergenceError(_what_was_tried(task, run))
+    limit = None if found is None else describe_limit(task, *found, run)
+    return _solution(task, whole, run, limit, iterations)
 
 
 class _Attempt(NamedTuple):

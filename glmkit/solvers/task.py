@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from glmkit.design.block import Block, Tables
 from glmkit.design.layout import Combination
 from glmkit.errors import DataError
 from glmkit.families import Family, Working
+from glmkit.immutable import immutable
 from glmkit.linalg.compensated import SplitBlock
 from glmkit.linalg.gram import Gram, assemble
 from glmkit.linalg.inverse import Weigh
@@ -64,7 +64,7 @@ def weights_of(row_terms: RowTerms) -> Weigh:
     return lambda block: np.asarray(row_terms(block).weight, float)
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class Task:
     """Rows, a family, and the coefficients that are free."""
 

@@ -2,11 +2,9 @@
 
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, Token
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 DELAY = 2.0  # seconds
 _NOTEBOOKS = ("ipykernel", "marimo", "pyodide_kernel")  # the packages of their streams
@@ -23,6 +21,20 @@ class Progress:
     done: int = 0
     began: float = field(default_factory=time.monotonic)
     bar: Any = None
+    token: "Token[Progress | None] | None" = None  # set while it is the outermost
+
+    def __enter__(self) -> Self:
+        if _current.get() is None:
+            self.token = _current.set(self)
+        else:
+            self.enabled = False
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self.token is not None:
+            _current.reset(self.token)
+        if self.bar is not None:
+            self.bar.close()
 
     def advance(self, steps: int = 1) -> None:
         """Count steps as done."""
@@ -51,24 +63,14 @@ _current: ContextVar[Progress | None] = ContextVar("progress", default=None)
 _PASS = " passes"
 
 
-@contextmanager
 def progress_bar(
     label: str, enabled: bool, total: int | None = None, unit: str = _PASS
-) -> Iterator[Progress]:
-    """Show one bar for the enclosed work; inside another bar's work, show none.
+) -> Progress:
+    """Show one bar for the work that it encloses; inside another bar's work, show none.
 
     By default it counts passes over the rows. With another `unit`, call `advance` for each.
     """
-    outermost = _current.get() is None
-    progress = Progress(label, unit, total, enabled and outermost)
-    token = _current.set(progress) if outermost else None
-    try:
-        yield progress
-    finally:
-        if token is not None:
-            _current.reset(token)
-        if progress.bar is not None:
-            progress.bar.close()
+    return Progress(label, unit, total, enabled)
 
 
 def count_pass() -> None:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial, reduce
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from glmkit.design import Design, Frame, Table
 from glmkit.design.block import Block
 from glmkit.design.layout import Layout, plan_layout
 from glmkit.design.tiles import cut, spans, with_bases
+from glmkit.immutable import immutable
 from glmkit.sources.progress import count_pass
 from glmkit.sources.sampling import joined, thinned
 from glmkit.sources.threads import in_order, quietly, single_threaded_blas
@@ -116,7 +117,7 @@ class Source(ABC):
         return nullcontext() if self.is_small else single_threaded_blas()
 
 
-@dataclass(frozen=True, eq=False)
+@immutable
 class MemorySource(Source):
     """Blocks in memory, worked on by threads."""
 

@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from functools import cache, cached_property
 from typing import TypeVar
 
@@ -20,6 +21,8 @@ R = TypeVar("R")
 __all__ = ["in_order", "quietly", "single_threaded_blas", "thread_count"]
 
 MAX_THREADS = 256
+
+_is_quiet = ContextVar("is_quiet", default=False)
 
 
 def thread_count(threads: object) -> int:
@@ -54,10 +57,16 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_parents_threads)
 
 
-@np.errstate(all="ignore")
 def quietly(function: Callable[[T], R], item: T) -> R:
     """Call without NumPy's warnings. An invalid step is expected, and shows in the deviance."""
-    return function(item)
+    if _is_quiet.get():  # turning them off again would add a tenth to each pass over a few rows
+        return function(item)
+    token = _is_quiet.set(True)
+    try:
+        with np.errstate(all="ignore"):
+            return function(item)
+    finally:
+        _is_quiet.reset(token)
 
 
 def in_order(function: Callable[[T], R], items: Sequence[T], threads: int) -> Iterator[R]:

@@ -171,7 +171,7 @@ def _settle(
             exact = fit.objective < 1e-24 * (at.gram.diagonal() @ fit.coef**2)
             if (iteration > 1 and max(gain, theta_gain) < enough) or exact:
                 fit = fit if tolerance == _FINE else fit.best(_FINE)
-                return Converged(fit, passes.task.family, iteration, passes.observed)
+                return Converged(fit.rounded(), passes.task.family, iteration, passes.observed)
             fit = damping.applied(fit, logs)
         at, logs = passes.advance(fit), fit.logs
         if estimates_theta and searched:

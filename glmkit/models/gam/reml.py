@@ -20,6 +20,7 @@ from glmkit.solvers.variances import minimise
 
 _LONGEST_STEP = 6.0  # in the log of a smoothing parameter
 _LEAP = 6.0  # in that log, to look for another valley
+_NO_EDF = 1e-5
 _LIMIT = 60.0  # of that log, either side of where it starts
 
 
@@ -126,6 +127,15 @@ class Smoothed:
         return (
             minimise(evaluate, Variances(self.logs, ()), enough).point if self.logs.size else self
         )
+
+    def rounded(self) -> "Smoothed":
+        """Round up the logs that are on their way to infinity, where rounding error steers them."""
+        shares = self.parts / np.where(self.penalties.penalised, self.penalty, 1.0)
+        edf = shares.sum(axis=1) - self.parts @ self.inverse.diagonal()
+        if not (spent := (edf < _NO_EDF) & (self.logs > 0)).any():
+            return self
+        fit = Smoothed(self.at, self.penalties, np.where(spent, np.ceil(self.logs), self.logs))
+        return fit if fit.value < self.value + _NO_EDF else self
 
     def deeper(self) -> "Smoothed | None":
         """Look beyond a minimum for a clearly lower point, as skewed covariates can give."""
