@@ -53,7 +53,8 @@ def built(tmp_path_factory):
 def test_the_wheel_states_its_version_licence_and_types(built):
     about = built[1] / f"{NAME}.dist-info"
     metadata = (about / "METADATA").read_text(encoding="utf-8").splitlines()
-    assert {f"Version: {glmkit.__version__}", "License-Expression: BSD-3-Clause"} <= set(metadata)
+    assert f"Version: {glmkit.__version__}" in metadata
+    assert "License-Expression: BSD-3-Clause AND GPL-2.0-only AND GPL-3.0-only" in metadata
     assert "Provides-Extra: sklearn" in metadata
     assert "the glmkit developers" in (about / "licenses/LICENSE").read_text(encoding="utf-8")
     assert (built[1] / "glmkit/py.typed").exists()
