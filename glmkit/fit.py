@@ -33,6 +33,7 @@ from glmkit.methods import (
     summarising,
     tabulating,
     tidying,
+    updating,
     validating,
 )
 from glmkit.options import ResidualType
@@ -75,7 +76,7 @@ class Fit:
     anova = significance.anova
     drop1 = significance.drop1
     test = significance.test
-    update = selection.update
+    update = updating.update
     add1 = selection.add1
     step = selection.step
     predict = predicting.predict

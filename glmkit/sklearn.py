@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from glmkit.arrays import Floats
 from glmkit.data.table import Table, as_table
-from glmkit.design.unseen import REMEDY, Unseen
+from glmkit.design.unseen import Unseen, UnseenLevelError
 from glmkit.errors import (
     DataError,
     FormulaError,
@@ -129,9 +129,9 @@ class _GlmEstimator(BaseEstimator):  # type: ignore[misc]
 
         try:
             means = predicted(self.fit_)
-        except DataError as error:  # an estimator's predict takes no keywords
+        except UnseenLevelError as error:  # an estimator's predict takes no keywords
             ours = 'give the estimator unseen="reference"'
-            raise DataError(str(error).replace(REMEDY, ours)) from None
+            raise UnseenLevelError(error.problem, ours) from None
         is_open = ~np.isfinite(means).all(axis=1)
         if is_open.any() and self._ridges:
             shrunken = np.hstack([predicted(ridge)[is_open] for ridge in self._ridges])

@@ -25,6 +25,7 @@ from glmkit.formula.values import (
     Value,
     Vector,
     as_factor,
+    factorized,
     labels_of,
     missing,
 )
@@ -196,20 +197,13 @@ def _from_vector(vector: Vector, name: str) -> Members:
 
 
 def _ranked(values: NDArray[Any], gaps: Mask | None) -> tuple[Integers, NDArray[Any]]:
-    """Codes into the sorted distinct values. Integers that lie close together need no hashing."""
+    """Codes into the sorted distinct values. A gap has -1."""
     if gaps is not None and gaps.any():
         codes = np.full(len(values), -1, np.int32)
         codes[~gaps], distinct = _ranked(values[~gaps], None)
         return codes, distinct
-    if values.dtype.kind in "iu" and len(values):
-        low, high = int(values.min()), int(values.max())
-        if high - low <= 4 * len(values) and high < 2**63:
-            steps = np.subtract(values, low, dtype=np.int64, casting="unsafe")
-            seen = np.zeros(high - low + 1, bool)
-            seen[steps] = True
-            return (seen.cumsum(dtype=np.int32) - 1).take(steps), np.flatnonzero(seen) + low
-    found, distinct = pd.factorize(values, sort=True)
-    return found.astype(np.int32), distinct
+    found, distinct = factorized(values)
+    return found.astype(np.int32, copy=False), distinct
 
 
 def _in_order(column: Keys) -> Factor:

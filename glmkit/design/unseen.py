@@ -17,7 +17,18 @@ from glmkit.formula.levels import conformed
 from glmkit.formula.values import Factor, Value, as_factor, missing
 
 Unseen: TypeAlias = Literal["error", "nan", "reference"]
-REMEDY = 'give predict unseen="nan" or unseen="reference"'
+_REMEDY = 'give predict unseen="nan" or unseen="reference"'
+
+
+class UnseenLevelError(DataError):
+    """New rows have a level that the model has not seen. `problem` says so, without the remedy."""
+
+    def __init__(self, problem: str, remedy: str = _REMEDY) -> None:
+        super().__init__(problem, remedy)
+        self.problem, self.remedy = problem, remedy
+
+    def __str__(self) -> str:
+        return f"{self.problem} To predict such rows, {self.remedy}."
 
 
 def known_codes(value: Value, name: str, levels: tuple[str, ...], keep: Mask | None) -> Integers:
@@ -49,10 +60,9 @@ def known_groups(
     raise _refusal(grouping.label, labels, "An absorbed level's effect comes from its own rows")
 
 
-def _refusal(name: str, labels: Sequence[str], hint: str) -> DataError:
-    return DataError(
-        f"{name} has the level {listing(labels, 3)}, which the model has not seen. {hint}. "
-        f"To predict such rows, {REMEDY}."
+def _refusal(name: str, labels: Sequence[str], hint: str) -> UnseenLevelError:
+    return UnseenLevelError(
+        f"{name} has the level {listing(labels, 3)}, which the model has not seen. {hint}."
     )
 
 

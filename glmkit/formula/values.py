@@ -53,7 +53,7 @@ class Vector:
         if self.logical:
             codes, labels = self.values.view(np.int8), list(LOGICAL_LEVELS)
         else:
-            codes, distinct = _factorized(self.values)
+            codes, distinct = factorized(self.values)
             labels = _labels(on_the_clock(distinct, self.zone), self.dates)
         if self.gaps is not None:
             codes = np.where(self.gaps, -1, codes)
@@ -181,14 +181,15 @@ def as_factor(value: Value) -> Factor:
     return value.factor
 
 
-def _factorized(values: NDArray[Any]) -> tuple[Integers, NDArray[Any]]:
+def factorized(values: NDArray[Any]) -> tuple[Integers, NDArray[Any]]:
     """Codes into the sorted distinct values. Integers that lie close together need no hashing."""
-    if values.dtype.kind == "i" and len(values):
+    if values.dtype.kind in "iu" and len(values):
         low, high = int(values.min()), int(values.max())
-        if high - low <= len(values):
-            steps = np.subtract(values, low, dtype=np.int64)
-            seen = np.bincount(steps) > 0
-            codes = (seen.cumsum() - 1).astype(np.min_scalar_type(-len(seen)))
+        if high - low <= 4 * len(values) and high < 2**63:
+            steps = np.subtract(values, low, dtype=np.int64, casting="unsafe")
+            seen = np.zeros(high - low + 1, bool)
+            seen[steps] = True
+            codes = seen.cumsum(dtype=np.min_scalar_type(-len(seen) - 1)) - 1
             return codes.take(steps), np.flatnonzero(seen) + low
     return pd.factorize(values, sort=True)
 

@@ -73,7 +73,7 @@ def find_rank(
     )
     if inverse is None:
         lengths = np.sqrt(squares)
-        vectors = None if source.is_small else _null_by_cholesky(reduced, lengths, source, weigh)
+        vectors = None if source.is_small else _null_by_cholesky(reduced, source, weigh)
         if vectors is None:
             vectors = reduced.spread(_null_by_qr(triangle(reduced, source, weigh), reduced.squares))
         vectors, dropped = _echelon(vectors, lengths)
@@ -84,9 +84,7 @@ def find_rank(
     return Rank(kept, inverse, null if null.shape[1] else None, sizes, total_weight)
 
 
-def _null_by_cholesky(
-    reduced: Reduced, lengths: Floats, source: Source, weigh: Weigh
-) -> Floats | None:
+def _null_by_cholesky(reduced: Reduced, source: Source, weigh: Weigh) -> Floats | None:
     """Find exact aliasing from X'WX, and confirm it on the rows. None if a QR has to decide."""
     scale = np.sqrt(reduced.squares)
     factor, pivots, rank, _ = lapack.dpstrf(reduced.matrix / np.outer(scale, scale), tol=1e-9)

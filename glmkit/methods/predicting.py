@@ -20,7 +20,7 @@ from glmkit.design.design import OFFSET_KEYWORDS
 from glmkit.design.layout import Layout
 from glmkit.design.rows import array_name
 from glmkit.design.unseen import Unseen
-from glmkit.errors import DataError, GlmkitError, LimitError, one_of
+from glmkit.errors import DataError, GlmkitError, LimitError, one_of, random_generator, whole_number
 from glmkit.formula.limits import MAX_CELLS
 from glmkit.inference.grid import prediction_columns
 from glmkit.inference.prediction import PredictedColumns, Predictions, draws
@@ -303,18 +303,13 @@ def simulate(
     (20, 3)
     """
     model, source = fit._model.for_simulation(random), fit._model.problem.source
-    if not isinstance(n, int | np.integer) or n < 1:
-        raise GlmkitError(f"n must be a whole number, 1 or more; got {n!r}.")
+    n = whole_number("n", n, 1)
     if not isinstance(source, MemorySource):
         raise GlmkitError("simulate() needs its rows in memory. Draw from predict() instead.")
     if n * fit.nobs > MAX_CELLS:
         raise LimitError(f"{n:,} draws of {fit.nobs:,} rows are past the limit of {MAX_CELLS:,}.")
-    try:
-        generator = np.random.default_rng(rng)
-    except (TypeError, ValueError):
-        raise GlmkitError(f"rng must be a NumPy Generator or a seed; got {rng!r}.") from None
     with np.errstate(all="ignore"):
-        places, values = draws(model, source, generator, int(n))
+        places, values = draws(model, source, random_generator(rng), n)
     names = [f"sim_{i + 1}" for i in range(n)]
     drawn = pd.DataFrame(values.T, source.index[places], names, copy=False)
     response = model.response()

@@ -1,4 +1,4 @@
-"""Fitting other formulas to the same data: `update`, `add1` and `step`."""
+"""Choosing terms by fitting other formulas to the same data: `add1` and `step`."""
 
 from __future__ import annotations
 
@@ -6,16 +6,13 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
+from typing import TYPE_CHECKING, Literal, TypeVar, get_args
 
 import numpy as np
-import pandas as pd
 
-from glmkit.arrays import Mask
 from glmkit.core.call import FitCall
 from glmkit.core.model import Comparison
-from glmkit.design import formula_terms, update_formula
-from glmkit.design.rows import in_subset
+from glmkit.design import formula_terms
 from glmkit.errors import GlmkitError, one_of
 from glmkit.inference.nested import Step, Submodels, droppable
 from glmkit.methods.anova_tables import AnovaBuilder, error_variance
@@ -28,9 +25,9 @@ from glmkit.methods.significance import (
     widened,
 )
 from glmkit.methods.term_tables import single_term_table
+from glmkit.methods.updating import on_rows_of
 from glmkit.options import Direction, TermTest
 from glmkit.report import AnovaTable
-from glmkit.sources.source import MemorySource
 
 if TYPE_CHECKING:
     from glmkit.fit import Fit
@@ -38,49 +35,6 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound="Fit")
 
 Candidate = tuple[int, str]  # a part of the formula, and a term's label there
-
-
-def update(fit: F, formula: str | None = None, data: object = None, **changes: Any) -> F:
-    """Fit again with another formula, other data or other keywords.
-
-    Parameters
-    ----------
-    formula : str, optional
-        In it, ``.`` stands for what was there, as in ``". ~ . - age"``.
-    data : optional
-        The default is the data as it was when this model was fitted. If other data has other
-        rows, whatever was given as an array for the old ones must be given again.
-    **changes
-        The fitter's keywords. None removes one.
-
-    Returns
-    -------
-    Fit
-        As in R, it uses every row that is complete for its own formula.
-
-    Examples
-    --------
-    >>> from glmkit import datasets, glm
-    >>> fit = glm("number ~ treat", datasets.load("polyps"), family="poisson")
-    >>> fit.update(". ~ . + age", family="quasipoisson").formula
-    'number ~ treat + age'
-    """
-    call = fit._call
-    text = (
-        fit.formula
-        if formula is None
-        else update_formula(fit.formula, formula, fit._model.design.parts)
-    )
-    if text != fit.formula or data is not None:
-        changes = {"start": None, **changes} if "start" in call.keywords else changes
-        contrasts = call.keywords.get("contrasts")
-        if isinstance(contrasts, Mapping):  # those of a factor that has gone
-            changes = {
-                "contrasts": {k: v for k, v in contrasts.items() if _uses(text, k)},
-                **changes,
-            }
-    updated: F = call.again(text, data, **changes)
-    return updated
 
 
 def _changed(fit: F, sign: str, part: int, label: str) -> F:
@@ -105,29 +59,6 @@ def _addable(fit: Fit, upper: str) -> list[Candidate]:
         absent = {k: v for k, v in formula_terms(upper, part).items() if v not in present}
         found += [(part, k) for k, v in absent.items() if not any(o < v for o in absent.values())]
     return found
-
-
-def on_rows_of(fit: F, other: Fit) -> F:
-    """Fit again to just the rows that another fit uses too."""
-    if other.nobs == fit.nobs:
-        return fit
-    used, call = _rows_used(fit) & _rows_used(other), fit._call
-    assert isinstance(call, FitCall)
-    chosen = in_subset(call.data, fit._model.design.memory, call.keywords.get("subset"))
-    # A row whose test is missing is counted among those deleted for missing values.
-    return fit.update(subset=pd.arrays.BooleanArray(used, chosen & ~used))
-
-
-def _rows_used(fit: Fit) -> Mask:
-    source = fit._model.problem.source
-    if not isinstance(source, MemorySource):
-        raise GlmkitError(
-            "Missing values give these models different rows. On partitioned data, drop the "
-            "incomplete rows first, as with dropna(subset=[...])."
-        )
-    used = np.zeros(source.table.size, bool)
-    used[slice(None) if source.rows is None else source.rows] = True
-    return used
 
 
 def add1(
@@ -309,10 +240,3 @@ def _best_move(
         shown = {name: values[order] for name, values in columns.items()}
         print(AnovaTable(heading=heading, rows=[rows[i] for i in order], columns=shown))
     return moves[order[0] - 1] if order[0] else None
-
-
-def _uses(formula: str, name: object) -> bool:
-    labels = (
-        label for part in (0, 1) for term in formula_terms(formula, part).values() for label in term
-    )
-    return any(str(name) in label for label in labels)

@@ -12,9 +12,9 @@ from glmkit.methods.averaging import given_arrays
 from glmkit.methods.effect_choices import Choices, Errors
 from glmkit.methods.effect_table import EffectTable, Row, TabledEffect
 from glmkit.methods.intervals import Names, chosen_columns
-from glmkit.methods.selection import on_rows_of
 from glmkit.methods.table_labels import Labeller, Labels, factor_of, plain_name
 from glmkit.methods.units import baseline_notes, exposure_name
+from glmkit.methods.updating import on_rows_of
 from glmkit.options import IntervalMethod, VcovKind
 from glmkit.report.journal import check_digits
 

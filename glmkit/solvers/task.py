@@ -105,11 +105,7 @@ class Task:
     @cached_property
     def rows(self) -> float:
         """The number of observations, and at least 1."""
-
-        def observations(block: Block) -> float:
-            return len(block) if block.weights is None else float(block.copies.sum())
-
-        return max(self.source.sum(observations), 1.0)
+        return max(self.source.counts()[0], 1.0)
 
     def typical_move(self, step: Floats) -> float:
         """Give the root mean square of the change that a step makes to the linear predictor."""

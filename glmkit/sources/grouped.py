@@ -17,6 +17,7 @@ from scipy import sparse
 from glmkit.arrays import Floats, Integers
 from glmkit.design.block import Block
 from glmkit.design.layout import Layout
+from glmkit.sources.joining import end_to_end, joined, some_rows
 from glmkit.sources.source import MemorySource, Source, add
 from glmkit.sources.threads import in_order
 
@@ -132,24 +133,24 @@ class Regrouping:
     def tiles(self, shards: Sequence[Shard]) -> list[GroupedBlock]:
         """Join shards, and sort their rows. Ties keep the user's order."""
         block = joined([shard.block for shard in shards])
-        origin = _concatenated([shard.origin for shard in shards])
+        origin = end_to_end([shard.origin for shard in shards])
         order = _stable_order(self.key(block), None if self.within is None else self.within(block))
         if order is not None:
-            block, origin = _some(block, order), origin[order]
+            block, origin = some_rows(block, order), origin[order]
         runs, rows = Runs.of(self.key(block)), len(block)
         count = rows // max(_DENSE_TILE // self.width, 2048) if self.width else 0
         if count < 2:
             return [GroupedBlock.like(block, runs=runs, origin=origin)]
         holders = np.searchsorted(runs.starts, rows * np.arange(count) // count, side="right") - 1
         cuts = [*np.unique(runs.starts[holders]), rows]
-        pieces = ((_some(block, span), origin[span]) for span in map(slice, cuts, cuts[1:]))
+        pieces = ((some_rows(block, span), origin[span]) for span in map(slice, cuts, cuts[1:]))
         return [GroupedBlock.like(b, runs=Runs.of(self.key(b)), origin=at) for b, at in pieces]
 
 
 def shard(block: Block, rows: slice | Integers, first: int = 0) -> Shard:
     """Take some rows. `first` is added to their positions."""
     places = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else rows
-    return Shard(_some(block, rows), places + (first + block.start))
+    return Shard(some_rows(block, rows), places + (first + block.start))
 
 
 def _stable_order(codes: Integers, within: Integers | None = None) -> Integers | None:
@@ -165,37 +166,6 @@ def _stable_order(codes: Integers, within: Integers | None = None) -> Integers |
         return np.argsort(keys, kind="stable")
     # With each row's position in its key, a plain sort is stable, and several times quicker.
     return np.asarray(np.sort(keys << bits | np.arange(len(keys))) & (2**bits - 1))
-
-
-def joined(blocks: Sequence[Block]) -> Block:
-    """Give one block with the rows of several."""
-    return _rowwise(_concatenated, blocks)
-
-
-def _concatenated(arrays: Sequence[Any]) -> Any:
-    return np.ascontiguousarray(arrays[0]) if len(arrays) == 1 else np.concatenate(arrays, axis=-1)
-
-
-def _some(block: Block, rows: slice | Integers) -> Block:
-    if isinstance(rows, slice):
-        return _rowwise(lambda arrays: arrays[0][..., rows], [block])
-    return _rowwise(lambda arrays: arrays[0].take(rows, axis=-1), [block])
-
-
-def _rowwise(combine: Callable[[Sequence[Any]], Any], blocks: Sequence[Block]) -> Block:
-    """Make a block by combining, field by field, the arrays of some blocks."""
-
-    def combined(values: Sequence[Any]) -> Any:
-        first = values[0]
-        if isinstance(first, tuple):
-            parts = map(combined, zip(*values, strict=True))
-            return first._make(parts) if hasattr(first, "_make") else tuple(parts)
-        if isinstance(first, dict):
-            return {key: combined([each[key] for each in values]) for key in first}
-        return combine(values) if isinstance(first, np.ndarray) else first
-
-    names = (field.name for field in fields(Block))
-    return Block(**{name: combined([getattr(block, name) for block in blocks]) for name in names})
 
 
 @dataclass(frozen=True, eq=False)

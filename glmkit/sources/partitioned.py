@@ -21,7 +21,7 @@ from glmkit.sources.keeping import Delayed, Kept
 from glmkit.sources.plans import has_fixed_partitions
 from glmkit.sources.sampling import sampled_rows
 from glmkit.sources.shipping import Shipped, ship
-from glmkit.sources.source import Change, MemorySource, Source, add
+from glmkit.sources.source import Change, MemorySource, Source, add, block_counts
 from glmkit.sources.stream import Read, Stream, tidied, unknown_categories
 
 T = TypeVar("T")
@@ -81,12 +81,15 @@ class DaskSource(Source):
     held: Held
     changes: tuple[Change, ...] = ()
     waiting: list["_Later"] = field(default_factory=list, init=False)
+    counted: list[tuple[float, float]] = field(default_factory=list, init=False)
 
     @classmethod
     def of(
         cls, design: Design, stream: Stream, rows: int, layout: Layout, finish: Change
     ) -> "DaskSource":
-        return cls(layout, Held(stream, _Encoder(design, layout, finish), rows))
+        source = cls(layout, Held(stream, _Encoder(design, layout, finish), rows))
+        source.waiting.append(_Later(block_counts, add, source.counted))
+        return source
 
     @property
     def is_small(self) -> bool:
@@ -106,6 +109,9 @@ class DaskSource(Source):
 
     def has_column(self, name: str) -> bool:
         return name in self.held.stream.empty
+
+    def counts(self) -> tuple[float, float]:
+        return self.counted[0] if self.counted else super().counts()
 
     def later(self, function: Callable[[Block], T], merge: Callable[[T, T], T]) -> Callable[[], T]:
         self.waiting.append(request := _Later(function, merge, []))

@@ -17,8 +17,9 @@ from glmkit.design.block import Block
 from glmkit.design.layout import Layout, plan_layout
 from glmkit.design.tiles import cut, spans, with_bases
 from glmkit.immutable import immutable
+from glmkit.sources.joining import joined
 from glmkit.sources.progress import count_pass
-from glmkit.sources.sampling import joined, thinned
+from glmkit.sources.sampling import thinned
 from glmkit.sources.threads import in_order, quietly, single_threaded_blas
 
 T = TypeVar("T")
@@ -34,6 +35,13 @@ def add(a: Any, b: Any) -> Any:
         parts = map(add, a, b)
         return a._make(parts) if hasattr(a, "_make") else tuple(parts)
     return None if a is None else a + b
+
+
+def block_counts(block: Block) -> tuple[float, float]:
+    """Give a block's number of observations and their total weight."""
+    if block.weights is None:
+        return len(block), len(block)
+    return float(block.copies.sum()), float(block.weights.sum())
 
 
 class Source(ABC):
@@ -84,6 +92,10 @@ class Source(ABC):
     def size(self) -> int:
         """The number of rows."""
         return self.sum(len)
+
+    def counts(self) -> tuple[float, float]:
+        """Give the number of observations and their total weight."""
+        return self.sum(block_counts)
 
     @property
     def is_large(self) -> bool:
@@ -197,7 +209,7 @@ class MemorySource(Source):
         return sum(map(len, self.blocks))
 
     def sample(self, every: int) -> Source:
-        parts = self.each(partial(thinned, every))
+        parts = self.each(lambda block: replace(thinned(every, block), groupings=(), extras={}))
         count = max(min(every, len(parts) // 2), 1)  # few tiles, but still one for a second thread
         blocks = tuple(joined(parts[i : i + count]) for i in range(0, len(parts), count))
         return replace(self, blocks=blocks, rows=None, changes=())

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from glmkit.errors import GlmkitError
+from glmkit.errors import whole_number
 from glmkit.sources.blas import limit_this_thread, single_threaded_blas
 
 T = TypeVar("T")
@@ -30,11 +30,7 @@ def thread_count(threads: object) -> int:
     if threads is None:
         cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
         return min(len(cores) if cores else os.cpu_count() or 1, 8)
-    if not isinstance(threads, int | np.integer) or not 1 <= threads <= MAX_THREADS:
-        raise GlmkitError(
-            f"threads must be a whole number from 1 to {MAX_THREADS}; got {threads!r}."
-        )
-    return int(threads)
+    return whole_number("threads", threads, 1, MAX_THREADS)
 
 
 @cache

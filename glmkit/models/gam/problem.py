@@ -19,7 +19,7 @@ from glmkit.solvers.glm import GlmProblem
 from glmkit.solvers.maximum import fit_glm
 from glmkit.solvers.separation import without_separated
 from glmkit.solvers.task import Task
-from glmkit.sources.grouped import joined
+from glmkit.sources.joining import joined
 from glmkit.sources.source import MemorySource, Source
 
 _PILOT_ROWS = 12_000  # at least; with many more than this, a fit to so many comes first
