@@ -11,6 +11,7 @@ from glmkit.core.quantity import Quantity
 from glmkit.families import Family
 
 _REACH = 5  # standard deviations that must lie inside a link's range, for a mean to exist
+_KNOTS = 32  # in a unit of eta, between which a quintic spline is right to 12 digits
 
 
 class Average(NamedTuple):
@@ -32,10 +33,27 @@ def normal_grid(largest_sd: float) -> tuple[Floats, Floats]:
 
 def average(family: Family, eta: Floats, variance: Floats) -> Average:
     """Average the inverse link. It is NaN where the effects often leave the link's range."""
-    link, (low, high) = family.link, family.bounds
-    if link.exponent == 0:
+    if family.link.exponent == 0:
         mean = np.exp(eta + variance / 2)
         return Average(mean, mean, mean / 2)
+    if len(eta) and not family.is_bounded and variance.min() == variance.max():
+        # With one variance, the average is one smooth curve, which few points can stand for.
+        first, last = np.floor(_KNOTS * eta.min()) - 10, np.ceil(_KNOTS * eta.max()) + 10
+        if 4 * (last - first) < len(eta):
+            return _interpolated(family, eta, variance[0], np.arange(first, last + 1) / _KNOTS)
+    return _integrated(family, eta, variance)
+
+
+def _interpolated(family: Family, eta: Floats, variance: float, knots: Floats) -> Average:
+    from scipy.interpolate import make_interp_spline
+
+    exact = _integrated(family, knots, np.full(len(knots), variance))
+    mean, *slopes = make_interp_spline(knots, np.transpose(exact), k=5)(eta).T
+    return Average(mean.clip(exact.mean.min(), exact.mean.max()), *slopes)
+
+
+def _integrated(family: Family, eta: Floats, variance: Floats) -> Average:
+    link, (low, high) = family.link, family.bounds
     sd, sums = np.sqrt(variance).clip(1e-8), np.zeros((3, len(eta)))
     nodes, weights = normal_grid(float(sd.max(initial=0)))
     if family.is_bounded:
