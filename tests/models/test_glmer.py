@@ -242,3 +242,22 @@ def test_a_likelihood_with_no_maximum_raises():
     exact = d.assign(y=np.exp(expit(d.g / 5) + d.x))
     with pytest.raises(ConvergenceError, match="fitted exactly"):
         glmer("y ~ x + (1 | g)", exact, family=glmkit.Gamma("log"), nAGQ=1)
+
+
+@pytest.mark.parametrize("link", ["sqrt", "identity"])
+@pytest.mark.parametrize("terms", ["(1 | g)", "(1 | g) + (1 | h)"])
+def test_groups_whose_means_reach_the_links_bound_are_refused(link, terms):
+    rng, g = np.random.default_rng(0), np.arange(60) // 10
+    x = rng.normal(size=60)
+    y = rng.poisson(np.array([0, 0, 1, 5, 20, 40])[g] * np.exp(x))
+    data = pd.DataFrame({"y": y, "x": x, "g": g, "h": np.arange(60) % 5})
+    with pytest.raises(ConvergenceError, match="edge of their range"):
+        glmer(f"y ~ x + {terms}", data, family=glmkit.poisson(link))
+
+
+@pytest.mark.parametrize("link", ["logit", "cloglog"])
+def test_marginal_means_do_not_depend_on_how_many_rows_are_predicted(link):
+    fit = glmer("I(count > 1) ~ x + (1 | g)", d, family=glmkit.binomial(link))
+    new = pd.DataFrame({"x": np.linspace(-3, 3, 5000)})
+    many = fit.predict(new, random="marginal", se=True)[::100]
+    assert_allclose(many, fit.predict(new[::100], random="marginal", se=True), rtol=1e-9)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from glmkit.solvers.variances import Minimum, minimise
 
 _RUN_OFF = 60  # iterations: a search that fails after so many would do so from any start
 _SHARPEST = 1e12  # past this, rounding error reaches the standard errors
+_COLLISIONS = 30  # with the edge of a link's range: a search that has more is creeping along it
 _MODEST = 21  # points
 _UNSETTLED = 0.05  # of the log-likelihood: with more left at the top of the ladder, there is no fit
 
@@ -81,16 +83,34 @@ def _best_of(
 ) -> Minimum[MarginalDeviance]:
     # Of the deviance. Estimates end within 1e-4 of their errors, or 1e-6 where that is cheap.
     enough = enough or (1e-8 if likelihood.rows > FEW_ROWS else 1e-12)
-    best = minimise(likelihood, starts[0], enough)
+    best = _descend(likelihood, starts[0], enough)
     for done, start in enumerate(starts[1:], 1):
         is_final = best.converged and (done >= searches or not best.at.is_singular)
         if is_final or (not best.converged and best.iterations > _RUN_OFF):
             break
-        found = minimise(likelihood, start, enough)
+        found = _descend(likelihood, start, enough)
         margin = 1e-3 if found.converged and not best.converged else -1e-6
         if found.point.value < best.point.value + margin:
             best = found
     return best
+
+
+def _descend(
+    likelihood: MarginalLikelihood, start: Variances, enough: float
+) -> Minimum[MarginalDeviance]:
+    """Go to the nearest maximum, unless the edge of the link's range is in the way."""
+    if not likelihood.conditional.family.is_bounded:
+        return minimise(likelihood, start, enough)
+    collisions = 0
+
+    def evaluate(at: Variances) -> MarginalDeviance:
+        nonlocal collisions
+        point = likelihood(at) if collisions < _COLLISIONS else MarginalDeviance.invalid(at)
+        collisions += math.isinf(point.value)
+        return point
+
+    found = minimise(evaluate, start, enough)
+    return found if collisions < _COLLISIONS else replace(found, converged=False)
 
 
 def _with_enough_points(
@@ -101,7 +121,7 @@ def _with_enough_points(
     rung, others = _climb(likelihood, at, 1, _MODEST), starts[1:]
     if rung.unsettled:  # it may also be far off, at a variance that would need too many points
         likelihood.points = rung.points
-        near = minimise(likelihood, at, 1.0)
+        near = _descend(likelihood, at, 1.0)
         at, bounded = near.at, likelihood.conditional.family.is_bounded
         rung = _climb(likelihood, at, rung.points, 2 * _MODEST + 3 if bounded else MAX_POINTS)
         if bounded and rung.unsettled:

@@ -17,7 +17,7 @@ from glmkit.linalg.grouped import GroupedGram, SelectedInverse
 from glmkit.linalg.stacks import transpose
 from glmkit.models.mixed.conditional import Conditional, RowDerivatives
 from glmkit.models.mixed.marginal import Integral, MarginalLikelihood, RowScores, precision_squares
-from glmkit.models.mixed.one_factor import MAX_MODE_STEPS, SURE_GAIN
+from glmkit.models.mixed.one_factor import MAX_CUTS, MAX_MODE_STEPS, SURE_GAIN
 from glmkit.models.mixed.structure import RandomStructure
 from glmkit.models.negative_binomial.problem import DistinctCounts
 from glmkit.solvers.semidefinite import Variances
@@ -185,7 +185,7 @@ class Laplace(MarginalLikelihood):
                 continue
             step = slope - curvature.gram.times(step)
             least = best.height - 1e-11 * (1 + abs(best.height)) if gain > SURE_GAIN else -math.inf
-            for _ in range(30):
+            for _ in range(MAX_CUTS if conditional.family.is_bounded else 30):
                 new = trial(best.dual + step, best.effects + covary(step))
                 if new.height > least:
                     break

@@ -53,6 +53,11 @@ class MarginalDeviance:
     information: Floats
     sharpness: float = 0.0  # the variance between groups, over that of a group's own estimate
 
+    @classmethod
+    def invalid(cls, at: Variances) -> "MarginalDeviance":
+        """Stand for parameters at which there is no likelihood."""
+        return cls(math.inf, at.vector * math.nan, np.zeros((0, 0)))
+
     def derivatives(self) -> tuple[Floats, Floats]:
         """Give the exact gradient, and the information of the working linear model."""
         return self.gradient, self.information
@@ -138,7 +143,7 @@ class MarginalLikelihood(ABC):
         if self._latest is not None and self._latest[:2] == (at, self.points):
             return self._latest[2]
         self._latest = None
-        invalid = MarginalDeviance(math.inf, at.vector * math.nan, np.zeros((0, 0)))
+        invalid = MarginalDeviance.invalid(at)
         if self.conditional.has_shape and not (self.conditional.has_limit or at.vector[-1] > 1e-14):
             return invalid
         conditional = self.conditional_at(at)

@@ -21,6 +21,7 @@ from glmkit.models.mixed.hermite import Rule
 from glmkit.sources.grouped import GroupedBlock
 
 MAX_MODE_STEPS = 100
+MAX_CUTS = 10  # of one step: any more, and the modes are pressed against the edge of a link's range
 SURE_GAIN = 1e-4  # a Newton step this short is taken on trust, as rounding can hide its gain
 _CACHED = 2**15  # numbers in the arrays for one batch of nodes
 
