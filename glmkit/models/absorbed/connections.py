@@ -16,6 +16,7 @@ from scipy.sparse import csgraph
 from glmkit.arrays import Floats, Integers, Mask
 from glmkit.models.absorbed.factors import Factors
 
+_MANY_LEVELS = 100  # with fewer, conjugate gradients are quick however few rows move
 _GLANCE = 8  # rows for each level, which usually connect nearly all the levels
 
 
@@ -25,6 +26,7 @@ class Components(NamedTuple):
     sets: int
     earlier: Integers
     later: Integers
+    stayers: float = 0.0  # the share of rows that repeat their level's usual pair, roughly
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,13 @@ class Connections:
             if all(self.sets(j, i)[0] < self.counts[j] for i in kept):
                 kept.append(j)
         return kept
+
+    @cached_property
+    def few_move(self) -> bool:
+        """Whether most rows stay with one of many levels, as workers do with their firms."""
+        largest, *others = self.needed
+        many = (j for j in others if self.counts[j] >= _MANY_LEVELS)
+        return any(self.pairs[min(largest, j), max(largest, j)].stayers > 0.6 for j in many)
 
     def sets(self, factor: int, other: int) -> tuple[int, Integers]:
         """Give the number of sets that another factor connects this one's levels in, and each's."""
@@ -99,11 +108,13 @@ def components(a: Integers, b: Integers, used_a: Mask, used_b: Mask) -> Componen
     """Find the connected sets, as a graph on the levels of the smaller factor alone."""
     if len(used_a) < len(used_b):
         found = components(b, a, used_b, used_a)
-        return Components(found.sets, found.later, found.earlier)
+        return Components(found.sets, found.later, found.earlier, found.stayers)
     anchors = np.zeros(len(used_a), np.int32)
     anchors[a] = b  # any one of the levels that each level of `a` meets
     step = max(len(a) // (_GLANCE * len(used_b)), 1)
-    sets = _connected(anchors[a[::step]], b[::step], len(used_b))
+    homes = anchors[a[::step]]
+    sets = _connected(homes, b[::step], len(used_b))
+    stayers = np.count_nonzero(homes == b[::step]) * step - np.count_nonzero(used_a)
     if step > 1 and sets.any():
         ends, others = sets[anchors][a], sets[b]
         apart = np.flatnonzero(ends != others)
@@ -111,7 +122,8 @@ def components(a: Integers, b: Integers, used_a: Mask, used_b: Mask) -> Componen
     distinct, ranks = np.unique(sets[used_b], return_inverse=True)
     sets = np.full(len(used_b), -1, np.int32)
     sets[used_b] = ranks
-    return Components(len(distinct), np.where(used_a, sets[anchors], -1), sets)
+    share = stayers / max(len(a), 1)
+    return Components(len(distinct), np.where(used_a, sets[anchors], -1), sets, share)
 
 
 def _connected(starts: Integers, ends: Integers, nodes: int) -> Integers:

@@ -12,7 +12,7 @@ from glmkit.errors import LimitError
 from glmkit.formula.limits import MAX_CELLS
 from glmkit.models.absorbed.connections import Connections
 from glmkit.models.absorbed.equations import NormalEquations
-from glmkit.models.absorbed.factors import Factors
+from glmkit.models.absorbed.factors import Factors, thinned
 from glmkit.sources.source import Source
 
 MAX_HIDDEN = 1024  # dependencies among three or more factors that no pair of them shows
@@ -36,8 +36,8 @@ class Dummies:
 
     @cached_property
     def codes(self) -> tuple[Integers, ...]:
-        """Each row's levels. One factor alone needs only sums."""
-        return self.factors.codes(self.source) if len(self.factors) > 1 else ()
+        """The levels of the rows that a pass takes. One factor alone needs only sums."""
+        return self.factors.codes(self.source.map(thinned)) if len(self.factors) > 1 else ()
 
     @cached_property
     def has_idle_rows(self) -> bool:
@@ -63,6 +63,7 @@ class Dummies:
     def equations(self, weights: Floats, totals: Floats, weak: bool) -> NormalEquations:
         """Give D'WD, from each row's weight and each level's total."""
         threads = self.threads if len(weights) >= _THREADED_ROWS else 1
+        weak = weak or self.connections.few_move
         return NormalEquations(self.connections, self.codes, weights, totals, threads, weak)
 
     @cached_property

@@ -65,6 +65,13 @@ class Factors:
         return tuple(map(np.concatenate, zip(*source.sum(of_block), strict=True)))
 
 
+def thinned(block: Block) -> Block:
+    """Leave out the rows of no weight, if they are many, as where most levels have no event."""
+    if block.idle is None or not len(block) / 4 < len(block.idle) < len(block):
+        return block
+    return block.take(np.flatnonzero(block.copies))
+
+
 class SlopesAndEffects(NamedTuple):
     """X b + D a, for slopes b and the levels' effects a."""
 

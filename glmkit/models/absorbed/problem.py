@@ -17,7 +17,7 @@ from glmkit.errors import DataError, LimitError
 from glmkit.families import Family
 from glmkit.formula.limits import MAX_CELLS
 from glmkit.models.absorbed.dummies import Dummies
-from glmkit.models.absorbed.factors import Factors, SlopesAndEffects
+from glmkit.models.absorbed.factors import Factors, SlopesAndEffects, thinned
 from glmkit.models.absorbed.leverage import FullInverse, RowValues, dummy_variances, is_tractable
 from glmkit.models.absorbed.scoring import Scoring, ScoringResult
 from glmkit.models.absorbed.separation import (
@@ -92,6 +92,8 @@ class AbsorbedProblem(GlmProblem):
         """Fit; while rows turn out to be separated, set them aside and fit the others."""
         dummies, factors = self.dummies, self.dummies.factors
         raw = Within.raw(factors, task.source.layout)
+        if self.removed is not None:
+            task = replace(task, source=task.source.map(thinned, keep=True))
         with task.source.working(), np.errstate(all="ignore"):
             if near is None:
                 whole = Scoring(task, dummies, raw).maximise()

@@ -86,6 +86,8 @@ def compact_schur(
 def own_block(
     pairs: Mapping[tuple[int, int], Coding], diagonal: Floats, factors: Factors
 ) -> sparse.csr_array:
+    if not pairs:
+        return sparse.csr_array(sparse.diags_array(diagonal))
     blocks: list[list[Coding]] = [[None] * len(factors) for _ in factors.sizes]
     for i, span in enumerate(factors.spans):
         blocks[i][i] = sparse.diags_array(diagonal[span])

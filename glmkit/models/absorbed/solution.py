@@ -34,7 +34,7 @@ class AbsorbedEffects:
 
     def saved(self) -> dict[str, Any]:
         own = {name: value for name, value in vars(self).items() if name != "factors"}
-        return own | {"sets": [[*pair, *found] for pair, found in self.sets.items()]}
+        return own | {"sets": [[*pair, *found[:3]] for pair, found in self.sets.items()]}
 
     @classmethod
     def restored(cls, saved: Mapping[str, Any], factors: Factors, width: int) -> "AbsorbedEffects":

@@ -14,7 +14,7 @@ from glmkit.linalg.gram import Gram
 from glmkit.linalg.inverse import Inverse
 from glmkit.models.absorbed.dummies import Dummies
 from glmkit.models.absorbed.equations import Goal, NormalEquations
-from glmkit.models.absorbed.factors import Factors, SlopesAndEffects
+from glmkit.models.absorbed.factors import Factors, SlopesAndEffects, thinned
 from glmkit.solvers.task import RowTerms
 from glmkit.sources.source import Source
 
@@ -43,13 +43,21 @@ class Within:
     def columns(self, block: Block) -> Floats:
         """Give columns x rows."""
         layout = self.layout
-        if layout.groups:
-            columns = np.ascontiguousarray(block.times(layout.expand(np.eye(layout.width))).T)
-        else:
-            columns = block.numbers[layout.rows]
-        for column, effects in zip(columns, self.projections, strict=True):
-            if effects.any():
-                column -= self.factors.spread(effects, block)
+        columns = np.empty((layout.width, len(block)))
+        for column, row in zip(layout.columns, layout.rows, strict=True):
+            columns[column] = block.numbers[row]
+        for group, codes, slope in zip(layout.groups, block.codes, block.slopes, strict=True):
+            coding, places = group.transposed, codes.astype(np.intp)
+            dense = coding if isinstance(coding, np.ndarray) else coding.toarray()
+            for column, cells in zip(group.columns, dense, strict=True):
+                columns[column] = (
+                    cells.take(places) if slope is None else cells.take(places) * slope
+                )
+        for span, rows in zip(self.factors.spans, block.groupings, strict=True):
+            places = rows.codes.astype(np.intp)
+            for values, effects in zip(columns, self.projections[:, span], strict=True):
+                if effects.any():
+                    values -= effects.take(places)
         return columns
 
     def times(self, matrix: Floats, layout: Layout | None = None) -> Callable[[Block], Floats]:
@@ -86,7 +94,7 @@ class Within:
             crossed = [np.asarray(weight, float)] if len(factors) > 1 else []
             return WithinSums(deviance, products, factors.totals(weighted, block), crossed)
 
-        return source.sum(in_block)
+        return source.sum(lambda block: in_block(thinned(block)))
 
 
 @dataclass(frozen=True, eq=False)
