@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
 
 from glmkit.arrays import Integers, Mask
 from glmkit.data.columns import read_column
@@ -32,7 +33,7 @@ from glmkit.formula.values import (
 
 Keys: TypeAlias = "pd.Index[Any]"
 
-_UNTIDY = "^[^!-~]|[^!-~]$|[^ -~]"  # text that may have outer spaces or another Unicode form
+_UNTIDY = "^[^!-~]|[^!-~]$|[^ -~]"
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,17 +111,30 @@ def column_members(column: Any, name: str) -> Members:
     dtype = getattr(column, "dtype", None)
     if isinstance(dtype, pd.CategoricalDtype):
         labels = dtype.categories
-        if labels.inferred_type != "string" or not labels.str.contains(_UNTIDY).any():
+        if labels.inferred_type != "string" or _is_tidy(labels):
             return _from_categories(pd.Categorical(column).codes, dtype)
-    elif isinstance(dtype, pd.StringDtype):
+    elif isinstance(dtype, pd.StringDtype) or _is_python_text(column):
         codes, distinct = pd.factorize(column)
         index = pd.Index(distinct, dtype=distinct.dtype, copy=False)
-        if not index.str.contains(_UNTIDY).any():
+        if _is_tidy(index):
             return _members(codes, index)
     members = value_members(to_value(column, name), name)
     if isinstance(members.groups.columns[0], pd.DatetimeIndex):
         _check_times(column, name, len(members.groups))
     return members
+
+
+def _is_python_text(column: Any) -> bool:
+    is_plain = type(column) in (np.ndarray, pd.Series) and column.ndim == 1
+    return is_plain and column.dtype == object and infer_dtype(column) == "string"
+
+
+def _is_tidy(labels: Keys) -> bool:
+    """Tell whether no label can have outer spaces or another Unicode form."""
+    if getattr(labels.dtype, "storage", "python") != "python":
+        return not labels.str.contains(_UNTIDY).any()
+    text = "|".join(["", *labels.tolist(), ""])  # a search of each Python string is slow
+    return text.isascii() and text.isprintable() and "| " not in text and " |" not in text
 
 
 def _check_times(column: Any, name: str, groups: int) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sized
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from glmkit.arrays import Floats, Integers
 from glmkit.design import as_factor, as_table, caller_scope, per_row
+from glmkit.design.groups import column_members
 from glmkit.errors import DataError, GlmkitError
 from glmkit.formula.nodes import Chain, Name, Node, Unary, variable_names
 from glmkit.formula.parser import parse
@@ -23,10 +24,14 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Clusters(NamedTuple):
-    """The cluster of each row used. Keys depend on labels alone, so partitions agree on them."""
+    """The cluster of each row used. Partitions agree on the key of each label."""
 
     codes: Integers
     keys: NDArray[np.uint64]
+
+    @classmethod
+    def numbered(cls, codes: Integers, count: int) -> "Clusters":
+        return cls(codes, pd.util.hash_array(np.arange(count, dtype=np.uint64)))
 
     def crossed(self, other: "Clusters") -> "Clusters":
         codes, keys = pd.factorize((self.keys * _GOLDEN)[self.codes] + other.keys[other.codes])
@@ -34,8 +39,10 @@ class Clusters(NamedTuple):
 
     def marks(self) -> Floats:
         """Give each row some numbers from 0 to 1 that follow from its cluster's label."""
-        hashes = (pd.util.hash_array(self.keys + np.uint64(i)) for i in range(MARKS))
-        return np.array([each[self.codes] / 2.0**64 for each in hashes])
+        hashes = pd.util.hash_array(
+            np.add.outer(np.arange(MARKS, dtype=np.uint64), self.keys).ravel()
+        )
+        return (hashes / 2.0**64).reshape(MARKS, -1).take(self.codes, axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +51,7 @@ class Clustering:
 
     ways: list[list[Any]]
     scope: Mapping[str, object]
+    whole: MemorySource | None = None  # all the rows, if they are in memory
 
     @classmethod
     def read(cls, cluster: object, source: Source) -> "Clustering":
@@ -56,7 +64,7 @@ class Clustering:
         if not 1 <= len(ways) <= 2:
             raise GlmkitError(f"cluster= takes one or two groupings; got {len(ways)}.")
         if isinstance(source, MemorySource):
-            return cls(ways, caller_scope())
+            return cls(ways, caller_scope(), source)
         if not all(isinstance(member, Name) for way in ways for member in way):
             raise DataError("On partitioned data, cluster= must name the data's columns.")
         return cls(ways, {})
@@ -81,10 +89,19 @@ class Clustering:
 
     def of_rows(self, rows: MemorySource) -> list[Clusters]:
         """Find the cluster of each row used, in each way."""
-        return [
-            reduce(Clusters.crossed, (_clusters(member, rows, self.scope) for member in way))
-            for way in self.ways
-        ]
+        return self._found_in(rows) if self.whole is None else list(self._of_whole)
+
+    @cached_property
+    def _of_whole(self) -> list[Clusters]:
+        assert self.whole is not None
+        return self._found_in(self.whole)
+
+    def _found_in(self, rows: MemorySource) -> list[Clusters]:
+        def clusters(member: Any) -> Clusters:
+            quick = None if self.whole is None else _by_text(member, rows)
+            return quick or _clusters(member, rows, self.scope)
+
+        return [reduce(Clusters.crossed, map(clusters, way)) for way in self.ways]
 
 
 def _label(member: object) -> str:
@@ -107,6 +124,18 @@ def _without_powers(node: Node) -> Node:
     if isinstance(node, Chain) and set(node.operators) == {"^"}:
         return Chain(node.map(_without_powers).children, (":",) * len(node.operators))
     return node.map(_without_powers) if isinstance(node, Chain | Unary) else node
+
+
+def _by_text(member: Any, rows: MemorySource) -> Clusters | None:
+    """Read a column of labels with no gaps. With no other partition, any keys will do."""
+    if not (isinstance(member, Name) and member.name in rows.table):
+        return None
+    column = rows.table.raw(member.name)
+    if getattr(getattr(column, "dtype", None), "kind", None) != "O":
+        return None
+    codes, groups = column_members(column, member.name)
+    codes = codes if rows.rows is None else codes[rows.rows]
+    return None if codes.min() < 0 else Clusters.numbered(codes, len(groups))
 
 
 def _clusters(member: Any, rows: MemorySource, scope: Mapping[str, object]) -> Clusters:

@@ -29,9 +29,15 @@ class CounterfactualRows:
     model: Model
     quantity: Quantity
     source: MemorySource
-    columns: dict[str, Any]
+    at: Mapping[str, "pd.Series[Any]"]  # a value for all the rows
     arrays: dict[str, Any]  # the offset and exposure, if they were given as arrays
     people: Floats  # each row's weight in the average
+
+    @cached_property
+    def columns(self) -> dict[str, Any]:
+        first, needed = np.zeros(len(self.people), np.intp), prediction_columns(self.model.design)
+        own = {name: self.source.column(name).array for name in needed if name not in self.at}
+        return own | {name: value.array.take(first) for name, value in self.at.items()}
 
     def encode(self, **changes: Any) -> Frame:
         frame = self.model.design.encode(as_table(self.columns | changes), **self.arrays)
@@ -95,7 +101,6 @@ class TargetPopulation:
         """Add up some totals over all the rows."""
         design, light = self.model.design, self.model.without_rows()
         quantity, arrays, within, at = self.quantity, self.arrays, self.within, self.at
-        needed = prediction_columns(design)
         weights_are_exposure = self.per_exposure and self.model.is_rate
 
         def weights(block: Block) -> Floats:
@@ -106,10 +111,8 @@ class TargetPopulation:
             people = source.values(weights)
             for name, level in within.items():
                 people = people * (positions(source.column(name), [level]) == 0)
-            columns = {name: source.column(name).array for name in needed}
-            columns |= {k: v.array.take(np.zeros(len(people), np.intp)) for k, v in at.items()}
             own = {name: given[name] for name in arrays}
-            return totals(CounterfactualRows(light, quantity, source, columns, own, people))
+            return totals(CounterfactualRows(light, quantity, source, at, own, people))
 
         return self.model.problem.source.portions(in_portion, columns=list(within))
 
