@@ -29,7 +29,7 @@ measure <- function(name, run) {
     began <- Sys.time(); answer <- run()
     times <- c(times, as.numeric(Sys.time() - began, units = "secs"))
     if (length(times) == 1) megabytes <- sum(gc()[, 6]) - before
-    if (sum(times) > (if (length(times) == 1) 3 else 1)) break
+    if (sum(times) > patience * (if (length(times) == 1) 3 else 1)) break
   }
   cat("\\n@", jsonlite::toJSON(list(name, min(times), megabytes, I(answer)), auto_unbox = TRUE,
                              digits = NA, na = "null"), "\\n")
@@ -52,12 +52,12 @@ def megabytes(field):
     return int(re.search(rf"{field}:\s+(\d+)", STATUS.read_text())[1]) / 1024
 
 
-def measure(run):
-    """Time a function of no arguments."""
+def measure(run, patience=1):
+    """Time a function of no arguments, for about `patience` seconds."""
     if STATUS.exists():
         STATUS.with_name("clear_refs").write_text("5")  # resets this process's peak
     before, times = megabytes("VmRSS"), []
-    while sum(times) < (3 if len(times) == 1 else 1):
+    while sum(times) < patience * (3 if len(times) == 1 else 1):
         began = time.perf_counter()
         answer = run()
         times.append(time.perf_counter() - began)
@@ -125,12 +125,12 @@ def export_for_r(data, folder):
     return "d <- data.frame(" + ",\n".join(columns) + ")\n"
 
 
-def measure_in_r(setup, calls):
+def measure_in_r(setup, calls, patience=1):
     """Time R expressions that give numbers. One that fails says why, and is left out."""
     lines = [
         f"try(measure({json.dumps(name)}, function() {{{call}}}))" for name, call in calls.items()
     ]
-    printed = run_r("\n".join([R_TIMER, setup, *lines])).splitlines()
+    printed = run_r("\n".join([f"patience <- {patience}", R_TIMER, setup, *lines])).splitlines()
     results = [json.loads(line[1:]) for line in printed if line.startswith("@")]
     return {name: Timing(*figures) for name, *figures in results}
 

@@ -21,6 +21,7 @@ OPTIONS = {
     "tweedie_power": "--seed 11",
     "counts": "--seed 11 --rows 50000",
     "calls": "--seed 11 --rows 50 250000",
+    "shapes": "",
     "growth": "",
     "rules": "",
     "partitioned": "",
