@@ -49,9 +49,10 @@ class GroupedGram:
                 own = pattern.view(vectors, stage.factor)
                 spread = np.concatenate([own, stage.parents.spread(spread)], axis=1)
 
-        result, sums = np.empty(vectors.shape), product(spread, self.nested)
+        sums = product(spread, self.nested)
         if len(pattern.levels) == 1:
             return sums.reshape(vectors.shape)
+        result = np.empty(vectors.shape)
         if links is not None:
             tail = vectors[:, pattern.tail]
             sums += links.times(self.linked, tail)

@@ -82,13 +82,21 @@ class LinearProblem(MixedProblem):
         self, restriction: Restriction | None = None, start: Floats | None = None
     ) -> LinearSolution:
         with self.deviance.working():
-            first = independent_effects(self._restricted(restriction))
-            if restriction is None:
-                check_overlap(first, self.groupings)
-            near = by_moments(first)
-            if restriction is None and flat_direction(near.derivatives()[1]) is not None:
-                check_information(first, self.groupings)
-            return self._solution(search(near))
+            return self._solution(search(self._near_minimum(restriction)))
+
+    def _near_minimum(self, restriction: Restriction | None) -> DevianceAt:
+        """A point holds several large arrays, so none is kept once it has been left."""
+        if restriction is not None:
+            return by_moments(independent_effects(self._restricted(restriction)))
+        near = by_moments(self._first_point())
+        if flat_direction(near.derivatives()[1]) is not None:
+            check_information(self._first_point(), self.groupings)
+        return near
+
+    def _first_point(self) -> DevianceAt:
+        point = independent_effects(self.deviance)
+        check_overlap(point, self.groupings)
+        return point
 
     def refit(self, parent: Solution, restriction: Restriction) -> LinearSolution:
         if not restriction.values.any():  # dropping a term can move the variances far

@@ -7,10 +7,11 @@ import numpy as np
 from glmkit.errors import ConvergenceError
 from glmkit.models.mixed.deviance import Deviance, DevianceAt
 from glmkit.models.mixed.identification import no_residual
-from glmkit.solvers.semidefinite import Variances
+from glmkit.solvers.semidefinite import Variances, newton_step
 from glmkit.solvers.variances import Minimum, minimise
 
 _NO_RESIDUAL = 1e-4  # a residual that is this much rounding error may well be nothing else
+_LONG_STEP = 1000  # in the deviance that it promises
 _FEW_LEVELS = 12
 _FEW_EFFECTS = 500
 
@@ -29,7 +30,7 @@ def search(start: DevianceAt) -> Minimum[DevianceAt]:
     inside. Such problems are searched again, from below and from above.
     """
     deviance, pattern = start.deviance, start.deviance.structure.pattern
-    best = descend(start)
+    best = descend(_short_of_boundary(start))
     is_doubtful = best.at.is_singular or min(pattern.levels) <= _FEW_LEVELS
     if not _is_sound(best) or (is_doubtful and pattern.size <= _FEW_EFFECTS):
         for scale in (0.15, 10):
@@ -57,6 +58,14 @@ def descend(start: DevianceAt) -> Minimum[DevianceAt]:
     # A small fit's steps are cheap, and its summary shows seven digits of the degrees of freedom.
     enough = min(1e-13 + 1e-15 * deviance.structure.pattern.size**2, 1e-5)
     return minimise(evaluate, start.at, max(enough, start.noise * deviance.observations))
+
+
+def _short_of_boundary(point: DevianceAt) -> DevianceAt:
+    """Stop a long first step just inside. With a few huge groups, the climb from 0 is slow."""
+    move, gain = newton_step(point.at, *point.derivatives())
+    if gain < _LONG_STEP or not move(1).is_singular:
+        return point
+    return min(point, point.deviance(move(0.97)), key=lambda each: each.value)
 
 
 def _is_sound(found: Minimum[DevianceAt]) -> bool:
