@@ -159,8 +159,12 @@ class Covariance:
         places = predictors.expand(absorbed * np.arange(1.0, len(self.inverse.root) + 1))
 
         def variance(block: Block, slopes: Sequence[Floats]) -> Floats:
-            sides = combined(block, slopes, root), combined(block, slopes, half)
-            result: Floats = 2 * np.einsum("ij,ij->i", *sides)
+            result = np.empty(len(block))
+            for piece in block.pieces(2 * root[0].numbers.shape[1]):
+                rows = slice(piece.start - block.start, piece.start - block.start + len(piece))
+                own = [np.broadcast_to(slope, len(block))[rows] for slope in slopes]
+                sides = combined(piece, own, root), combined(piece, own, half)
+                result[rows] = 2 * np.einsum("ij,ij->i", *sides)
             if corner:
                 result += _in_levels(corner, [block.times(each) for each in places], slopes)
             if self.unmeasured is not None:

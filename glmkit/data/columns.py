@@ -16,7 +16,7 @@ from pandas.api.types import infer_dtype
 
 from glmkit.arrays import Integers, Mask
 from glmkit.errors import DataError
-from glmkit.formula.labels import level_key, tidied
+from glmkit.formula.labels import are_plain, level_key, tidied
 from glmkit.immutable import immutable
 
 _FLOATS = ("floating", "mixed-integer-float", "integer-na", "empty")
@@ -286,6 +286,8 @@ def _merged(distinct: list[Any]) -> tuple[list[Any], Integers | None]:
     Gives the levels and, if some were merged, each old code's new one. A cell with only spaces is
     missing, as the empty cell of an unpadded file would be, unless empty text is a level too.
     """
+    if are_plain(distinct):
+        return distinct, None
     keys = [level_key(item) if isinstance(item, str) else item for item in distinct]
     if all(key is item for key, item in zip(keys, distinct, strict=True)):
         return distinct, None

@@ -136,10 +136,13 @@ def to_series(column: Any, name: str) -> "pd.Series[Any]":
     if isinstance(value, Factor):
         if isinstance(dtype, pd.CategoricalDtype) and dtype.categories.inferred_type != "string":
             return pd.Series(column, name=name)
+        if value.column is not None:
+            labels = pd.Series(list(value.levels)).array
+            return pd.Series(labels.take(value.codes, allow_fill=True), name=name)
         categories = pd.Categorical.from_codes(value.codes, pd.Index(value.levels), value.ordered)
         if value.sorting == "text":
             categories = categories.reorder_categories(sorted(value.levels, key=collation_key))
-        return pd.Series(categories if value.column is None else np.asarray(categories), name=name)
+        return pd.Series(categories, name=name)
     if value.dates:
         return pd.Series(as_times(value.values, value.zone), name=name)
     series: pd.Series[Any] = pd.Series(value.values, name=name)

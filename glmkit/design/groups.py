@@ -17,7 +17,7 @@ from glmkit.arrays import Integers, Mask
 from glmkit.data.columns import read_column
 from glmkit.data.dtypes import to_value
 from glmkit.errors import DataError
-from glmkit.formula.labels import collation_key
+from glmkit.formula.labels import are_plain, collation_key
 from glmkit.formula.levels import conformed, positions
 from glmkit.formula.values import (
     EXACT,
@@ -131,10 +131,9 @@ def _is_python_text(column: Any) -> bool:
 
 def _is_tidy(labels: Keys) -> bool:
     """Tell whether no label can have outer spaces or another Unicode form."""
-    if getattr(labels.dtype, "storage", "python") != "python":
-        return not labels.str.contains(_UNTIDY).any()
-    text = "|".join(["", *labels.tolist(), ""])  # a search of each Python string is slow
-    return text.isascii() and text.isprintable() and "| " not in text and " |" not in text
+    if getattr(labels.dtype, "storage", "python") == "python":
+        return are_plain(labels.tolist())
+    return not labels.str.contains(_UNTIDY).any()
 
 
 def _check_times(column: Any, name: str, groups: int) -> None:

@@ -3,6 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Iterable
+from typing import Any
 
 
 def number_label(x: float) -> str:
@@ -38,6 +39,15 @@ def counted(count: int, noun: str) -> str:
 def tidied(text: str) -> str:
     """`text` without outer spaces, and in one Unicode form. If it is so already, it is `text`."""
     return (text if text.isascii() else unicodedata.normalize("NFC", text)).strip()
+
+
+def are_plain(items: list[Any]) -> bool:
+    """Are all these ASCII text with no outer spaces? It is far quicker than `tidied` on each."""
+    try:
+        text = "|".join(["", *items, ""])
+    except TypeError:
+        return False
+    return text.isascii() and text.isprintable() and "| " not in text and " |" not in text
 
 
 def level_key(text: str) -> str:
