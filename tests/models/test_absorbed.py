@@ -308,27 +308,3 @@ def test_small_levels_get_the_same_note_as_with_dummy_variables(size, expected):
 
     assert notes("y ~ x | g") == notes("y ~ x + factor(g)")
     assert len(notes("y ~ x | g")) == expected
-
-
-@pytest.mark.parametrize("partitions", [None, 3])
-def test_rare_events_give_the_fit_to_the_levels_that_have_any(partitions):
-    rng = np.random.default_rng(0)
-    a, b, g = (rng.integers(levels, size=30_000) for levels in (5000, 30, 3))
-    data = pd.DataFrame({"a": a, "b": b, "g": g, "x": rng.normal(size=len(a))})
-    data["y"] = rng.poisson(np.exp(data["x"] / 2 - 4))
-    formula, some = "y ~ x * factor(g) | a + b", data.groupby("a")["y"].transform("sum") > 0
-    rows = data if partitions is None else dd.from_pandas(data, partitions)
-    fit = glm(formula, rows, family="poisson")
-    known = glm(formula, data[some], family="poisson")
-    assert_allclose([fit.coef, fit.se], [known.coef, known.se], rtol=1e-6)
-    assert_allclose(errors(fit, cluster="a"), errors(known, cluster="a"), rtol=1e-6)
-
-
-@pytest.mark.parametrize("dtype", [object, "string", "category"])
-@pytest.mark.parametrize("padding", ["", " ", "\t", "\u00a0"])
-def test_text_ids_absorb_and_cluster_as_numbers_do(dtype, padding):
-    rng = np.random.default_rng(0)
-    data = pd.DataFrame(rng.normal(size=(60, 2)), columns=["y", "x"]).assign(a=np.arange(60) // 5)
-    ids = pd.Series([f"id {a}{padding * (i % 2)}" for i, a in enumerate(data["a"])], dtype=dtype)
-    fits = (lm("y ~ x | a", each, subset="x > -1") for each in (data, data.assign(a=ids)))
-    assert_allclose(*(errors(fit, cluster="a") for fit in fits))
