@@ -1,18 +1,24 @@
-"""Checks that no two-part model ends below one of its own sub-models.
+"""Checks the search for a two-part model's maximum, on random problems.
 
-    python benchmarks/submodels.py [PROBLEMS [FIRST_SEED]]
+    python benchmarks/submodels.py [submodels | limits] [PROBLEMS [FIRST_SEED]]
 
-The default of 200 problems takes about a minute. Each has 40 to 600 rows, from few extra zeros to
-mostly extra zeros. Every term is dropped in turn, as is the negative binomial's theta, and each
-smaller model is fitted afresh.
+Each problem has 40 to 600 rows, from few extra zeros to mostly extra zeros. Either check takes
+about a minute by default.
+
+- submodels: every term is dropped in turn, as is the negative binomial's theta. No smaller model,
+  fitted afresh, should beat its parent.
+- limits: the likelihood-ratio test should give p = 0.05 at each finite 95% profile limit, and
+  should not reject a far value where the limit is infinite. No model that is fitted afresh, with
+  the limit as an offset, should lie inside it.
 """
 
 import sys
 import warnings
 
 import numpy as np
+from scipy import stats
 
-from glmkit import DataError, expit, hurdle, zeroinfl
+from glmkit import ConvergenceError, DataError, expit, hurdle, zeroinfl
 
 PARENT = "y ~ x + b | z + b"
 SMALLER = ["y ~ b | z + b", "y ~ x | z + b", "y ~ x + b | b", "y ~ x + b | z", "y ~ x + b | 1"]
@@ -39,8 +45,7 @@ def shortfall(seed):
     return max(fit.loglik for fit in smaller) - parent.loglik
 
 
-def main(problems=200, first=0):
-    warnings.simplefilter("ignore")
+def check_submodels(problems=200, first=0):
     beaten = tried = 0
     for seed in range(first, first + problems):
         try:
@@ -54,5 +59,59 @@ def main(problems=200, first=0):
     print(f"A sub-model beat its parent in {beaten} of {tried} problems.")
 
 
+def held_at(name, value):
+    """Give the parent's formula with one coefficient as an offset."""
+    part, term = name.split("_")
+    parts = {"count": "x + b", "zero": "z + b"}
+    dropped, column = ("1", "0 * b + 1") if term == "(Intercept)" else (term, term)
+    parts[part] += f" - {dropped} + offset({value:.17g} * ({column}))"
+    return "y ~ {count} | {zero}".format(**parts)
+
+
+def limit_faults(seed):
+    """Give what is wrong with each profile limit, or None."""
+    fitter, data, dist = problem(seed)
+    fit = fitter(PARENT, data, dist=dist)
+
+    def p_value(name, value):
+        try:
+            return fit.test({name: value}, kind="lrt").p
+        except ConvergenceError:
+            return np.nan
+
+    for name, limits in fit.confint().iterrows():
+        known = [value for value in (0, fit.coef[name], *limits) if np.isfinite(value)]
+        for limit in limits:
+            if np.isnan(limit):  # which is right if the coefficient is aliased
+                yield None if np.isnan(fit.coef[name]) else (name, "is NaN")
+            elif np.isinf(limit):
+                far = np.sign(limit) * (np.abs(known).max() + 100)
+                yield None if p_value(name, far) > 0.05 else (name, "is infinite, but rejected")
+            elif not abs(p_value(name, limit) - 0.05) < 1e-4:
+                yield name, "disagrees with its test"
+            elif not fit._model.solution.kept.all():  # a fresh fit would free the aliased column
+                yield None
+            else:
+                afresh = fitter(held_at(name, limit), data, dist=dist)
+                is_inside = 2 * (fit.loglik - afresh.loglik) < stats.chi2.ppf(0.949, 1)
+                yield (name, "is beaten by a fresh fit") if is_inside else None
+
+
+def check_limits(problems=40, first=0):
+    wrong = tried = 0
+    for seed in range(first, first + problems):
+        try:
+            faults = list(limit_faults(seed))
+        except DataError:
+            continue
+        tried += len(faults)
+        for name, fault in filter(None, faults):
+            wrong += 1
+            print(f"seed {seed}: a limit of {name} {fault}", flush=True)
+    print(f"{wrong} of {tried} limits were wrong.")
+
+
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    warnings.simplefilter("ignore")
+    check, *numbers = sys.argv[1:] or ["submodels"]
+    {"submodels": check_submodels, "limits": check_limits}[check](*map(int, numbers))

@@ -15,7 +15,7 @@ from glmkit.design.block import Block
 from glmkit.errors import DataError, GlmkitError
 from glmkit.families import Working
 from glmkit.linalg.inverse import Inverse
-from glmkit.sources.source import Source
+from glmkit.sources.source import MemorySource, Source
 
 _WARM_START = 300  # held coefficients; for more, the guess costs more than it saves
 
@@ -53,6 +53,8 @@ class Problem(ABC):
 
     # Whether all its other fields hold for any sample of the rows, as in a bootstrap.
     can_reweight: ClassVar[bool] = False
+    # Whether its columns are residuals from others, so that each row's depend on all the rows.
+    is_partialled: ClassVar[bool] = False
 
     @abstractmethod
     def solve(
@@ -98,9 +100,19 @@ class Problem(ABC):
         """Whether a sub-model's best maximum often lies far from its parent's."""
         return False
 
+    def needs_search(self, solution: Solution) -> bool:
+        """Tell whether the data say so little that other maxima may rival this one."""
+        return self.has_several_maxima
+
     def information(self, solution: Solution) -> Inverse:
         """Give the inverse of the unpenalised information, for hat values and sandwiches."""
         return solution.inverse
+
+    def information_without(
+        self, rows: Callable[[MemorySource], Mask], columns: list[str]
+    ) -> Floats:
+        """Give X'WX without some rows, which these `columns` pick, if it `is_partialled`."""
+        raise NotImplementedError
 
     def times(self, solution: Solution, matrix: Floats) -> Callable[[Block], Floats]:
         """Make the function that gives X M, for the columns X that `information` is of."""
@@ -126,12 +138,14 @@ class Problem(ABC):
         """Fit a sub-model, starting from where the parent's covariance says that it lies."""
         return self.solve(restriction, nearby(parent, restriction))
 
-    def follow(self, near: Solution, restriction: Restriction, search: bool = False) -> Solution:
+    def follow(
+        self, near: Sequence[Solution], restriction: Restriction, search: bool = False
+    ) -> Solution:
         """Refit for a profile, which wants only the objective and a start for the next fit.
 
-        It may stop at the maximum that is nearest, unless it is to `search` as `refit` does.
+        It may stop at a maximum by one of the fits `near`, unless it is to `search` like `refit`.
         """
-        return self.refit(near, restriction)
+        return self.refit(near[0], restriction)
 
     @cached_property
     def counts(self) -> SampleSize:

@@ -16,6 +16,7 @@ from glmkit.errors import FormulaError, GlmkitError, warn
 from glmkit.formula.labels import listing
 from glmkit.formula.nodes import Chain, Name, Node, Number, Unary
 from glmkit.formula.parser import parse
+from glmkit.inference.profile import start_for
 from glmkit.solvers.rescue import NoValidMeans
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
@@ -185,7 +186,7 @@ def restricted(model: Model, restriction: Restriction, for_score: bool = False) 
     problem = model.problem
     if (for_score or problem.source.is_small) and not problem.has_several_maxima:
         return problem.solve(restriction)
-    smaller = problem.refit(model.solution, restriction)
+    smaller = problem.refit(start_for(model, restriction), restriction)
     if problem.has_several_maxima and beats(smaller, model.solution):
         start = ", ".join(f"{value:.6g}" for value in smaller.coef)
         warn(

@@ -78,6 +78,12 @@ class Likelihood:
             return self.family
         return self.family.at(math.exp(min(max(parameters[-1], -300), 300)))
 
+    def at(self, coef: Floats, shape: float) -> tuple["Likelihood", Floats]:
+        """Give the likelihood with or without a shape, as this one needs, and its parameters."""
+        is_finite = math.isfinite(shape)
+        own = self if is_finite == self.has_shape else replace(self, family=self.family.at(shape))
+        return own, np.append(coef, math.log(shape)) if is_finite else coef
+
     def split(self, parameters: Floats) -> tuple[Floats, float]:
         """Give the coefficients and the shape."""
         return parameters[: len(self.free)], self.family_at(parameters).shape

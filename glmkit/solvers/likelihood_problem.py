@@ -49,31 +49,34 @@ class LikelihoodProblem(Problem):
     def solve(
         self, restriction: Restriction | None = None, start: Floats | None = None
     ) -> Solution:
-        given = None if start is None else (start, self._shapes[0])
+        given = [] if start is None else [(start, self._shapes[0])]
         return self._solve(restriction or self.everything(), given)
 
     def refit(self, parent: Solution, restriction: Restriction) -> Solution:
-        return self._solve(restriction, self.start_near(parent, restriction))
+        return self._solve(restriction, self.starts_near(parent, restriction))
 
-    def follow(self, near: Solution, restriction: Restriction, search: bool = False) -> Solution:
-        return self._solve(restriction, self.start_near(near, restriction), search, describe=False)
+    def follow(
+        self, near: Sequence[Solution], restriction: Restriction, search: bool = False
+    ) -> Solution:
+        given = [start for fit in near for start in self.starts_near(fit, restriction)]
+        return self._solve(restriction, given, search, describe=False)
 
     @property
     def has_several_maxima(self) -> bool:
         return self.estimates_shape and self.counts.observations <= THOROUGH
 
-    def start_near(self, solution: Solution, restriction: Restriction) -> Start | None:
-        """Start from another fit, though not with a shape that has vanished."""
+    def starts_near(self, solution: Solution, restriction: Restriction) -> list[Start]:
+        """Start from another fit. A shape that has vanished cannot return, so try another too."""
         coef, shape = nearby(solution, restriction), cast(LikelihoodFamily, solution.family).shape
         if coef is None and not self.has_several_maxima:
-            return None
-        shape = shape if shape > _VANISHING else min(self._shapes)
-        return solution.coef if coef is None else coef, shape
+            return []
+        shapes = [shape] if shape > _VANISHING else [shape, min(self._shapes)]
+        return [(solution.coef if coef is None else coef, each) for each in shapes]
 
     def _solve(
         self,
         restriction: Restriction,
-        given: Start | None,
+        given: list[Start],
         search: bool = True,
         describe: bool = True,
     ) -> Solution:
@@ -154,15 +157,15 @@ class LikelihoodProblem(Problem):
         return self.family.starting_shapes if self.estimates_shape else (math.inf,)
 
     def _starts(
-        self, restriction: Restriction, likelihood: Likelihood, given: Start | None
+        self, restriction: Restriction, likelihood: Likelihood, given: list[Start]
     ) -> Iterator[Start]:
         """Give coefficients and shapes to climb from, the most promising first."""
         free, held = likelihood.free, restriction.values
-        if given is not None:
-            yield np.where(free, given[0], held), given[1]
+        given = [(np.where(free, coef, held), shape) for coef, shape in given]
+        yield from sorted(given, key=partial(_depth, likelihood)) if len(given) > 1 else given
         if (sample := thinned(self.source)) is not None:
             few, part = replace(self, source=sample), replace(likelihood, source=sample)
-            climb = few.climb(part, next(few._starts(restriction, part, None)), 0.5)
+            climb = few.climb(part, next(few._starts(restriction, part, [])), 0.5)
             if climb.ascent.converged:
                 whole = replace(climb.likelihood, source=self.source)
                 yield whole.split(whole.refined(climb.ascent, sample.size / self.source.size))
@@ -189,14 +192,11 @@ class LikelihoodProblem(Problem):
 
     def climb(self, likelihood: Likelihood, start: Start, enough: float = EXACT) -> Climb:
         """Go up from one start. A shape that starts at infinity stays there."""
-        coef, shape = start
-        if math.isfinite(shape) != likelihood.has_shape:
-            likelihood = replace(likelihood, family=self.family.at(shape))
-        parameters = np.append(coef, math.log(shape)) if likelihood.has_shape else coef
+        likelihood, parameters = likelihood.at(*start)
         enough *= min(self.counts.weight / self.counts.observations, 1)
         # With the identity link, a step's length has the parameter's own units.
         measured = [link.exponent != 1 for link in self.family.links]
-        by_part, width = np.array(self.parts, float)[measured].T, len(coef)
+        by_part, width = np.array(self.parts, float)[measured].T, len(likelihood.free)
 
         def size(step: Floats) -> float:
             squares = self.squares.mean_squares(step[:width, None] * by_part).max(initial=0)
@@ -261,8 +261,7 @@ class LikelihoodProblem(Problem):
         family = solution.family
         assert isinstance(family, LikelihoodFamily)
         likelihood = Likelihood(self.source, family, self.parts, solution.kept)
-        shape = [math.log(family.shape)] if likelihood.has_shape else []
-        return likelihood, np.append(solution.coef, shape)
+        return likelihood.at(solution.coef, family.shape)
 
     def loglik(self, solution: Solution) -> float:
         return -solution.objective / 2
@@ -315,6 +314,13 @@ class LikelihoodProblem(Problem):
         parts = tuple(np.eye(layout.width, dtype=bool))
         null = replace(self, source=self.source.map(bare, layout), parts=parts)
         return null.solve(Restriction.to(intercept | ~parts[0])).deviance
+
+
+def _depth(likelihood: Likelihood, start: Start) -> float:
+    """Give minus the log-likelihood, or infinity where there is none."""
+    likelihood, parameters = likelihood.at(*start)
+    value = likelihood.evaluate(parameters).value
+    return -value if math.isfinite(value) else math.inf
 
 
 def _informs(family: LikelihoodFamily, part: int, block: Block) -> Mask:

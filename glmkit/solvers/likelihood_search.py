@@ -9,7 +9,8 @@ from glmkit.solvers.likelihood import Likelihood
 from glmkit.solvers.newton import Ascent
 
 EXACT = 1e-9  # the gain at which a climb stops
-_STAGES = ((0.05, 0.7), (1e-3, 3e-3))  # that gain, and how far behind the leader a climb may be
+_STAGES = (0.05, 1e-3)  # the same, for the climbs of a search
+_BEHIND = 0.7  # how far below the leader a climb may be, and go on
 
 Start = tuple[Floats, float]  # coefficients and shape
 
@@ -42,12 +43,12 @@ def highest(
 ) -> Climb | None:
     """Climb from each start in stages, and go on only with those that may end highest."""
     found = [] if best is None else [best]
-    for enough, behind in _STAGES:
+    for enough in _STAGES:
         climbs = sorted((climb(start, enough) for start in starts), key=lambda each: -each.height)
         lead = best_of(found + climbs)
-        climbs = [each for each in climbs if lead is None or each.height > lead.height - behind]
+        climbs = [each for each in climbs if lead is None or each.height > lead.height - _BEHIND]
         starts = [each.end for each in climbs]
-    for each in climbs:
+    for each in climbs:  # a runner-up matters if the leader fails to converge
         lead = best_of(found)
         if lead is None or _promise(each) > lead.ascent.point.value + 1e-8:
             found.append(climb(each.end, EXACT))

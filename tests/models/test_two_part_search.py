@@ -97,15 +97,38 @@ def test_no_submodel_beats_its_parent(seed):
         (zeroinfl, 19, "zero_(Intercept)"),
         (zeroinfl, 27, "zero_z"),
         (hurdle, 48, "zero_z"),
+        (zeroinfl, 97, "count_x"),
+        (zeroinfl, 123, "count_(Intercept)"),
+        (zeroinfl, 123, "count_x"),
+        (zeroinfl, 160, "count_x"),
+        (zeroinfl, 160, "zero_(Intercept)"),
+        (zeroinfl, 174, "zero_z"),
     ],
 )
 def test_each_profile_limit_agrees_with_its_test(fitter, seed, name):
     fit = fitter("y ~ x + b | z + b", random_problem(seed), dist="negbin")
-    for limit in fit.confint(parm=name).iloc[0]:
+    for limit in fit.update().confint(parm=name).iloc[0]:  # so the test has no fits to reuse
         if np.isinf(limit):
-            assert fit.test({name: 20 * np.sign(limit)}, kind="lrt").p > 0.05
+            assert fit.test({name: 100 * np.sign(limit)}, kind="lrt").p > 0.05
         else:
             assert fit.test({name: limit}, kind="lrt").p == pytest.approx(0.05, rel=1e-3)
+
+
+def test_a_limit_is_at_the_highest_maximum_and_every_test_agrees():
+    fit = zeroinfl("y ~ x + b | z + b", random_problem(97), dist="negbin")
+    assert_allclose(fit.confint(parm="count_x").iloc[0], [-0.266, 3.784], atol=1e-3)
+    for limit in fit.confint(0.9, parm="count_x").iloc[0]:
+        assert fit.test({"count_x": limit}, kind="lrt").p == pytest.approx(0.1, rel=1e-3)
+    p = fit.ratios(parm="count_x").to_frame()["p"].iloc[0]
+    assert fit.drop1("count_x", test="LRT").to_frame().iloc[1, -1] == pytest.approx(p)
+
+
+def test_the_intercept_of_a_logarithmic_series_has_an_upper_limit():
+    fit = hurdle("y ~ x + b | z + b", random_problem(186), dist="negbin")
+    lower, upper = fit.confint(parm="count_(Intercept)").iloc[0]
+    assert (lower, upper) == (-np.inf, pytest.approx(0.253, abs=1e-3))
+    p = [fit.test({"count_(Intercept)": value}, kind="lrt").p for value in (-100, upper)]
+    assert_allclose(p, [1, 0.05], rtol=1e-3)
 
 
 def test_drop1_does_not_hide_a_submodel_that_fits_better(monkeypatch):
@@ -124,3 +147,13 @@ def test_a_profile_that_levels_off_inside_has_no_limit():
     far = [fit.test({"zero_b": value}, kind="lrt").p for value in (20, 100)]
     assert far[0] == pytest.approx(far[1]) and far[1] > 0.05
     assert fit.confint(parm="zero_b").iloc[0, 1] == np.inf
+
+
+@pytest.mark.parametrize("fitter", [zeroinfl, hurdle])
+def test_a_far_origin_does_not_make_a_profile_look_level(fitter):
+    data = levels_data(1, 200)
+    fit = fitter("y ~ x | 1", data, dist="negbin")
+    slope, far = fit.coef["count_x"], data.assign(x=data.x + 1e7, near=data.x)
+    moved = fit.update(f"y ~ x + offset({slope} * near) | 1", data=far)
+    limits = fit.confint(parm="count_x").to_numpy()[0, ::-1] - slope
+    assert_allclose(moved.confint(parm="count_(Intercept)").iloc[0], -1e7 * limits, 1e-3)

@@ -19,6 +19,8 @@ from glmkit.families.likelihood import (
     rising_counts,
 )
 
+_HUGE = 340.0  # a log mean whose square is still a number; an extra zero can have any mean
+
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class TwoPartFamily(LikelihoodFamily):
@@ -101,10 +103,11 @@ class TwoPartFamily(LikelihoodFamily):
         return np.asarray(special.betainc(beyond, self.shape, mu / (mu + self.shape)))
 
     def derivatives(self, etas: Sequence[Floats], y: Floats, sizes: Floats) -> Derivatives:
-        count = self._count(etas[0], y)
+        eta = np.minimum(etas[0], _HUGE)
+        count = self._count(eta, y)
         yes, no = log_chances(self.zero_link, etas[1])
         combine = self._with_hurdle if self.hurdle else self._with_inflation
-        return combine(count, yes, no, etas[0], y)
+        return combine(count, yes, no, eta, y)
 
     def _count(self, eta: Floats, y: Floats) -> Derivatives:
         """Give the count distribution's own derivatives, in predictors 0 and 2."""

@@ -10,6 +10,7 @@ from glmkit.core.solution import Restriction, Solution
 from glmkit.design.block import Block
 from glmkit.families import binomial
 from glmkit.families.distributions import Counts
+from glmkit.linalg.inverse import Inverse
 from glmkit.models.two_part.edges import edge_starts, inward_of
 from glmkit.models.two_part.family import TwoPartFamily
 from glmkit.solvers.irls import begin
@@ -55,36 +56,46 @@ class TwoPartProblem(LikelihoodProblem):
         elif self.estimates_shape:
             yield count + zero, shapes[-1]
 
-    def start_near(self, solution: Solution, restriction: Restriction) -> Start | None:
-        """If a coefficient of a step in the zero part is held, the step becomes a ramp."""
-        start = super().start_near(solution, restriction)
-        zero, limit = self.parts[1], solution.limit
-        if start is None or limit is None:
-            return start
-        held = zero & ~restriction.free & (limit.signs != 0)
-        ratios = restriction.values[held] / solution.coef[held]
-        if len(ratios) != 1 or not 0 < ratios[0] < np.inf:
-            return start
-        return np.where(zero & (limit.signs != 0), ratios[0], 1) * solution.coef, start[1]
+    def starts_near(self, solution: Solution, restriction: Restriction) -> list[Start]:
+        """Where the zero part is steep, its coefficients keep in proportion to a held one."""
+        starts, zero = super().starts_near(solution, restriction), self.parts[1]
+        held = zero & solution.kept & ~restriction.free
+        if not starts or held.sum() != 1 or not self.needs_search(solution):
+            return starts
+        value, old = restriction.values[held][0], solution.coef[held][0]
+        if value * old <= 0 or value == old:
+            return starts
+        steep = [zero]
+        if solution.limit is not None and solution.limit.signs[held].any():
+            steep.append(zero & (solution.limit.signs != 0))
+        scaled = (
+            np.where(each, value / old, 1) * solution.coef for each in np.unique(steep, axis=0)
+        )
+        return [*starts, *((coef, starts[0][1]) for coef in scaled)]
+
+    def needs_search(self, solution: Solution) -> bool:
+        return self._has_rivals(solution.inverse if solution.limit is None else None)
 
     def may_be_local(self, climb: Climb) -> bool:
-        if self.family.hurdle:
-            return super().may_be_local(climb)
-        return self.counts.observations <= THOROUGH or self._is_vague(climb)
+        return self._has_rivals(climb.ascent.point.invert())
 
-    def _is_vague(self, climb: Climb | None) -> bool:
+    def _has_rivals(self, inverse: Inverse | None) -> bool:
+        if self.family.hurdle:
+            return self.has_several_maxima
+        return self.counts.observations <= THOROUGH or self._is_vague(inverse)
+
+    def _is_vague(self, inverse: Inverse | None) -> bool:
         """Tell whether the data say little of the extra zeros, so that a few rows can decide."""
         if self.source.layout.absorbs or self.squares.count > _SEARCHED:
             return False
-        if climb is None:
-            return True
-        return self.squares.variance(climb.ascent.point.invert(), self.parts[1]) > _VAGUE
+        return inverse is None or self.squares.variance(inverse, self.parts[1]) > _VAGUE
 
     def further_starts(
         self, likelihood: Likelihood, held: Floats, best: Climb | None
     ) -> Iterator[Start]:
         free, own = likelihood.free & self.parts[1], held * self.parts[1]
-        if self.family.hurdle or not free.any() or not self._is_vague(best):
+        inverse = None if best is None else best.ascent.point.invert()
+        if self.family.hurdle or not free.any() or not self._is_vague(inverse):
             return
         if best is None:
             task = self.nearest_glm(0, likelihood.free & self.parts[0], held * self.parts[0])
