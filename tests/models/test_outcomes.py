@@ -87,7 +87,7 @@ def test_a_group_at_the_top_leaves_the_rest_of_an_ordinal_fit_as_it_was(level, t
     others = data[data.g != level]
     assert_allclose(fit.predict(others, se=True), rest.predict(others, se=True), 1e-5)
     means = [each.emmeans("x", at={"x": 0}).to_frame()["estimate"] for each in (fit, rest)]
-    assert_allclose(means[0], (2 * means[1] + [0, 0, 0, 1]) / 3, 1e-5)
+    assert_allclose(*means, 1e-5)
     limit = fit.confint(parm="gc").to_numpy()
     (finite,) = limit[np.isfinite(limit)]
     assert fit.test({"gc": finite}, kind="lrt").p == pytest.approx(0.05, rel=1e-4)
@@ -300,3 +300,16 @@ def test_a_separated_level_leaves_the_others_chances_whatever_the_origin():
         moved = data.assign(x=data.x + origin)
         chances = multinom("y ~ x + z", moved, weights="w").predict(moved)
         assert_allclose(chances["c"], [*others, 0], atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::glmkit.GlmkitWarning")
+@pytest.mark.parametrize("fitter", [polr, multinom])
+@pytest.mark.parametrize("site", ["0", "z"])
+def test_means_leave_out_a_level_whose_outcome_is_always_the_same(fitter, site):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"arm": rng.choice(["a", "b"], 90), "site": rng.choice(["p", "q"], 90)})
+    data["y"] = rng.integers(0, 3, 90)
+    data.loc[:2, ["site", "y"]] = site, 0
+    means, without = (fitter("y ~ arm + site", rows).emmeans("arm") for rows in (data, data[3:]))
+    pd.testing.assert_frame_equal(means.to_frame(), without.to_frame(), rtol=1e-5)
+    assert f"leaves out site = '{site}'" in str(means)

@@ -63,6 +63,13 @@ class Categorical(Model):
         family, etas = self.family, self.etas(self.problem.source.layout)
         return lambda block: family.probabilities(etas(block))
 
+    def informative(self, layout: Layout) -> Callable[[Block], Floats]:
+        """A row that lacks only some levels still bears on the odds between the others."""
+        if self.solution.limit is None:
+            return super().informative(layout)
+        family, etas = self.family, self.etas(layout)
+        return lambda block: block.copies * (family.probabilities(etas(block)).max(axis=0) != 1)
+
     def residuals(self, kind: str) -> Callable[[Block], Floats]:
         """Each row's squares add up to the deviance, or to Pearson's statistic."""
         kind, probabilities = one_of("type", kind, ("deviance", "pearson")), self.probabilities()
