@@ -5,7 +5,7 @@ from made import DATA
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
-from glmkit import Gamma, GlmkitError, binomial, glm, lm, model_matrix, poisson
+from glmkit import Gamma, GlmkitError, binomial, datasets, glm, glm_nb, lm, model_matrix, poisson
 
 CUT = stats.chi2.ppf(0.95, 1)
 ARMS = {"x": [0] * 10 + [1] * 10, "y": [1] * 5 + [0] * 15}
@@ -117,3 +117,10 @@ def test_newey_west_takes_lags_longer_than_a_tile():
 def test_bad_requests(call, message):
     with pytest.raises(GlmkitError, match=message):
         call(glm("y ~ x", DATA))
+
+
+def test_a_negative_binomial_p_value_inverts_the_interval_beside_it():
+    fit = glm_nb("number ~ treat + age", datasets.load("polyps"))
+    p = fit.ratios().to_frame()["p"]["age"]
+    assert fit.tidy(conf_int=True)["p.value"].iloc[-1] == pytest.approx(p)
+    assert fit.confint(1 - p, parm="age").iloc[0, 1] == pytest.approx(0, abs=1e-7)
