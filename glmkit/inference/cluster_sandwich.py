@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy import linalg, sparse
 
-from glmkit.arrays import Floats, Mask
+from glmkit.arrays import Floats, Integers, Mask
 from glmkit.core.covariance import Covariance
 from glmkit.core.model import Model
 from glmkit.design.block import Block
@@ -18,7 +18,7 @@ from glmkit.design.layout import Coding
 from glmkit.errors import DataError, LimitError
 from glmkit.inference.clusters import Clusters
 from glmkit.inference.sandwich import Scores, flagged, small_sample
-from glmkit.inference.unmeasured import within_one_cluster
+from glmkit.inference.unmeasured import DOMINANT, lost_without, variance_shares, within_one_cluster
 from glmkit.linalg.inverse import Inverse
 from glmkit.sources.source import MemorySource, add
 
@@ -31,17 +31,29 @@ class _Totals(NamedTuple):
     keys: NDArray[np.uint64]
     dense: Floats  # clusters x rank
     cells: Coding  # clusters x cells of the absorbed factor, or None
+    shares: Floats  # clusters x coefficients, of their variances; no columns unless partialled
 
     def joined(self, other: "_Totals") -> "_Totals":
         if self.keys is other.keys:
             return _Totals(self.keys, *add(self[1:], other[1:]))
         codes, keys = pd.factorize(np.append(self.keys, other.keys))
-        count = len(codes)
-        pool = sparse.csc_array((np.ones(count), codes, np.arange(count + 1)), (len(keys), count))
+        pool = _pooling(codes, len(keys))
         cells = (
             None if self.cells is None else pool @ sparse.vstack([self.cells, other.cells], "csr")
         )
-        return _Totals(np.asarray(keys), pool @ np.vstack([self.dense, other.dense]), cells)
+        dense, shares = np.vstack([self.dense, other.dense]), np.vstack([self.shares, other.shares])
+        return _Totals(np.asarray(keys), pool @ dense, cells, pool @ shares)
+
+    @property
+    def dominant(self) -> NDArray[np.uint64]:
+        """The keys of the clusters that may be all that fixes some coefficient."""
+        return self.keys[(self.shares > DOMINANT).any(axis=1)]
+
+
+def _pooling(codes: Integers, count: int) -> sparse.csc_array:
+    """Give the matrix that adds up the rows that have each code."""
+    rows = len(codes)
+    return sparse.csc_array((np.ones(rows), codes, np.arange(rows + 1)), (count, rows))
 
 
 def clustered(
@@ -50,6 +62,7 @@ def clustered(
     """Give the covariance for clusters in one or two ways, and the number of clusters in each."""
     scores, separated = Scores.at(model), model.solution.limit is not None
     informative = model.informative(model.problem.source.layout)
+    shares = variance_shares(model, scores.inverse) if model.problem.is_partialled else None
 
     def merge(a: list[_Totals], b: list[_Totals]) -> list[_Totals]:
         return [one.joined(other) for one, other in zip(a, b, strict=True)]
@@ -59,18 +72,21 @@ def clustered(
         if len(ways) == 2:  # rows that share both clusters would count twice
             ways.append(ways[0].crossed(ways[1]))
 
-        def by_cluster(block: Block) -> list[_Totals]:
-            each = scores.by_row(block)
-            return [_totals(scores, block, each, way) for way in ways]
-
         all_count = rows.blocks[0].weights is None and not (separated or rows.changes)
-        counted = None if all_count else rows.values(informative) > 0
+        counted = None if all_count else np.empty(rows.size, bool)
+
+        def by_cluster(block: Block) -> list[_Totals]:
+            each, own = scores.by_row(block), None if shares is None else shares(block)
+            if counted is not None:
+                counted[block.start : block.start + len(block)] = informative(block) > 0
+            return [_totals(scores, block, each, own, way) for way in ways]
+
         return [
             _occupied(totals, way, counted)
             for totals, way in zip(rows.sum(by_cluster, merge), ways, strict=True)
         ]
 
-    def finish(ways: list[_Totals]) -> tuple[Covariance, list[int], list[Floats]]:
+    def finish(ways: list[_Totals]) -> tuple[Covariance, list[int], list[Floats], list[Any]]:
         counts = [len(way.keys) for way in ways]
         if min(counts) < 2:
             raise DataError("cluster= puts every row in one cluster. It needs at least two.")
@@ -83,19 +99,26 @@ def clustered(
             if way.cells is not None:
                 corner.append((weight, sparse.csr_array(way.cells @ scores.levels)))
                 cross += weight * (corner[-1][1].T @ way.dense)
-        return scores.covariance(core, cross, tuple(corner)), counts[:2], meats[:2]
+        suspects = [(i, key) for i, way in enumerate(ways[:2]) for key in way.dominant]
+        return scores.covariance(core, cross, tuple(corner)), counts[:2], meats[:2], suspects
 
     scale = small_sample(model, 1) if kind == "HC1" else 1.0
-    found, counts, meats = model.problem.source.portions(portion_totals, merge, columns, finish)
+    source = model.problem.source
+    found, counts, meats, suspects = source.portions(portion_totals, merge, columns, finish)
 
     def marks(way: int, rows: MemorySource) -> Floats:
         return keys_of(rows)[way].marks()
+
+    def members(way: int, key: np.uint64, rows: MemorySource) -> Mask:
+        clusters = keys_of(rows)[way]
+        return np.asarray(clusters.keys == key)[clusters.codes]
 
     inverse, extra = scores.inverse, scores.inverse.extra
     axes = [
         within_one_cluster(model, inverse, meat, partial(marks, way), columns)
         for way, meat in enumerate(meats)
     ]
+    axes.append(lost_without(model, inverse, (partial(members, *s) for s in suspects), columns))
     if extra is not None:
         squares = [np.asarray(part.power(2).sum(axis=0)) for _, part in found.corner[:2]]
         extra = np.where(np.min(squares, axis=0) <= 1e-9 * model.dispersion * extra, extra, 0.0)
@@ -122,12 +145,13 @@ def _occupied(totals: _Totals, way: Clusters, counted: Mask | None) -> _Totals:
     if seen.all():
         return totals
     kept = np.flatnonzero(np.isin(totals.keys, way.keys[seen]))
-    return _Totals(
-        totals.keys[kept], totals.dense[kept], None if totals.cells is None else totals.cells[kept]
-    )
+    cells = None if totals.cells is None else totals.cells[kept]
+    return _Totals(totals.keys[kept], totals.dense[kept], cells, totals.shares[kept])
 
 
-def _totals(scores: Scores, block: Block, each: list[Floats], way: Clusters) -> _Totals:
+def _totals(
+    scores: Scores, block: Block, each: list[Floats], shares: Floats | None, way: Clusters
+) -> _Totals:
     codes, distinct = way.codes[block.start : block.start + len(block)], way.keys
     if len(distinct) > len(block):  # most clusters are in other tiles
         codes, own = pd.factorize(codes)
@@ -148,4 +172,5 @@ def _totals(scores: Scores, block: Block, each: list[Floats], way: Clusters) -> 
         )
         by_part = [sparse.csr_array((score, places), shape) for score in each[: scores.parts]]
         cells = sparse.hstack(by_part, "csr")
-    return _Totals(distinct, np.asarray(dense), cells)
+    pooled = np.zeros((count, 0)) if shares is None else _pooling(groups, count) @ shares
+    return _Totals(distinct, np.asarray(dense), cells, pooled)

@@ -19,11 +19,11 @@ from glmkit.design.block import Block
 from glmkit.design.layout import Combination
 from glmkit.errors import GlmkitError
 from glmkit.inference.influence import leverage
-from glmkit.inference.unmeasured import without_scores
+from glmkit.inference.unmeasured import within_one_row, without_scores
 from glmkit.linalg.inverse import Inverse
 from glmkit.solvers.information import level_columns
 
-ONE_CLUSTER = "a single cluster, as when the clusters are also a term"
+ONE_CLUSTER = "a single cluster, as when it alone is treated or when the clusters are also a term"
 ONE_ROW = "a level with one row or one outcome"
 
 
@@ -85,6 +85,8 @@ def by_rows(
     unmeasured = without_scores(
         model, scores.inverse, core + scores.prior, _level_variances(corner)
     )
+    if model.problem.is_partialled and (axes := within_one_row(model, scores.inverse)).size:
+        unmeasured = Inverse(np.hstack([unmeasured.root, scores.inverse.root @ axes]))
     return flagged(scores.covariance(core, cross, corner), unmeasured, ONE_ROW)
 
 

@@ -3,15 +3,19 @@
 If some combination of the columns is zero outside one cluster, the fit makes that cluster's score
 for it zero, whatever the errors were. This is so for a cluster's own dummy, and for a level that
 has one row. A sandwich then leaves out that part of the variance of any estimate that involves it.
+
+Absorbed factors hide this, as when one state is treated in a difference in differences: partialling
+spreads such a column over all the rows. There the test is to fit without the unit.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, Mask
 from glmkit.core.model import Model
-from glmkit.design.block import Tables
+from glmkit.design.block import Block, Tables
 from glmkit.linalg.gram import assemble
 from glmkit.linalg.inverse import Inverse
 from glmkit.linalg.rank import find_rank
@@ -20,6 +24,7 @@ from glmkit.sources.source import MemorySource
 Marks = Callable[[MemorySource], Floats]  # a few numbers of no pattern x rows, shared in a cluster
 
 MARKS = 3
+DOMINANT = 1 / 3  # a cluster with this share of a coefficient's variance may be all that fixes it
 
 
 def without_scores(model: Model, inverse: Inverse, meat: Floats, levels: Floats | None) -> Inverse:
@@ -75,3 +80,44 @@ def within_one_cluster(
     scale = np.sqrt(inverse.diagonal()[dense, None]).clip(1e-150)
     whitened = np.linalg.lstsq(inverse.root[dense] / scale, directions[dense] / scale)[0]
     return np.asarray(np.linalg.qr(whitened)[0])
+
+
+def variance_shares(model: Model, inverse: Inverse) -> Callable[[Block], Floats]:
+    """Make the function that gives rows x coefficients: their shares of each one's variance."""
+    scaled = inverse.root @ inverse.root.T / np.sqrt(inverse.diagonal()).clip(1e-150)
+    influence, working = (
+        model.problem.source.layout.expand(scaled),
+        model.problem.working(model.solution),
+    )
+    return lambda block: block.times(influence) ** 2 * working(block).weight[:, None]
+
+
+def lost_without(
+    model: Model,
+    inverse: Inverse,
+    units: Iterable[Callable[[MemorySource], Mask]],
+    columns: list[str],
+) -> Floats:
+    """Give the directions, in the coordinates of `inverse.root`, that one of these units fixes."""
+    root = inverse.root
+    found = [np.zeros((root.shape[1], 0))]
+    for unit in units:
+        values, axes = np.linalg.eigh(
+            root.T @ model.problem.information_without(unit, columns) @ root
+        )
+        found.append(axes[:, values < 1e-8])
+    return np.hstack(found)
+
+
+def within_one_row(model: Model, inverse: Inverse) -> Floats:
+    """Give the directions that one row of a partialled problem fixes."""
+    shares = variance_shares(model, inverse)
+
+    def dominant(block: Block) -> Mask:
+        return shares(block) > 0.5 * block.occurrences[:, None] + 1e-9
+
+    def row_of(column: int, rows: MemorySource) -> Mask:
+        return rows.values(lambda block: dominant(block)[:, column].astype(float)) > 0
+
+    suspects = np.flatnonzero(model.problem.source.sum(lambda block: dominant(block).sum(axis=0)))
+    return lost_without(model, inverse, (partial(row_of, j) for j in suspects.tolist()), [])

@@ -1,6 +1,6 @@
 """Sandwich covariances of the slopes, from the scores of the partialled columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -21,7 +21,7 @@ from glmkit.models.absorbed.problem import AbsorbedProblem
 from glmkit.models.absorbed.scoring import Scoring
 from glmkit.models.absorbed.separation import without_singletons
 from glmkit.models.absorbed.solution import AbsorbedSolution
-from glmkit.models.absorbed.within import Within, noted_terms
+from glmkit.models.absorbed.within import Within, WithinSums, equations_of, noted_terms, regress
 from glmkit.models.generalized.model import Generalized
 from glmkit.solvers.glm import GlmProblem, extended
 from glmkit.solvers.task import RowTerms, Task, take_sums, weights_of
@@ -34,8 +34,32 @@ MAX_CROSSING_LEVELS = 500  # for CR2 and CR3, in the factors that are not nested
 class _Partialled(GlmProblem):
     """Partialled columns, with the working weights and scores of the whole model."""
 
+    dummies: Dummies
+
+    is_partialled = True
+
     def working(self, solution: Solution) -> RowTerms:
         return noted_terms
+
+    def information_without(
+        self, rows: Callable[[MemorySource], Mask], columns: list[str]
+    ) -> Floats:
+        within = Within.raw(self.dummies.factors, self.source.layout)
+
+        def other_sums(portion: MemorySource) -> WithinSums:
+            kept = ~rows(portion)
+
+            def row_terms(block: Block) -> Working:
+                weight = noted_terms(block).weight * kept[block.start : block.start + len(block)]
+                return Working(0.0, weight, np.zeros(len(block)))
+
+            return within.sums(portion, row_terms)
+
+        sums = self.source.portions(other_sums, columns=columns)
+        every = np.ones(self.source.layout.width, bool)
+        return regress(
+            within, sums, equations_of(self.dummies, sums, False), every, 1e-5
+        ).gram.matrix
 
 
 class _SlopesAlone(Generalized):
@@ -73,7 +97,9 @@ class Slopes:
         kept = solution.kept if solution.limit is None else solution.limit.finite
         plain = replace(plain, kept=kept, rank=int(kept.sum()) + effects, limit=None)
         source = solution.within.source(rows, self._row_terms(power))
-        return _SlopesAlone(self.model.design, plain, _Partialled(source, plain.family))
+        return _SlopesAlone(
+            self.model.design, plain, _Partialled(source, plain.family, self.problem.dummies)
+        )
 
     def _row_terms(self, power: float) -> RowTerms:
         """Make the function that gives each row's working weight and score.
@@ -121,9 +147,9 @@ class Slopes:
         task = Task(
             source, family, np.append(view.solution.kept, np.ones(count, bool)), np.zeros(0)
         )
+        absorbed = Dummies(source, Factors(tuple(sizes[j] for j in inner)))
         if inner:
-            factors = Factors(tuple(sizes[j] for j in inner))
-            scoring = Scoring(task, Dummies(source, factors), Within.raw(factors, source.layout))
+            scoring = Scoring(task, absorbed, Within.raw(absorbed.factors, source.layout))
             regression, rank = scoring.regression_at(noted_terms)
             source = regression.within.source(source, noted_terms)
         else:
@@ -131,7 +157,7 @@ class Slopes:
             assert sums.gram is not None
             rank = find_rank(sums.gram, task.free, source, weights_of(noted_terms), sums.weight)
         solution = replace(view.solution, inverse=rank.inverse)
-        return replace(view, solution=solution, rows=_Partialled(source, family))
+        return replace(view, solution=solution, rows=_Partialled(source, family, absorbed))
 
 
 def _nesting(rows: Source, factors: Factors, clustering: Clustering) -> tuple[Mask, list[bool]]:
