@@ -20,8 +20,9 @@ plugins:
             show_source: false
 nav:
   - index.md
-  - Fit: [fitting.md, formulas.md, data.md, overdispersion.md, outcomes.md, mixed.md, dask.md]
-  - Clustered and sampled data: [clustered.md, gee.md, absorbed.md, matched.md, surveys.md]
+  - Fit: [fitting.md, formulas.md, data.md, convergence.md, dask.md]
+  - Other outcomes: [overdispersion.md, outcomes.md]
+  - Clustered and sampled data: [clustered.md, mixed.md, gee.md, absorbed.md, matched.md, surveys.md]
   - Smooths and shrinkage: [smooths.md, shrinkage.md]
   - After the fit: [tests.md, intervals.md, robust.md, prediction.md, diagnostics.md, saving.md]
   - The paper: [reported.md, tables.md, validation.md]
