@@ -1,5 +1,7 @@
 """Awkward data gives the answers of the same data in a plain form."""
 
+from functools import partial
+
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -35,3 +37,15 @@ def test_text_ids_absorb_and_cluster_as_numbers_do(dtype, padding):
     ids = pd.Series([f"id {a}{padding * (i % 2)}" for i, a in enumerate(data["a"])], dtype=dtype)
     fits = (lm("y ~ x | a", each, subset="x > -1") for each in (data, data.assign(a=ids)))
     assert_allclose(*(errors(fit, cluster="a") for fit in fits))
+
+
+def test_a_slope_that_one_cluster_fixes_is_found_among_singletons_and_empty_levels():
+    rng = np.random.default_rng(0)
+    a = np.r_[np.arange(200) // 5, 100 + np.arange(150)]
+    data = pd.DataFrame({"a": a, "b": rng.integers(4, size=350), "x": rng.normal(size=350)})
+    data["own"] = rng.normal(size=350) * (a == 39)
+    data["y"] = (1 + rng.poisson(3, 350)) * (a % 2)
+    data = data.sample(frac=1, random_state=0)
+    for fitter in (lm, partial(glm, family="poisson")):
+        found = errors(fitter("y ~ x + own | a + b", data), cluster="a")
+        assert np.isnan(found).tolist() == [False, True]

@@ -36,8 +36,15 @@ class Dummies:
 
     @cached_property
     def codes(self) -> tuple[Integers, ...]:
-        """The levels of the rows that a pass takes. One factor alone needs only sums."""
-        return self.factors.codes(self.source.map(thinned)) if len(self.factors) > 1 else ()
+        """Each row's levels. One factor alone needs only sums."""
+        return self.factors.codes(self.source) if len(self.factors) > 1 else ()
+
+    @cached_property
+    def thin(self) -> "Dummies":
+        """The same, in rows that are `thinned`."""
+        if not self.has_idle_rows:
+            return self
+        return Dummies(self.source.map(thinned), self.factors, self.threads)
 
     @cached_property
     def has_idle_rows(self) -> bool:

@@ -48,7 +48,7 @@ class NormalEquations:
     """The equations at one set of weights."""
 
     connections: Connections
-    codes: Sequence[Integers]  # of the rows that are weighed; not needed for one factor
+    codes: Sequence[Integers]  # of all the rows; not needed for one factor
     weights: Floats
     totals: Floats  # of the weights in each level
     threads: int = 1

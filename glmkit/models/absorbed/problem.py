@@ -90,9 +90,9 @@ class AbsorbedProblem(GlmProblem):
 
     def _fit(self, task: Task, near: Solution | None) -> Solution:
         """Fit; while rows turn out to be separated, set them aside and fit the others."""
-        dummies, factors = self.dummies, self.dummies.factors
+        dummies, factors = self.dummies.thin, self.dummies.factors
         raw = Within.raw(factors, task.source.layout)
-        if self.removed is not None:
+        if dummies is not self.dummies:
             task = replace(task, source=task.source.map(thinned, keep=True))
         with task.source.working(), np.errstate(all="ignore"):
             if near is None:
@@ -128,8 +128,8 @@ class AbsorbedProblem(GlmProblem):
         raw = Within.raw(dummies.factors, task.source.layout)
         for j in np.flatnonzero(np.abs(signs) == 1)[:_SIGNS_CHECKED]:
             without = replace(task, free=task.free & (np.arange(len(signs)) != j))
-            found = Scoring(without, self.dummies, raw, rest.weak).maximise()
-            if self._rows_beyond(_without_separated(without, self.dummies, found)[1]) == rows:
+            found = Scoring(without, self.dummies.thin, raw, rest.weak).maximise()
+            if self._rows_beyond(_without_separated(without, self.dummies.thin, found)[1]) == rows:
                 signs[j] = np.nan
         direction = np.where(np.abs(signs) == 1, way, 0.0)
         rays = sparse.csc_array(direction[:, None])
@@ -157,7 +157,7 @@ class AbsorbedProblem(GlmProblem):
         for aliasing in (whole.aliasing, best.aliasing):
             shift = shift if aliasing is None else shift.plus(aliasing)
         escapes = () if self.removed is None else (self.removed._replace(coef=0 * coef),)
-        rank, nothing = self.dummies.identified.rank, np.zeros(0)
+        rank, nothing = self.dummies.thin.identified.rank, np.zeros(0)
         effects = AbsorbedEffects(
             dummies.factors,
             best.point.effects,
@@ -166,7 +166,7 @@ class AbsorbedProblem(GlmProblem):
             dummies.connections.closest(),
             rank,
             dummies.identified.rank,
-            tuple(self.dummies.connections.counts),
+            tuple(self.dummies.thin.connections.counts),
             escapes,
         )
         return AbsorbedSolution(

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 
 from glmkit.arrays import Floats, Mask
 from glmkit.core.model import Model
+from glmkit.core.problem import SampleSize
 from glmkit.core.solution import Solution
 from glmkit.design.block import Block
 from glmkit.errors import GlmkitError, LimitError
@@ -35,8 +37,13 @@ class _Partialled(GlmProblem):
     """Partialled columns, with the working weights and scores of the whole model."""
 
     dummies: Dummies
+    plain: Source  # the same rows, which are quicker to count
 
     is_partialled = True
+
+    @cached_property
+    def counts(self) -> SampleSize:
+        return SampleSize(*self.plain.counts())
 
     def working(self, solution: Solution) -> RowTerms:
         return noted_terms
@@ -98,7 +105,7 @@ class Slopes:
         plain = replace(plain, kept=kept, rank=int(kept.sum()) + effects, limit=None)
         source = solution.within.source(rows, self._row_terms(power))
         return _SlopesAlone(
-            self.model.design, plain, _Partialled(source, plain.family, self.problem.dummies)
+            self.model.design, plain, _Partialled(source, plain.family, self.problem.dummies, rows)
         )
 
     def _row_terms(self, power: float) -> RowTerms:
@@ -157,7 +164,7 @@ class Slopes:
             assert sums.gram is not None
             rank = find_rank(sums.gram, task.free, source, weights_of(noted_terms), sums.weight)
         solution = replace(view.solution, inverse=rank.inverse)
-        return replace(view, solution=solution, rows=_Partialled(source, family, absorbed))
+        return replace(view, solution=solution, rows=_Partialled(source, family, absorbed, rows))
 
 
 def _nesting(rows: Source, factors: Factors, clustering: Clustering) -> tuple[Mask, list[bool]]:
@@ -170,9 +177,10 @@ def _nesting(rows: Source, factors: Factors, clustering: Clustering) -> tuple[Ma
         keys = [(way.keys >> np.uint64(11)).astype(float)[way.codes[used]] for way in ways]
         found = np.full((len(ways), 2, factors.levels), -np.inf)
         for span, codes in zip(factors.spans, factors.codes(portion), strict=True):
+            places = codes[used].astype(np.intp)
             for each, (greatest, least) in zip(keys, found, strict=True):
-                np.maximum.at(greatest[span], codes[used], each)
-                np.maximum.at(least[span], codes[used], -each)
+                np.maximum.at(greatest[span], places, each)
+                np.maximum.at(least[span], places, -each)
         return found
 
     found = rows.portions(extremes, lambda a, b: np.maximum(a, b), clustering.columns)

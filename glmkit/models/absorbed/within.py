@@ -14,7 +14,7 @@ from glmkit.linalg.gram import Gram
 from glmkit.linalg.inverse import Inverse
 from glmkit.models.absorbed.dummies import Dummies
 from glmkit.models.absorbed.equations import Goal, NormalEquations
-from glmkit.models.absorbed.factors import Factors, SlopesAndEffects, thinned
+from glmkit.models.absorbed.factors import Factors, SlopesAndEffects
 from glmkit.solvers.task import RowTerms
 from glmkit.sources.source import Source
 
@@ -94,7 +94,7 @@ class Within:
             crossed = [np.asarray(weight, float)] if len(factors) > 1 else []
             return WithinSums(deviance, products, factors.totals(weighted, block), crossed)
 
-        return source.sum(lambda block: in_block(thinned(block)))
+        return source.sum(in_block)
 
 
 @dataclass(frozen=True, eq=False)
