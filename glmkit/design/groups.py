@@ -17,8 +17,8 @@ from glmkit.arrays import Integers, Mask
 from glmkit.data.columns import read_column
 from glmkit.data.dtypes import to_value
 from glmkit.errors import DataError
-from glmkit.formula.labels import are_plain, collation_key
-from glmkit.formula.levels import conformed, positions
+from glmkit.formula.labels import are_plain, collation_order
+from glmkit.formula.levels import positions
 from glmkit.formula.values import (
     EXACT,
     Factor,
@@ -27,7 +27,6 @@ from glmkit.formula.values import (
     Vector,
     as_factor,
     factorized,
-    labels_of,
     missing,
 )
 
@@ -51,8 +50,9 @@ class Groups:
     @cached_property
     def labels(self) -> tuple[str, ...]:
         """Each group's name as R writes it."""
-        named = (map(str, labels_of(to_value(column, ""))) for column in self.columns)
-        return tuple(map(":".join, zip(*named, strict=True)))
+        factors = (as_factor(to_value(column, "")) for column in self.columns)
+        named = [np.array(factor.levels, object)[factor.codes].tolist() for factor in factors]
+        return tuple(named[0] if len(named) == 1 else map(":".join, zip(*named, strict=True)))
 
     @cached_property
     def factors(self) -> tuple[Factor, ...]:
@@ -221,10 +221,12 @@ def _ranked(values: NDArray[Any], gaps: Mask | None) -> tuple[Integers, NDArray[
 
 def _in_order(column: Keys) -> Factor:
     factor = as_factor(to_value(column, ""))
-    used = [factor.levels[code] for code in np.unique(factor.codes).tolist()]
-    if factor.sorting == "text":
-        used.sort(key=collation_key)
-    return Factor(conformed(factor, used).codes, tuple(used))
+    codes, places = _ranked(factor.codes, None)
+    used = np.array(factor.levels, object)[places]
+    if factor.sorting != "text":
+        return Factor(codes, tuple(used))
+    order = np.array(collation_order(used.tolist()), np.intp)
+    return Factor(_recoded(codes, np.argsort(order)), tuple(used[order]))
 
 
 def _indexed(columns: Sequence[Keys]) -> Keys:

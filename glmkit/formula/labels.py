@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 
@@ -41,7 +41,7 @@ def tidied(text: str) -> str:
     return (text if text.isascii() else unicodedata.normalize("NFC", text)).strip()
 
 
-def are_plain(items: list[Any]) -> bool:
+def are_plain(items: Iterable[Any]) -> bool:
     """Are all these ASCII text with no outer spaces? It is far quicker than `tidied` on each."""
     try:
         text = "|".join(["", *items, ""])
@@ -95,6 +95,21 @@ class _BaseLetters(dict[int, str]):
 
 
 _BASE_LETTERS = _BaseLetters()
+_ASCII_RANKS = bytes(ord(_BASE_LETTERS[point][0]) for point in range(128)).ljust(256)
+
+
+def collation_order(texts: Sequence[str]) -> list[int]:
+    """Give the positions that sort by `collation_key`, whose first part alone mostly decides.
+
+    >>> collation_order(["b", "A", "a"])
+    [2, 1, 0]
+    """
+    keys: list[Any] = []
+    if are_plain(texts):  # one translation of bytes serves them all
+        keys = "\n".join(texts).encode().translate(_ASCII_RANKS).split(_ASCII_RANKS[10:11])
+    if len(set(keys)) != len(texts):
+        keys = list(map(collation_key, texts))
+    return sorted(range(len(texts)), key=keys.__getitem__)
 
 
 def collation_key(text: str) -> tuple[str, str, str]:
