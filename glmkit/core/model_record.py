@@ -49,6 +49,9 @@ class ModelRecord(ModelResponse):
             **{each.name: each.estimate for each in self.shown_parameters()},
         }
 
+    def gather_summary(self) -> None:
+        """Take in one pass the sums that the summary would take in several."""
+
     def summary(self, parts: SummaryParts) -> Report:
         """Lay out the summary."""
         parts.refuse_dispersion()

@@ -1,6 +1,5 @@
 """The statistics of a model's rows. A saved file holds each of them, in place of the rows."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar, overload
@@ -16,6 +15,7 @@ from glmkit.design.layout import Combination
 from glmkit.errors import GlmkitError
 from glmkit.families import Family
 from glmkit.families.distributions import is_whole
+from glmkit.sources.totals import IS_GROUPED, WEIGHT_RANGE
 
 T = TypeVar("T")
 
@@ -112,13 +112,8 @@ class Statistics(ABC):
     @statistic
     def is_binary(self) -> bool:
         """Whether every response is a single yes or no, which leaves no room for overdispersion."""
-
-        def grouped(block: Block) -> bool:
-            several = block.trials is not None and bool((block.trials > 1).any())
-            return several or bool(((block.y != 0) & (block.y != 1) & (block.copies > 0)).any())
-
         events = self.family.takes_proportions or self.family.takes_counts
-        return events and not self.problem.source.sum(grouped)
+        return events and not self.problem.source.total(IS_GROUPED)
 
     @property
     def models_risk(self) -> bool:
@@ -138,10 +133,7 @@ class Statistics(ABC):
 
     @statistic
     def has_varying_weights(self) -> bool:
-        def extremes(block: Block) -> Floats:
-            return np.array([block.prior.max(initial=0), -block.prior.min(initial=math.inf)])
-
-        return bool(self.problem.source.sum(extremes, lambda a, b: np.maximum(a, b)).sum())
+        return bool(self.problem.source.total(WEIGHT_RANGE).sum())
 
     @statistic
     def weighting(self) -> str | None:

@@ -188,6 +188,10 @@ class Block:
             {keyword: values[rows] for keyword, values in self.extras.items()},
         )
 
+    def with_weight(self) -> "Block":
+        """Give the rows that are not idle."""
+        return self if self.idle is None else self.take(np.flatnonzero(self.prior))
+
     def pieces(self, columns: int) -> Iterator["Block"]:
         """Cut the tile so that a dense result with this many columns stays in the cache."""
         step = max(2**17 // max(columns, 1), 256, min(2 * columns, 4096))

@@ -5,12 +5,10 @@ half the scaled deviance. So each distribution gives only the first, and nothing
 """
 
 import math
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -19,10 +17,6 @@ from glmkit.arrays import Floats
 from glmkit.families.special import Rising, rising
 
 _LOG_2PI = math.log(2 * math.pi)
-
-# Takes a function of some rows' (y, weights, copies) and a way to merge two of its values, and
-# gives its value on all the rows.
-OverRows: TypeAlias = Callable[[Callable[[Floats, Floats, Floats], Any], Callable[..., Any]], Any]
 
 
 def log_factorial_excess(k: Floats) -> Floats:
@@ -79,30 +73,45 @@ class Distribution(ABC):
     ) -> Floats:
         """Draw one response for each mean."""
 
-    def likelihood_dispersion(self, deviance: float, rows: float, weight: float) -> float:
-        """Give the dispersion at which R takes the likelihood."""
-        return 1.0
-
     def saturated_total(
         self, y: Floats, weights: Floats, copies: Floats, dispersion: float
     ) -> float:
         """Give the sum of `saturated` over rows that each occur some number of times."""
         return float(copies @ self.saturated(y, weights, dispersion))
 
-    def loglik(self, deviance: float, rows: float, weight: float, over_rows: OverRows) -> float:
+    def summed(self, y: Floats, weights: Floats, copies: Floats) -> Any:
+        """Give all that `loglik` needs of some rows: here, `saturated_total` at unit dispersion."""
+        return self.saturated_total(y, weights, copies, 1.0)
+
+    @staticmethod
+    def merged(one: Any, other: Any) -> Any:
+        """Merge two values of `summed`."""
+        return one + other
+
+    def loglik(self, deviance: float, rows: float, weight: float, summed: Any) -> float:
         """Give the log-likelihood of a fit with this deviance."""
-        dispersion = self.likelihood_dispersion(deviance, rows, weight)
-        if dispersion == 0:
+        return float(summed) - deviance / 2
+
+
+class _WithDispersion(Distribution):
+    """As in R, the likelihood is taken where the dispersion is the mean deviance."""
+
+    weights_repeat_rows = True  # or else they divide the variance
+
+    def loglik(self, deviance: float, rows: float, weight: float, summed: Any) -> float:
+        if not deviance:
             return math.inf
-        saturated = partial(self.saturated_total, dispersion=dispersion)
-        return float(over_rows(saturated, operator.add)) - deviance / (2 * dispersion)
+        count, one = weight if self.weights_repeat_rows else rows, np.ones(1)
+        gain = self.saturated(one, one, deviance / count) - self.saturated(one, one, 1.0)
+        return float(summed + count * (gain[0] - 0.5))
 
 
 @dataclass(frozen=True)
-class Normal(Distribution):
+class Normal(_WithDispersion):
     """Weights divide the variance."""
 
     is_normal_noise = True
+    weights_repeat_rows = False
 
     def saturated(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
         return -0.5 * (_LOG_2PI + np.log(dispersion / weights))
@@ -115,17 +124,9 @@ class Normal(Distribution):
     ) -> Floats:
         return rng.normal(mu, np.sqrt(dispersion / weights))
 
-    def likelihood_dispersion(self, deviance: float, rows: float, weight: float) -> float:
-        return deviance / rows
-
-
-class _Positive(Distribution):
-    def likelihood_dispersion(self, deviance: float, rows: float, weight: float) -> float:
-        return deviance / weight
-
 
 @dataclass(frozen=True)
-class GammaDistribution(_Positive):
+class GammaDistribution(_WithDispersion):
     """As in R, weights multiply the log-likelihood but the shape of a draw."""
 
     def saturated(self, y: Floats, weights: Floats, dispersion: float) -> Floats:
@@ -144,7 +145,7 @@ class GammaDistribution(_Positive):
 
 
 @dataclass(frozen=True)
-class InverseGaussian(_Positive):
+class InverseGaussian(_WithDispersion):
     """As in R, weights multiply the log-likelihood but the shape of a draw."""
 
     def saturated(self, y: Floats, weights: Floats, dispersion: float) -> Floats:

@@ -13,7 +13,6 @@ from glmkit.families.distributions import (
     Distribution,
     GammaDistribution,
     InverseGaussian,
-    OverRows,
     log_factorial_excess,
 )
 from glmkit.families.tweedie_density import (
@@ -70,18 +69,19 @@ class Tweedie(Distribution):
     def saturated_total(
         self, y: Floats, weights: Floats, copies: Floats, dispersion: float
     ) -> float:
-        amounts = self._amounts(y, weights / (dispersion * self.scale), copies)
+        amounts = self.summed(y, weights / (dispersion * self.scale), copies)
         return float(amounts.saturated(self.power, 0.0)[0])
 
-    def loglik(self, deviance: float, rows: float, weight: float, over_rows: OverRows) -> float:
+    merged = staticmethod(Amounts.merged)
+
+    def loglik(self, deviance: float, rows: float, weight: float, summed: Amounts) -> float:
         """Give the maximum over the dispersion. With many zeros, deviance / rows is far from it."""
-        return self.best_dispersion(deviance, over_rows).loglik
+        return self.best_dispersion(deviance, summed).loglik
 
     def best_dispersion(
-        self, deviance: float, over_rows: OverRows, start: float | None = None
+        self, deviance: float, amounts: Amounts, start: float | None = None
     ) -> BestDispersion:
         """Maximise the likelihood at given means, with one pass over the rows."""
-        amounts: Amounts = over_rows(self._amounts, Amounts.merged)
         if not (deviance > 0 and len(amounts.points)):
             return BestDispersion(0.0, math.inf if len(amounts.points) else 0.0, math.nan)
 
@@ -101,7 +101,7 @@ class Tweedie(Distribution):
                 reach = abs(step) / 4
         raise ConvergenceError(f"No dispersion maximises the likelihood at power {self.power:g}.")
 
-    def _amounts(self, y: Floats, weights: Floats, copies: Floats) -> Amounts:
+    def summed(self, y: Floats, weights: Floats, copies: Floats) -> Amounts:
         """Many rows are shared among the points of a grid, on which log g is interpolated."""
         rows = np.flatnonzero(y)
         logs, copies = np.log(y[rows]), copies[rows]

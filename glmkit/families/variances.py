@@ -56,6 +56,12 @@ class Variance(ABC):
         """Tell whether the working weights are the same at every mean."""
         return False
 
+    def without_offset(
+        self, link: Link, y: Floats, weights: Floats | None, offset: Floats
+    ) -> tuple[Floats, Floats | None] | None:
+        """Give responses and weights that have the same deviance with no offset, if any do."""
+        return None
+
 
 @dataclass(frozen=True)
 class PowerVariance(Variance):
@@ -103,6 +109,17 @@ class PowerVariance(Variance):
 
     def has_constant_weights(self, link: Link) -> bool:
         return link.exponent == 1 - self.power / 2
+
+    def without_offset(
+        self, link: Link, y: Floats, weights: Floats | None, offset: Floats
+    ) -> tuple[Floats, Floats | None] | None:
+        if link.exponent == 1 and self.power == 0:
+            return y - offset, weights
+        if link.exponent != 0:
+            return None
+        exposure = np.exp(offset)
+        scale = exposure ** (2 - self.power)
+        return y / exposure, scale if weights is None else scale * weights
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,10 @@ def summary(
     """
     if not fit._model.has_errors and all(x is None for x in (dispersion, vcov, cluster, lags)):
         return short_text(fit)
-    model, covariance = fit._model, chosen_covariance(fit, vcov, cluster, lags)
+    model = fit._model
+    if model.rows is not None:
+        model.gather_summary()
+    covariance = chosen_covariance(fit, vcov, cluster, lags)
     if dispersion is None:
         notes = table_notes(model, covariance)
     elif not isinstance(dispersion, Real) or not 0 < dispersion < math.inf:

@@ -22,6 +22,7 @@ from glmkit.report import FitText, FTest, LmSummary, Report
 from glmkit.report.numbers import format_c
 from glmkit.report.parts import DIGITS
 from glmkit.solvers.glm import GlmProblem
+from glmkit.sources.totals import WEIGHT_RANGE
 
 _MOST_TESTED = 1000  # coefficients in a summary's robust F test, which needs their dense square
 
@@ -87,6 +88,10 @@ class Linear(Generalized):
     @statistic
     def pearson_quartiles(self) -> list[float]:
         return self.quartiles("pearson")
+
+    def gather_summary(self) -> None:
+        with self.problem.source.taking([*self.summary_totals(), WEIGHT_RANGE]):
+            _ = self.pearson_quartiles
 
     def summary(self, parts: SummaryParts) -> Report:
         shown = parts.show_residuals is not False

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from glmkit.design.layout import INTERCEPT_ONLY
 from glmkit.errors import one_of
 from glmkit.families import Family, Working
 from glmkit.linalg.rank import find_rank
+from glmkit.solvers.extreme_models import common_mean, saturated, whole_trials
 from glmkit.solvers.maximum import fit_glm
 from glmkit.solvers.profiles import JointProfiles
 from glmkit.solvers.resamples import MAX_PRODUCTS, JointResamples
@@ -22,8 +23,7 @@ from glmkit.solvers.rescue import NoValidMeans
 from glmkit.solvers.separation import FAR, at_infinity, without_separated
 from glmkit.solvers.task import RowTerms, Task, take_sums, weights_of
 from glmkit.sources.source import MemorySource, Source
-
-T = TypeVar("T")
+from glmkit.sources.totals import SAMPLE_SIZE, Total
 
 RESIDUALS = ("deviance", "pearson", "working", "response")
 
@@ -95,55 +95,46 @@ class GlmProblem(Problem):
         is_regular = solution.limit is None and not solution.on_boundary
         return type(self) is GlmProblem and is_regular and solution.inverse.accurate
 
+    def summary_totals(self, solution: Solution) -> list[Total[Any]]:
+        """Give the totals behind the counts, the null deviance and the log-likelihood."""
+        family = solution.family
+        totals: list[Total[Any]] = [SAMPLE_SIZE, common_mean(family)]
+        if family.distribution is not None and type(self).loglik is GlmProblem.loglik:
+            totals.append(saturated(family.distribution, family.takes_proportions))
+        return totals
+
     def null_deviance(self, solution: Solution, intercept: bool) -> float:
-        source = self.source.map(lambda block: block.bare(block.offset), INTERCEPT_ONLY)
-        task = Task(source, solution.family, np.array([intercept]), np.zeros(1))
-        plain = intercept and not solution.family.clips_deviance
+        family = solution.family
+        is_mean = intercept and not family.clips_deviance
         if (
-            plain
-            and not source.sum(lambda block: block.offset is not None)
-            and task.typical.is_mean
+            is_mean
+            and (deviance := self.source.total(common_mean(family)).null_deviance) is not None
         ):
-            return task.typical.deviance if task.typical.deviance > task.typical.noise else 0.0
+            return deviance
+        source = self.source.map(lambda block: block.bare(block.offset), INTERCEPT_ONLY)
         try:
-            return fit_glm(task).deviance
+            return fit_glm(Task(source, family, np.array([intercept]), np.zeros(1))).deviance
         except NoValidMeans:
             return math.inf
 
     def loglik(self, solution: Solution) -> float:
-        distribution = solution.family.distribution
+        family, distribution = solution.family, solution.family.distribution
         if distribution is None:
             return math.nan
-        if solution.family.takes_proportions:
-            return self._binomial_loglik(solution)
-        return distribution.loglik(solution.deviance, *self.counts, self.over_rows)
+        summed = self.source.total(saturated(distribution, family.takes_proportions))
+        if family.takes_proportions and math.isnan(summed):
+            return self._rounded_loglik(solution)
+        return distribution.loglik(solution.deviance, *self.counts, summed)
 
-    def over_rows(
-        self, function: Callable[[Floats, Floats, Floats], T], merge: Callable[[T, T], T]
-    ) -> T:
-        """Merge a function of the responses, weights and copies of the rows that have weight."""
-
-        def with_weight(block: Block) -> T:
-            rows = block if block.idle is None else block.take(np.flatnonzero(block.prior))
-            return function(rows.y, rows.prior, rows.copies)
-
-        return self.source.sum(with_weight, merge)
-
-    def _binomial_loglik(self, solution: Solution) -> float:
+    def _rounded_loglik(self, solution: Solution) -> float:
         """As in R, trials and events are rounded, and weights beside cbind() repeat a row."""
-        family, distribution = solution.family, solution.family.distribution
-        assert distribution is not None
-        predictor = self.predictor(solution)
-
-        if not self.source.sum(lambda b: b.weights is not None or b.y.dot(1 - b.y) > 0):
-            return -solution.deviance / 2  # single trials, which the saturated model fits exactly
+        family, predictor = solution.family, self.predictor(solution)
 
         def block_loglik(block: Block) -> float:
-            size, repeats = block.sizes, block.repeats
-            trials = np.rint(size)
-            y = np.divide(np.rint(size * block.y), trials, trials * 0, where=trials > 0)
+            (y, trials), repeats = whole_trials(block), block.repeats
             deviance = family.deviance(predictor(block), y, repeats * trials)
-            return float(repeats @ distribution.saturated(y, trials, 1.0)) - deviance / 2
+            best = family.known_distribution.saturated(y, trials, 1.0)
+            return float(repeats @ best) - deviance / 2
 
         return self.source.sum(block_loglik)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,15 @@ from glmkit.sources.keeping import Delayed, Kept
 from glmkit.sources.plans import has_fixed_partitions
 from glmkit.sources.sampling import sampled_rows
 from glmkit.sources.shipping import Shipped, ship
-from glmkit.sources.source import Change, MemorySource, Source, add, block_counts
+from glmkit.sources.source import (
+    Change,
+    MemorySource,
+    SharingSource,
+    Source,
+    Waiting,
+    add,
+    block_counts,
+)
 from glmkit.sources.stream import Read, Stream, tidied, unknown_categories
 
 T = TypeVar("T")
@@ -65,22 +73,15 @@ class Held:
         return self.kept.tasks()
 
 
-class _Later(NamedTuple):
-    """A sum that waits for the next pass."""
-
-    function: Callable[[Block], Any]
-    merge: Callable[[Any, Any], Any]
-    found: list[Any]
-
-
 @dataclass(frozen=True, eq=False)
-class DaskSource(Source):
+class DaskSource(SharingSource):
     """Only sums come back from the partitions. Values for each row stay lazy."""
 
     layout: Layout
     held: Held
     changes: tuple[Change, ...] = ()
-    waiting: list["_Later"] = field(default_factory=list, init=False)
+    waiting: list[Waiting] = field(default_factory=list, init=False)
+
     counted: list[tuple[float, float]] = field(default_factory=list, init=False)
 
     @classmethod
@@ -113,17 +114,6 @@ class DaskSource(Source):
     def counts(self) -> tuple[float, float]:
         return self.counted[0] if self.counted else super().counts()
 
-    def later(self, function: Callable[[Block], T], merge: Callable[[T, T], T]) -> Callable[[], T]:
-        self.waiting.append(request := _Later(function, merge, []))
-
-        def result() -> T:
-            if not request.found:
-                self.sum(len)
-            found: T = request.found[0]
-            return found
-
-        return result
-
     def sample(self, every: int) -> Source:
         held = self.held
         stream, encoder = held.stream, held.encoder
@@ -147,13 +137,7 @@ class DaskSource(Source):
 
     def sum(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
         if self.waiting:
-            other = self.waiting.pop()
-            own, shared = self.sum(
-                lambda block: (function(block), other.function(block)),
-                lambda a, b: (merge(a[0], b[0]), other.merge(a[1], b[1])),
-            )
-            other.found.append(shared)
-            return own
+            return self._with_waiting(function, merge)
 
         def partition_sum(rows: MemorySource) -> list[T]:
             return [self._local(rows).sum(function, merge)] if len(rows.blocks[0]) else []

@@ -1,11 +1,11 @@
 """Sources of blocks. Every statistic is a pure function of a block, merged over a source."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import field, replace
 from functools import cached_property, partial, reduce
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,7 @@ from glmkit.sources.joining import joined
 from glmkit.sources.progress import count_pass
 from glmkit.sources.sampling import thinned
 from glmkit.sources.threads import in_order, quietly, single_threaded_blas
+from glmkit.sources.totals import Total
 
 T = TypeVar("T")
 Change = Callable[[Block], Block]
@@ -120,6 +121,26 @@ class Source(ABC):
         """Ask for a sum that is not needed yet. Where passes are dear, it shares the next one."""
         return partial(self.sum, function, merge)
 
+    @cached_property
+    def _totals(self) -> dict[Total[Any], Any]:
+        return {}
+
+    def total(self, total: Total[T]) -> T:
+        """Give a sum that depends on the rows alone."""
+        if total not in self._totals:
+            self._totals[total] = self.sum(total.of_block, total.merge)
+        return cast(T, self._totals[total])
+
+    @contextmanager
+    def taking(self, totals: Iterable[Total[Any]]) -> Iterator[None]:
+        """Take some totals in the first pass that is enclosed, or else together in one."""
+        missing = (total for total in totals if total not in self._totals)
+        asked = {total: self.later(total.of_block, total.merge) for total in missing}
+        try:
+            yield
+        finally:
+            self._totals.update({total: found() for total, found in asked.items()})
+
     def sample(self, every: int) -> "Source":
         """Give one row from each run of `every`, and always the same ones."""
         return self.map(partial(thinned, every), keep=True)
@@ -129,8 +150,44 @@ class Source(ABC):
         return nullcontext() if self.is_small else single_threaded_blas()
 
 
+class Waiting(NamedTuple):
+    """A sum that waits for the next pass."""
+
+    function: Callable[[Block], Any]
+    merge: Callable[[Any, Any], Any]
+    found: list[Any]
+
+
+class SharingSource(Source):
+    """One whose `sum` also takes those that were asked for `later`."""
+
+    waiting: list[Waiting]
+
+    def later(self, function: Callable[[Block], T], merge: Callable[[T, T], T]) -> Callable[[], T]:
+        self.waiting.append(request := Waiting(function, merge, []))
+
+        def result() -> T:
+            if not request.found:
+                self.sum(len)
+            # The pass that took it may have failed, or be still running in another thread.
+            return cast(T, request.found[0]) if request.found else self.sum(function, merge)
+
+        return result
+
+    def _with_waiting(self, function: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
+        requests = [Waiting(function, merge, []), *self.waiting]
+        self.waiting.clear()
+        found = self.sum(
+            lambda block: [each.function(block) for each in requests],
+            lambda a, b: [each.merge(*pair) for each, *pair in zip(requests, a, b, strict=True)],
+        )
+        for request, value in zip(requests, found, strict=True):
+            request.found.append(value)
+        return cast(T, found[0])
+
+
 @immutable
-class MemorySource(Source):
+class MemorySource(SharingSource):
     """Blocks in memory, worked on by threads."""
 
     layout: Layout
@@ -139,6 +196,7 @@ class MemorySource(Source):
     rows: Integers | None  # positions of the rows used; None for all
     threads: int
     changes: tuple[Change, ...] = ()
+    waiting: list[Waiting] = field(default_factory=list, init=False)
 
     @classmethod
     def of(
@@ -215,6 +273,8 @@ class MemorySource(Source):
         return replace(self, blocks=blocks, rows=None, changes=())
 
     def sum(self, function: Callable[[Block], T], merge: Callable[[T, T], T] = add) -> T:
+        if self.waiting:
+            return self._with_waiting(function, merge)
         if self.changes:
             unchanged = replace(self, changes=())
             return unchanged.sum(lambda block: function(self._changed(block)), merge)

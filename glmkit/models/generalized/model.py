@@ -16,9 +16,12 @@ from glmkit.core.tails import chi2_tail
 from glmkit.design.block import Block
 from glmkit.design.layout import Layout
 from glmkit.families.distributions import Normal
+from glmkit.formula.nodes import Call
 from glmkit.inference.checks import informative_df
 from glmkit.report import GlmSummary, GlmText, Report, Residuals
-from glmkit.sources.source import MemorySource
+from glmkit.solvers.glm import GlmProblem
+from glmkit.sources.source import MemorySource, add
+from glmkit.sources.totals import IS_GROUPED, Total
 
 _MANY_LEVELS = 10
 _HANDFUL = 11  # trials for each level; the bias in a log odds ratio is then about a tenth
@@ -123,6 +126,23 @@ class Generalized(Model):
             "residuals": residuals,
         }
 
+    def summary_totals(self) -> list[Total[Any]]:
+        """Give the sums over the responses that the summary needs."""
+        problem = self.problem
+        totals = problem.summary_totals(self.solution) if isinstance(problem, GlmProblem) else []
+        return [*totals, IS_GROUPED] if self.family.fixed_dispersion else totals
+
+    def gather_summary(self) -> None:
+        family, design = self.family, self.design
+        has_trials = "weights" in design.keywords or isinstance(design.parsed.response, Call)
+        may_vary_more = self.assumes_dispersion and (family.takes_counts or has_trials)
+        sums = None
+        with self.problem.source.taking(self.summary_totals()):
+            if may_vary_more and "pearson" not in vars(self):
+                sums, _ = self._squares_and_variances(), self.pearson
+        if sums is not None:
+            vars(self)["excess_variance"] = self._excess(sums())
+
     def summary(self, parts: SummaryParts) -> Report:
         return GlmSummary(**self.summary_fields(parts))
 
@@ -176,13 +196,8 @@ class Generalized(Model):
             'For finite estimates use method="firth" in a binomial or Poisson glm().'
         )
 
-    @statistic
-    def excess_variance(self) -> float:
-        """The z value of the total squared residual against the total of the model's variances.
-
-        Pearson's statistic divides each row by its own variance, so that one event in a row that
-        expects 0.001 of them looks like overdispersion. This does not.
-        """
+    def _squares_and_variances(self) -> Callable[[], Floats]:
+        """Ask for the sums behind `excess_variance`, which the next pass then takes."""
         family, source = self.family, self.problem.source
         etas, informative = self.etas(source.layout), self.informative(source.layout)
 
@@ -192,10 +207,27 @@ class Generalized(Model):
             variances = np.where(copies > 0, block.prior * family.variance.value(means), 0.0)
             return np.append(copies.sum(), np.array([squares, variances, variances**2]) @ copies)
 
+        return source.later(totals, add)
+
+    @statistic
+    def excess_variance(self) -> float:
+        """The z value of the total squared residual against the total of the model's variances.
+
+        Pearson's statistic divides each row by its own variance, so that one event in a row that
+        expects 0.001 of them looks like overdispersion. This does not.
+        """
+        return self._excess(self._squares_and_variances()())
+
+    def _excess(self, sums: Floats) -> float:
+        rows, squares, variance, fourth = sums
         with np.errstate(all="ignore"):
-            rows, squares, variance, fourth = source.sum(totals)
             excess = squares * rows / self.df_dispersion - variance
             return float(excess / np.sqrt(variance + 2 * fourth))
+
+    @property
+    def assumes_dispersion(self) -> bool:
+        """Whether nothing that it estimates could take up an excess of variance."""
+        return self.family.fixed_dispersion and not self.shown_parameters()
 
     @property
     def is_overdispersed(self) -> bool:
@@ -211,7 +243,7 @@ class Generalized(Model):
 
     def model_based_notes(self) -> Iterator[str]:
         """Name the remedies if a Poisson or grouped binomial fit is clearly overdispersed."""
-        if not self.family.fixed_dispersion or self.shown_parameters():
+        if not self.assumes_dispersion:
             return
         if self.is_binary:
             if self.models_risk:

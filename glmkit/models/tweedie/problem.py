@@ -18,6 +18,7 @@ from glmkit.families import Family, tweedie
 from glmkit.families.links import LINKS, Link, Means
 from glmkit.families.tweedie_distribution import BestDispersion, Tweedie
 from glmkit.families.variances import PowerVariance
+from glmkit.solvers.extreme_models import saturated
 from glmkit.solvers.glm import GlmProblem
 from glmkit.solvers.maximum import fit_glm
 from glmkit.solvers.task import Task
@@ -101,7 +102,9 @@ class TweedieProblem(GlmProblem):
         self, task: Task, power: float, start: Floats | None, dispersion: float | None
     ) -> _AtPower:
         fit = fit_glm(replace(task, family=tweedie(power, self.family.link)), start)
-        best = Tweedie(power).best_dispersion(fit.deviance, self.over_rows, dispersion)
+        total = saturated(Tweedie(power))
+        amounts = self.source.sum(total.of_block, total.merge)
+        best = Tweedie(power).best_dispersion(fit.deviance, amounts, dispersion)
         if best.dispersion == 0:
             raise DataError(
                 "The model fits every row exactly, or every response is 0, so nothing shows the "
