@@ -4,6 +4,7 @@ The estimates are still consistent, with sandwich errors (Papke and Wooldridge 1
 """
 
 import math
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -59,7 +60,9 @@ def check_successes(source: Source, family: Family) -> Callable[[], bool]:
         by_rounding = (is_rounded & (gaps <= units / 2)).all(axis=1) & (block.trials is None)
         return np.append((gaps <= 0).all(), by_rounding)
 
-    found = source.later(fits, lambda a, b: a & b)
+    if source.is_in_memory:
+        return lambda: not np.count_nonzero(source.sum(fits, operator.and_))
+    found = source.later(fits, operator.and_)
     return lambda: not np.count_nonzero(found())
 
 
