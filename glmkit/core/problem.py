@@ -4,8 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import ClassVar, NamedTuple, Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from glmkit.errors import DataError, GlmkitError
 from glmkit.families import Working
 from glmkit.linalg.inverse import Inverse
 from glmkit.sources.source import MemorySource, Source
+from glmkit.sources.totals import SAMPLE_SIZE, SampleSize
 
 _WARM_START = 300  # held coefficients; for more, the guess costs more than it saves
 
@@ -33,13 +33,6 @@ class Profiles(Protocol):
 
     def statistics(self, columns: Integers) -> Floats:
         """Give the likelihood-ratio statistic for each coefficient's being zero."""
-
-
-class SampleSize(NamedTuple):
-    """The size of the data, with frequencies counted."""
-
-    observations: float  # with a positive weight
-    weight: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,16 +140,10 @@ class Problem(ABC):
         """
         return self.refit(near[0], restriction)
 
-    @cached_property
+    @property
     def counts(self) -> SampleSize:
         """The number of observations and their total weight."""
-
-        def size(block: Block) -> tuple[float, float]:
-            if block.weights is None:
-                return len(block), len(block)
-            return float(block.copies.sum()), float(block.weights.sum())
-
-        return SampleSize(*self.source.sum(size))
+        return self.source.total(SAMPLE_SIZE)
 
     def require_rows(self) -> None:
         """Refuse rows that all have no weight."""

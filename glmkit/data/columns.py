@@ -248,7 +248,16 @@ def _in_zone(utc: NDArray[Any], zone: str | None) -> Column:
     return _from_numpy(utc) if zone is None else pd.DatetimeIndex(utc, tz="UTC").tz_convert(zone)
 
 
+def _few_codes(labels: list[str | None]) -> tuple[Integers, list[Any]]:
+    """Code text in order of appearance, as pandas does after a longer start."""
+    distinct = [label for label in dict.fromkeys(labels) if label is not None]
+    places = dict(zip([None, *distinct], range(-1, len(distinct)), strict=True))
+    return np.array([places[label] for label in labels], np.intp), distinct
+
+
 def _codes(array: Any) -> tuple[Integers, list[Any]]:
+    if isinstance(array, pd.arrays.ArrowExtensionArray) and len(array) < _FEW_STRINGS // 5:
+        return _few_codes(_items(array))
     try:
         codes, distinct = pd.factorize(array)
     except (TypeError, NotImplementedError):  # lists and the like: each is its own level
@@ -261,7 +270,7 @@ def _polars_codes(series: Any) -> tuple[Integers, list[Any]]:
     import polars as pl
 
     if len(series) < _FEW_STRINGS:
-        return _codes(np.array(series.to_list(), object))
+        return _few_codes(series.to_list())
     used = series.unique().drop_nulls()
     levels = used.to_list()
     if series.dtype == pl.String:

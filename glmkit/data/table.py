@@ -80,7 +80,7 @@ class _Pandas(Table):
 
 
 class _Native(Table):
-    """A polars or Arrow table, through narwhals."""
+    """A polars table, or any other through narwhals."""
 
     def __init__(self, frame: Any) -> None:
         self.frame = frame
@@ -95,7 +95,8 @@ class _Native(Table):
         return name in self._names
 
     def held(self, name: str) -> Any:
-        return self.frame.get_column(name).to_native()
+        column = self.frame.get_column(name)
+        return column if library(column) == "polars" else column.to_native()
 
 
 def is_partitioned(data: object) -> bool:
@@ -122,6 +123,8 @@ def as_table(data: object, needed: Iterable[str] = ".") -> Table:
         raise DataError("This needs its data in memory, not in a Dask frame. Compute it first.")
     if library(data) == "polars" and hasattr(data, "collect"):
         return _collected(data, needed)
+    if library(data) == "polars" and hasattr(data, "get_column"):
+        return _Native(data)
     import narwhals as nw
 
     try:

@@ -23,6 +23,7 @@ from glmkit.sources.source import Source
 TOLERANCE = 1e-11  # of a column's length: what the earlier columns must leave of it
 _NOISE = 1e-7  # of a null vector's largest scaled entry
 _FEW_VECTORS = 16
+_GENERIC = np.random.default_rng(0).uniform(1, 2, 256)  # seeding takes longer than a small pass
 
 
 class Rank(NamedTuple):
@@ -42,6 +43,8 @@ class Rank(NamedTuple):
 
 def generic_weights(count: int) -> Floats:
     """Give fixed weights that have no pattern, to test many directions in one product."""
+    if count <= len(_GENERIC):
+        return _GENERIC[:count].copy()
     return np.random.default_rng(0).uniform(1, 2, count)
 
 

@@ -11,6 +11,8 @@ from glmkit.report.numbers import format_numbers, format_p_values, round_decimal
 
 LEGEND = "---\nSignif. codes:  0 '***' 0.001 '**' 0.01 '*' 0.05 '.' 0.1 ' ' 1"
 
+_STARS = ((0.001, "***"), (0.01, "**"), (0.05, "*"), (0.1, "."))
+
 
 def statistic_columns(
     columns: Mapping[str, Floats],
@@ -59,8 +61,8 @@ def has_stars(p: Floats) -> bool:
 
 
 def _stars(p: Floats) -> TextColumn:
-    marks = np.select([p <= 0.001, p <= 0.01, p <= 0.05, p <= 0.1], ["***", "**", "*", "."], "")
-    return TextColumn("", marks.tolist(), left=True)
+    marks = [next((mark for cut, mark in _STARS if each <= cut), "") for each in p.tolist()]
+    return TextColumn("", marks, left=True)
 
 
 def _with_shared_decimals(values: Floats, digits: int) -> np.ndarray:

@@ -3,7 +3,8 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -21,14 +22,21 @@ class _Holders:
 
 
 _holders = _Holders()
+_held: ContextVar[_Holders | None] = ContextVar("held", default=None)  # by an enclosing call
+
+
+def single_threaded_blas() -> AbstractContextManager[None]:
+    """Hold BLAS to one thread: tiles are the faster way to use cores, and sums stay repeatable."""
+    return nullcontext() if _held.get() is _holders else _holding()
 
 
 @contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread: tiles are the faster way to use cores, and sums stay repeatable."""
+def _holding() -> Iterator[None]:
     holders, fit = _holders, object()
     with ExitStack() as own:
+        own.callback(_held.set, None)
         try:
+            _held.set(holders)
             with holders.lock:
                 holders.fits.add(fit)
                 if len(holders.fits) == 1:

@@ -220,9 +220,7 @@ class MemorySource(SharingSource):
             block = cut(design, layout, frame, span, store)
             return block if finish is None else finish(block)
 
-        blocks = (
-            (quietly(make, tiles[0]),) if len(tiles) == 1 else (*in_order(make, tiles, threads),)
-        )
+        blocks = tuple(in_order(make, tiles, threads))
         changes = (with_bases,) if layout.defers else ()
         return cls(layout, blocks, table or frame.table, frame.rows, threads, changes)
 
@@ -281,8 +279,8 @@ class MemorySource(SharingSource):
         if self.is_small:
             return quietly(function, self.blocks[0])
         count_pass()
-        with single_threaded_blas(), np.errstate(all="ignore"):
-            return reduce(merge, in_order(function, self.blocks, self.threads))
+        with single_threaded_blas():
+            return quietly(partial(reduce, merge), in_order(function, self.blocks, self.threads))
 
     def map(self, change: Change, layout: Layout | None = None, keep: bool = False) -> Source:
         mapped = replace(self, layout=layout or self.layout, changes=(*self.changes, change))

@@ -68,7 +68,8 @@ def quietly(function: Callable[[T], R], item: T) -> R:
 def in_order(function: Callable[[T], R], items: Sequence[T], threads: int) -> Iterator[R]:
     """Give the result for each item, in order, working only a little ahead of the reader."""
     if threads == 1 or len(items) == 1:
-        yield from (quietly(function, item) for item in items)
+        for item in items:
+            yield quietly(function, item)
         return
     pool = _pool(threads)
     pending: deque[Future[R]] = deque()
