@@ -117,7 +117,8 @@ class Solution:
         It is infinite where separation sends it there, and NaN where the data do not fix it.
         """
         share = 1.0 if columns is None else columns
-        coef, limit = layout.expand(self.coef * share), self.limit
+        coef = layout.expand(self.coef if columns is None else self.coef * columns)
+        limit = self.limit
         unseen = None if self.probe is None else layout.expand(self.probe * share)
         moving = None if limit is None else layout.expand(limit.probe * share)
 

@@ -20,6 +20,7 @@ from glmkit.formula.labels import are_plain, level_key, tidied
 from glmkit.immutable import immutable
 
 _FLOATS = ("floating", "mixed-integer-float", "integer-na", "empty")
+_FEW_LABELS = 200  # below this, Python codes text sooner than pandas
 _FEW_STRINGS = 1000  # each call of polars costs as much as a few hundred Python strings
 
 
@@ -256,8 +257,8 @@ def _few_codes(labels: list[str | None]) -> tuple[Integers, list[Any]]:
 
 
 def _codes(array: Any) -> tuple[Integers, list[Any]]:
-    if isinstance(array, pd.arrays.ArrowExtensionArray) and len(array) < _FEW_STRINGS // 5:
-        return _few_codes(_items(array))
+    if len(array) < _FEW_LABELS and {*map(type, labels := _items(array))} <= {str, type(None)}:
+        return _few_codes(labels)
     try:
         codes, distinct = pd.factorize(array)
     except (TypeError, NotImplementedError):  # lists and the like: each is its own level

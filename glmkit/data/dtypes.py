@@ -56,6 +56,12 @@ def is_single(value: object) -> bool:
 
 
 def _as_array(items: Sequence[Any], name: str) -> NDArray[Any]:
+    kinds = set(map(type, items))
+    if kinds and kinds <= {float, np.float64}:
+        return np.array(items, float)
+    if kinds == {int}:
+        with suppress(OverflowError):
+            return np.array(items, np.int64)
     if not len(items) or is_single(items[0]):
         return np.fromiter(items, object, len(items))
     try:

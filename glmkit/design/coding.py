@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import cycle
 
 import scipy.sparse
@@ -56,6 +57,11 @@ class Term:
     columns: range  # positions in Design.names
     part: int  # which linear predictor it is in: 1 after the | of a two-part formula
     smooth: Smooth | None = None  # for s() and te()
+
+    @cached_property
+    def is_single(self) -> bool:
+        """Whether it is one column, made of one variable."""
+        return len(self.variables) == len(self.columns) == 1 and self.smooth is None
 
     @property
     def curve(self) -> Smooth | None:

@@ -161,7 +161,7 @@ class Design:
                     f"The model's {keyword} was given as an array, so new rows need their own. "
                     f"Pass {keyword}= here, or fit with {keyword}= naming a column."
                 )
-        if not response:
+        if terms and not response:
             check_new_groups(evaluator, table, terms)
         with np.errstate(all="ignore"):
             if unseen != "error":
@@ -281,7 +281,7 @@ def _values(
     evaluator: Evaluator, formula: Formula, variables: Sequence[Variable], keep: Mask | None
 ) -> tuple[NDArray[Any], ...]:
     pairs = zip(formula.predictors.values(), variables, strict=True)
-    return tuple(_encoded(evaluator.value(node), variable, keep) for node, variable in pairs)
+    return tuple([_encoded(evaluator.value(node), variable, keep) for node, variable in pairs])
 
 
 def _encoded(value: Value, variable: Variable, keep: Mask | None) -> NDArray[Any]:
@@ -293,7 +293,7 @@ def _encoded(value: Value, variable: Variable, keep: Mask | None) -> NDArray[Any
         raise DataError(
             f"{variable.name} has {width} columns here, but {variable.width} in the fit."
         )
-    return found.reshape(-1) if width == 1 else found
+    return found[0] if found.ndim == 2 and width == 1 else found
 
 
 def _check_distinct(table: Table, read: Iterable[str], design: Design) -> None:

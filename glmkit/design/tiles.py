@@ -44,6 +44,9 @@ def cut(
     numbers, first = room.reshape(room.shape[::-1]), 1
     numbers[0] = 1.0
     for term, _ in layout.dense:
+        if term.is_single and design.variables[place := term.variables[0]].levels is None:
+            numbers[first], first = frame.values[place][rows], first + 1
+            continue
         if layout.defers and term.curve and store is not None:
             columns, count = _inputs(term, frame.values, rows), len(term.variables)
         else:

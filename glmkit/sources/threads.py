@@ -55,12 +55,15 @@ if hasattr(os, "register_at_fork"):
 
 def quietly(function: Callable[[T], R], item: T) -> R:
     """Call without NumPy's warnings. An invalid step is expected, and shows in the deviance."""
-    if _is_quiet.get():  # turning them off again would add a tenth to each pass over a few rows
-        return function(item)
+    # Turning them off again would add a tenth to each pass over a few rows.
+    return function(item) if _is_quiet.get() else _silenced(function, item)
+
+
+@np.errstate(all="ignore")
+def _silenced(function: Callable[[T], R], item: T) -> R:
     token = _is_quiet.set(True)
     try:
-        with np.errstate(all="ignore"):
-            return function(item)
+        return function(item)
     finally:
         _is_quiet.reset(token)
 
