@@ -72,7 +72,9 @@ class Tweedie(Distribution):
         amounts = self.summed(y, weights / (dispersion * self.scale), copies)
         return float(amounts.saturated(self.power, 0.0)[0])
 
-    merged = staticmethod(Amounts.merged)
+    @staticmethod
+    def merged(one: Amounts, other: Amounts) -> Amounts:
+        return one.merged(other)
 
     def loglik(self, deviance: float, rows: float, weight: float, summed: Amounts) -> float:
         """Give the maximum over the dispersion. With many zeros, deviance / rows is far from it."""

@@ -28,7 +28,6 @@ from glmkit.sources.source import (
     Source,
     Waiting,
     add,
-    block_counts,
 )
 from glmkit.sources.stream import Read, Stream, tidied, unknown_categories
 
@@ -89,7 +88,6 @@ class DaskSource(SharingSource):
         cls, design: Design, stream: Stream, rows: int, layout: Layout, finish: Change
     ) -> "DaskSource":
         source = cls(layout, Held(stream, _Encoder(design, layout, finish), rows))
-        source.waiting.append(_Later(block_counts, add, source.counted))
         return source
 
     @property

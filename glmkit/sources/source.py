@@ -280,7 +280,8 @@ class MemorySource(SharingSource):
             return quietly(function, self.blocks[0])
         count_pass()
         with single_threaded_blas():
-            return quietly(partial(reduce, merge), in_order(function, self.blocks, self.threads))
+            values = in_order(function, self.blocks, self.threads)
+            return quietly(lambda each: reduce(merge, each), values)
 
     def map(self, change: Change, layout: Layout | None = None, keep: bool = False) -> Source:
         mapped = replace(self, layout=layout or self.layout, changes=(*self.changes, change))
