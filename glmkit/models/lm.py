@@ -90,8 +90,8 @@ class Linear(Generalized):
         return self.quartiles("pearson")
 
     def gather_summary(self) -> None:
-        with self.problem.source.taking([*self.summary_totals(), WEIGHT_RANGE]):
-            _ = self.pearson_quartiles
+        self.problem.source.expect([*self.summary_totals(), WEIGHT_RANGE])
+        _ = self.pearson_quartiles  # first, as that pass can take the others too
 
     def summary(self, parts: SummaryParts) -> Report:
         shown = parts.show_residuals is not False

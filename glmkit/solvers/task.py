@@ -17,6 +17,7 @@ from glmkit.linalg.compensated import SplitBlock
 from glmkit.linalg.gram import Gram, assemble
 from glmkit.linalg.inverse import Weigh
 from glmkit.sources.source import Source
+from glmkit.sources.totals import SAMPLE_SIZE
 
 RowTerms = Callable[[Block], Working]
 
@@ -105,7 +106,7 @@ class Task:
     @cached_property
     def rows(self) -> float:
         """The number of observations, and at least 1."""
-        return max(self.source.counts()[0], 1.0)
+        return max(self.source.total(SAMPLE_SIZE).observations, 1.0)
 
     def typical_move(self, step: Floats) -> float:
         """Give the root mean square of the change that a step makes to the linear predictor."""

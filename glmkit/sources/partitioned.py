@@ -30,6 +30,7 @@ from glmkit.sources.source import (
     add,
 )
 from glmkit.sources.stream import Read, Stream, tidied, unknown_categories
+from glmkit.sources.totals import SAMPLE_SIZE
 
 T = TypeVar("T")
 
@@ -81,13 +82,12 @@ class DaskSource(SharingSource):
     changes: tuple[Change, ...] = ()
     waiting: list[Waiting] = field(default_factory=list, init=False)
 
-    counted: list[tuple[float, float]] = field(default_factory=list, init=False)
-
     @classmethod
     def of(
         cls, design: Design, stream: Stream, rows: int, layout: Layout, finish: Change
     ) -> "DaskSource":
         source = cls(layout, Held(stream, _Encoder(design, layout, finish), rows))
+        source.expect([SAMPLE_SIZE])
         return source
 
     @property
@@ -108,9 +108,6 @@ class DaskSource(SharingSource):
 
     def has_column(self, name: str) -> bool:
         return name in self.held.stream.empty
-
-    def counts(self) -> tuple[float, float]:
-        return self.counted[0] if self.counted else super().counts()
 
     def sample(self, every: int) -> Source:
         held = self.held

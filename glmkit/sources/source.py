@@ -1,8 +1,9 @@
 """Sources of blocks. Every statistic is a pure function of a block, merged over a source."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import field, replace
 from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple, TypeVar, cast
@@ -36,13 +37,6 @@ def add(a: Any, b: Any) -> Any:
         parts = map(add, a, b)
         return a._make(parts) if hasattr(a, "_make") else tuple(parts)
     return None if a is None else a + b
-
-
-def block_counts(block: Block) -> tuple[float, float]:
-    """Give a block's number of observations and their total weight."""
-    if block.weights is None:
-        return len(block), len(block)
-    return float(block.copies.sum()), float(block.weights.sum())
 
 
 class Source(ABC):
@@ -94,10 +88,6 @@ class Source(ABC):
         """The number of rows."""
         return self.sum(len)
 
-    def counts(self) -> tuple[float, float]:
-        """Give the number of observations and their total weight."""
-        return self.sum(block_counts)
-
     @property
     def is_large(self) -> bool:
         """Whether a fit should take the quickest route to the maximum, rather than R's."""
@@ -122,24 +112,18 @@ class Source(ABC):
         return partial(self.sum, function, merge)
 
     @cached_property
-    def _totals(self) -> dict[Total[Any], Any]:
-        return {}
+    def _totals(self) -> dict[Total[Any], list[Any]]:
+        """The value of each, once it is found."""
+        return defaultdict(list)
 
     def total(self, total: Total[T]) -> T:
         """Give a sum that depends on the rows alone."""
-        if total not in self._totals:
-            self._totals[total] = self.sum(total.of_block, total.merge)
-        return cast(T, self._totals[total])
+        if not (found := self._totals[total]):
+            found.append(self.sum(total.of_block, total.merge))
+        return cast(T, found[0])
 
-    @contextmanager
-    def taking(self, totals: Iterable[Total[Any]]) -> Iterator[None]:
-        """Take some totals in the first pass that is enclosed, or else together in one."""
-        missing = (total for total in totals if total not in self._totals)
-        asked = {total: self.later(total.of_block, total.merge) for total in missing}
-        try:
-            yield
-        finally:
-            self._totals.update({total: found() for total, found in asked.items()})
+    def expect(self, totals: Iterable[Total[Any]]) -> None:  # noqa: B027
+        """Say that these will be needed, so that they may share the next pass."""
 
     def sample(self, every: int) -> "Source":
         """Give one row from each run of `every`, and always the same ones."""
@@ -173,6 +157,18 @@ class SharingSource(Source):
             return cast(T, request.found[0]) if request.found else self.sum(function, merge)
 
         return result
+
+    def expect(self, totals: Iterable[Total[Any]]) -> None:
+        for total in totals:
+            found = self._totals[total]
+            if not found and not any(each.found is found for each in self.waiting):
+                self.waiting.append(Waiting(total.of_block, total.merge, found))
+
+    def total(self, total: Total[T]) -> T:
+        found = self._totals[total]
+        if not found and any(each.found is found for each in self.waiting):
+            self.sum(len)
+        return super().total(total)
 
     def _with_waiting(self, function: Callable[[Block], T], merge: Callable[[T, T], T]) -> T:
         requests = [Waiting(function, merge, []), *self.waiting]

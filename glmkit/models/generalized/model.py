@@ -134,13 +134,11 @@ class Generalized(Model):
 
     def gather_summary(self) -> None:
         family, design = self.family, self.design
+        self.problem.source.expect(self.summary_totals())
         has_trials = "weights" in design.keywords or isinstance(design.parsed.response, Call)
         may_vary_more = self.assumes_dispersion and (family.takes_counts or has_trials)
-        sums = None
-        with self.problem.source.taking(self.summary_totals()):
-            if may_vary_more and "pearson" not in vars(self):
-                sums, _ = self._squares_and_variances(), self.pearson
-        if sums is not None:
+        if may_vary_more and "pearson" not in vars(self):
+            sums, _ = self._squares_and_variances(), self.pearson
             vars(self)["excess_variance"] = self._excess(sums())
 
     def summary(self, parts: SummaryParts) -> Report:
