@@ -23,6 +23,13 @@ def total(values: NDArray[Any]) -> float:
     return float(values.sum())
 
 
+def row_squares(matrix: Floats) -> Floats:
+    """Give the sum of squares of each row."""
+    if 0 < matrix.size <= len(_ONES):
+        return np.asarray((matrix * matrix).dot(_ONES[: matrix.shape[1]]))
+    return np.asarray(np.einsum("ij,ij->i", matrix, matrix))
+
+
 def largest(values: NDArray[Any]) -> Any:
     """Give the maximum of a vector, which is NaN if any value is."""
     return values[values.argmax()]

@@ -174,12 +174,12 @@ class Solution:
         )
 
 
-def limit_of(rows: Coding, rays: sparse.csc_array, tolerance: float = NONZERO) -> Floats:
+def limit_of(rows: Coding, rays: sparse.csc_array) -> Floats:
     """Give +inf or -inf for each row that all the rays move one way, and NaN for the others."""
     moves = sparse.coo_array(sparse.csr_array(rows) @ rays)
 
     def any_of(chosen: Mask) -> Integers:
         return np.bincount(moves.row[chosen], minlength=moves.shape[0]).astype(bool)
 
-    up, down = any_of(moves.data > tolerance), any_of(moves.data < -tolerance)
+    up, down = any_of(moves.data > NONZERO), any_of(moves.data < -NONZERO)
     return np.where(up == down, np.nan, np.where(up, np.inf, -np.inf))

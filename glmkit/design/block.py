@@ -159,6 +159,8 @@ class Block:
     def sparse(self) -> sparse.csr_array:
         """Give this tile of the model matrix."""
         layout, rows = self.layout, len(self)
+        if layout.is_plain:
+            return sparse.csr_array(self.numbers.T)
         pieces = [sparse.csr_array(self.numbers[layout.rows].T)]
         for group, codes, slope in zip(layout.groups, self.codes, self.slopes, strict=True):
             entries = np.ones(rows) if slope is None else slope

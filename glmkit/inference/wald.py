@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, all_true
 from glmkit.core.covariance import Covariance, selection
 from glmkit.core.model import Model
 from glmkit.core.tails import criticals, two_sided
@@ -28,7 +28,8 @@ class WaldTable(NamedTuple):
 def standard_errors(model: Model, covariance: Covariance) -> Floats:
     """Give the standard errors, with NaN for aliased and infinite coefficients."""
     variances = covariance.diagonal()[: len(model.solution.coef)]
-    return np.sqrt(np.where(model.solution.regular & (variances >= 0), variances, np.nan))
+    known = model.solution.regular & (variances >= 0.0)
+    return np.sqrt(variances if all_true(known) else np.where(known, variances, np.nan))
 
 
 def wald_table(model: Model, covariance: Covariance) -> WaldTable:

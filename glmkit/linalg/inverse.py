@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from glmkit.arrays import Floats, Integers, Mask, all_true, largest
+from glmkit.arrays import Floats, Integers, Mask, all_true, largest, row_squares
 from glmkit.design.block import Block
 from glmkit.design.layout import Layout
 from glmkit.errors import LimitError
@@ -69,7 +69,7 @@ class Inverse:
 
     def diagonal(self) -> Floats:
         """Give the diagonal."""
-        squares: Floats = np.vecdot(self.root, self.root)
+        squares = row_squares(self.root)
         return squares if self.extra is None else squares + self.extra
 
     def matrix(self, columns: Integers | slice = slice(None)) -> Floats:
@@ -142,7 +142,7 @@ def by_cholesky(reduced: Reduced, max_inflation: float = MAX_INFLATION) -> Inver
         if failed:
             return None
         root = lapack.dtrtri(factor, overwrite_c=True)[0]
-        if not largest(np.vecdot(root, root) * reduced.squares) < max_inflation:
+        if not largest(row_squares(root) * reduced.squares) < max_inflation:
             return None
     return Inverse(reduced.spread(root), reduced.extra)
 

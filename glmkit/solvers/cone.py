@@ -45,8 +45,7 @@ class Cone:
     corners: sparse.csc_array | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
-        largest = abs(self.basis * self.sizes[:, None]).max(axis=0).toarray().ravel()
-        self.basis = sparse.csc_array(self.basis / largest)
+        self.basis = relative(self.basis, self.sizes)
         dimensions = self.basis.shape[1]
         self.probe = self.basis @ generic_weights(dimensions)
         self.faces = self._tightest(self.guess, np.inf)
@@ -164,6 +163,17 @@ class Cone:
             return _thinned(Faces(faces, margin[rows], complete), most)
 
         return self.source.sum(tightest_faces, lambda a, b: _merge(a, b, most))
+
+
+def relative(vectors: Coding, sizes: Floats) -> sparse.csc_array:
+    """Scale each vector so that the most that any one column adds to a predictor is 1."""
+    scaled = sparse.csc_array(vectors, dtype=float, copy=True)
+    scaled.sum_duplicates()
+    owners = np.repeat(np.arange(scaled.shape[1]), np.diff(scaled.indptr))
+    largest = np.zeros(scaled.shape[1])
+    np.maximum.at(largest, owners, np.abs(scaled.data) * sizes[scaled.indices])
+    scaled.data /= np.where(largest > 0, largest, 1)[owners]
+    return scaled
 
 
 def _distinct(

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from glmkit.arrays import Floats
-from glmkit.core.solution import NONZERO, Limit, limit_of
+from glmkit.arrays import Floats, Mask
+from glmkit.core.solution import NONZERO, Limit
 from glmkit.design.block import Block
 from glmkit.design.layout import Combination
 from glmkit.families import Working
 from glmkit.linalg.rank import find_rank
-from glmkit.solvers.cone import Cone
+from glmkit.solvers.cone import Cone, relative
 from glmkit.solvers.irls import Run
 from glmkit.solvers.task import Task, take_sums, weights_of
 from glmkit.sources.source import Source
@@ -105,12 +105,15 @@ def describe_limit(task: Task, cone: Cone, direction: Floats, rest: Run) -> Limi
 
 def limit_signs(null: sparse.csc_array, rays: sparse.csc_array, sizes: Floats) -> Floats:
     """Give 0 for the coefficients that the other rows fix, and else the way that the rays go."""
+    null, rays = relative(null, sizes), relative(rays, sizes)
+    count = len(sizes)
 
-    def relative(vectors: sparse.csc_array) -> sparse.csc_array:
-        scaled = vectors * sizes[:, None]
-        largest = abs(scaled).max(axis=0).toarray().ravel()
-        return sparse.csc_array(scaled / np.where(largest > 0, largest, 1))
+    def any_of(vectors: sparse.csc_array, chosen: Mask) -> Mask:
+        return np.bincount(vectors.indices[chosen], minlength=count) > 0
 
-    diverges = abs(relative(null)).max(axis=1).toarray().ravel() > 1e-9
-    each = sparse.eye_array(len(sizes), format="csr")
-    return np.where(diverges, np.sign(limit_of(each, relative(rays), 1e-9)), 0.0)
+    def entries(vectors: sparse.csc_array) -> Floats:
+        return np.asarray(vectors.data * sizes[vectors.indices])
+
+    up, down = any_of(rays, entries(rays) > 1e-9), any_of(rays, entries(rays) < -1e-9)
+    signs = np.where(up == down, np.nan, np.where(up, 1.0, -1.0))
+    return np.where(any_of(null, np.abs(entries(null)) > 1e-9), signs, 0.0)
