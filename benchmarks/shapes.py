@@ -12,7 +12,6 @@ import argparse
 import tempfile
 import warnings
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -49,10 +48,10 @@ from glmkit import (
 SHAPES = {
     "unbalanced": "three groups hold a third of the rows, and half the groups have one row",
     "rare": "rare events, with weights, and text of dtype object",
-    "levels": "a factor of 60 levels",
+    "levels": "a factor of 40 levels",
 }
 TERMS = "x + z + arm + site"
-PATIENCE, SLOW = 0.01, 0.4  # seconds
+ONCE, PATIENCE, SLOW = 1e-9, 0.03, 0.25  # seconds
 
 
 def simulate(shape, rows):
@@ -62,9 +61,9 @@ def simulate(shape, rows):
     if shape == "unbalanced":
         sizes = np.r_[[rows // 9] * 3, rng.zipf(1.8, rows).clip(max=50)]
         group = rng.permutation(np.arange(len(sizes)).repeat(sizes)[:rows])
-    site, arm = rng.integers(60 if shape == "levels" else 6, size=rows), rng.integers(3, size=rows)
+    site, arm = rng.integers(40 if shape == "levels" else 6, size=rows), rng.integers(3, size=rows)
     x, z, trials = rng.normal(size=rows), rng.uniform(-1, 1, rows), rng.integers(5, 30, rows)
-    eta = 0.4 * x - 0.3 * z + 0.2 * arm + rng.normal(0, 0.2, 60)[site]
+    eta = 0.4 * x - 0.3 * z + 0.2 * arm + rng.normal(0, 0.2, 40)[site]
     eta += rng.normal(0, 0.6, rows)[group] + rng.normal(0, 0.2, rows)[group] * z
     eta += rng.normal(0, 0.3, 100)[rater] - (4.5 if shape == "rare" else 0.5)
     numbers = {
@@ -128,6 +127,9 @@ MODELS = {
     "clogit": Model(clogit, "event ~ {} + strata(set)", "survival::clogit({})", False),
     "svyglm": Model(survey, "event ~ {}"),
     "absorbed": Model(lm, "y ~ {} | id + rater", "fixest::feols({}, vcov = 'iid')"),
+    "absorbed-four": Model(
+        lm, "y ~ x + z | arm + site + id + rater", "fixest::feols({}, vcov = 'iid')"
+    ),
     "absorbed-poisson": Model(
         counts, "count ~ {} | id + rater", "fixest::fepois({}, ssc = ssc(K.adj = FALSE))"
     ),
@@ -186,7 +188,7 @@ def slope_name(fit):
 
 
 def own_timings(model, data, weighted, methods):
-    """Each method starts from a copy of the fit in which nothing is remembered."""
+    """Each method is called once, since a second call may find its answer remembered."""
     keywords = {"weights": "w"} if weighted else {}
     run = partial(model.fitter, model.formula.format(TERMS), data, progress=False, **keywords)
     timings = {"fit": measure(run, PATIENCE)}
@@ -195,11 +197,7 @@ def own_timings(model, data, weighted, methods):
         if name in ("ranef", "fixef") and not hasattr(fit, name):
             continue
         with suppress(glmkit.GlmkitError):
-            method = partial(METHODS[name], data=data)
-            timing = measure(
-                lambda m=method: m(type(fit)(replace(fit._model), fit._call)), PATIENCE
-            )
-            timings[name] = timing._replace(answer=None)
+            timings[name] = measure(partial(METHODS[name], fit, data), ONCE)
     return timings
 
 
@@ -220,16 +218,22 @@ def peer_timings(model, data, weighted, methods):
     if not (is_in_r and RSCRIPT):
         return "", {}
     weights = ", weights = ~ w" if package == "fixest" else ", weights = w"
-    fit = model.peer.format(f"{model.formula.format(TERMS)}, data = d{weights * weighted}")
+    formula, rest = model.formula.format(TERMS), f", data = d{weights if weighted else ''}"
     slope = "x <- grep('^(count_)?x$', names(coef(m))); c(coef(m)[[x]], sqrt(diag(vcov(m)))[[x]])"
-    calls = {"fit": f"m <<- {fit}; {slope}"}
+    routes = {"fit": formula}
+    if package == "fixest" and "|" not in formula:  # it may be quicker to absorb the factors
+        routes = {"absorbing": formula.replace("+ arm", "| arm")} | routes
+    calls = {k: f"m <<- {model.peer.format(v + rest)}; {slope}" for k, v in routes.items()}
     calls |= {k: f"{v}; 0" for k, v in COUNTERPARTS.get(package, {}).items() if k in methods}
     text = data.select_dtypes(exclude="number").columns
     with tempfile.TemporaryDirectory() as folder:
         setup = export_for_r(data.astype(dict.fromkeys(text, "category")), folder)
         setup += "d <- rapply(d, as.character, 'factor', how = 'replace')\n"
         setup += f"try(suppressMessages(library({package}))); options(fixest_notes = FALSE)"
-        return package, measure_in_r(setup, calls, 5 * PATIENCE)
+        timings = measure_in_r(setup, calls, PATIENCE)
+    if "absorbing" in timings:
+        timings["fit"] = min(timings["fit"], timings["absorbing"])
+    return package, timings
 
 
 def compare(model, small, large, weighted, methods, alone):
