@@ -23,6 +23,9 @@ class Descent:
         # A curvature is kept while it promises to finish within this many passes.
         self.patience = 1 + loss.curvature_cost / fits_to_come
         self.curvatures = loss.first_curvatures(start)
+        # Along a path it is also renewed once its passes beyond the first have cost as much.
+        self.budget = loss.curvature_cost if fits_to_come > 1 else np.inf
+        self.spent = np.zeros(len(loss.fits))
 
     def minimise(self, penalty: Penalty, tolerance: Floats) -> None:
         """Step until each fit gains less than its `tolerance`, as a share of its first loss.
@@ -54,9 +57,11 @@ class Descent:
                 return
             target, self.coef[fits] = self.coef[fits], before[fits]
             self._move(penalty, fits, target, ceiling[fits] + 1e-6 * last)
+            self.spent[fits] += iteration > 0
+            slow |= self.spent[fits] >= self.budget
             if slow.any():
-                last[slow] = np.inf
                 stale = fits[slow]
+                last[slow], self.spent[stale] = np.inf, 0
                 for i, new in zip(
                     stale, self.loss.curvatures(self.coef[stale], stale), strict=True
                 ):
