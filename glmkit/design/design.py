@@ -228,6 +228,8 @@ class Design:
         self, evaluator: Evaluator, keywords: Mapping[str, Node], exposure: Floats | None, size: int
     ) -> tuple[Floats | None, ...]:
         """Each part's total. Keywords belong to the first part, or to every repeated equation."""
+        if not (self.parsed.offsets or "offset" in keywords) and exposure is None:
+            return (None,) * self.parts
         totals = []
         for part, side in enumerate(islice(cycle(self.parsed.parts), self.parts)):
             takes_keywords = part == 0 or self.repeated
@@ -262,7 +264,7 @@ def select_rows(
     members: Sequence[tuple[GroupTerm, Members]] = (),
 ) -> Selection:
     """The rows to fit, or without `response`, the rows that can be predicted."""
-    used = [*formula.predictors.values(), *(n for part in formula.parts for n in part.offsets)]
+    used = [*formula.predictors.values(), *formula.offsets]
     ungrouped = {}
     for term, found in members:
         used += effects_formula(term).predictors.values()

@@ -36,7 +36,6 @@ from glmkit.formula.formulas import Formula, effects_formula
 from glmkit.formula.levels import Levels
 from glmkit.formula.nodes import Call, Name, Node
 from glmkit.formula.roles import GroupTerm
-from glmkit.formula.terms import is_offset
 from glmkit.immutable import immutable
 
 _FEW_ROWS = (
@@ -124,8 +123,7 @@ class _Request:
         """All that is evaluated in the formula, apart from the grouping factors."""
         formula = self.formula
         nodes = [] if formula.response is None else [formula.response]
-        nodes += [*formula.predictors.values(), *formula.removed]
-        nodes += [node for part in formula.parts for node in part.variables if is_offset(node)]
+        nodes += [*formula.predictors.values(), *formula.removed, *formula.offsets]
         return nodes + [n for t in self.terms for n in effects_formula(t).predictors.values()]
 
     @property
@@ -174,8 +172,10 @@ def _evaluate(
         for keyword, value in given.items()
         if value is not None and keyword not in syntax.groups
     }
-    terms = (*formula.group_terms, *keyword_terms(syntax, given, learner.table))
-    arrays = given_arrays({name: given.get(name) for name in syntax.groups}, learner.table)
+    terms, arrays = formula.group_terms, {}
+    if syntax.groups:
+        terms = (*terms, *keyword_terms(syntax, given, learner.table))
+        arrays = given_arrays({name: given.get(name) for name in syntax.groups}, learner.table)
     request = _Request(formula, keywords, terms, arrays, syntax)
     nodes = request.variables
     for key in request.keys:

@@ -143,12 +143,10 @@ def _built_in(
 
 
 def _logit_means(eta: Floats) -> Means:
-    rest = np.negative(eta)
-    if rest.ndim != 1 or len(rest) > 8192 or not rest.dot(rest) < 345.0**2:  # a quick proof
-        rest.clip(-345.0, 345.0, out=rest)
-    np.exp(rest, out=rest)
-    mu = np.reciprocal(rest + 1.0)
-    rest *= mu
+    is_moderate = eta.ndim == 1 and len(eta) <= 8192 and eta.dot(eta) < 345.0**2  # a quick proof
+    mu = np.exp(eta if is_moderate else eta.clip(-345.0, 345.0))  # the odds, so far
+    rest = np.reciprocal(mu + 1.0)
+    mu *= rest
     return Means(mu, mu * rest, rest)
 
 

@@ -81,6 +81,11 @@ class Formula:
             and not (is_offset(node) or grouping_role(node))
         )
 
+    @cached_property
+    def offsets(self) -> tuple[Node, ...]:
+        """The offset() terms of all the parts."""
+        return tuple(node for part in self.parts for node in part.offsets)
+
     def repeats(self, term: tuple[int, ...]) -> bool:
         """Is this term just the response? R leaves it out."""
         return self.response is not None and term == (0,)
