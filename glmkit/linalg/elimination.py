@@ -243,7 +243,8 @@ def _scale_rows(pattern: Pattern, roots: Sequence[Floats], matrix: Floats) -> Fl
 def _scale_square(pattern: Pattern, roots: Sequence[Floats], square: Floats) -> Floats:
     """Overwrite a square with Lambda' square Lambda."""
     if (root := roots[pattern.crossed[0]]).size == len(pattern.crossed) == 1:
-        return np.multiply(square, root[0, 0] ** 2, out=square)
+        square *= root[0, 0] ** 2
+        return square
     return _scale_rows(pattern, roots, _scale_rows(pattern, roots, square).T).T
 
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from glmkit.arrays import Floats, Mask
 from glmkit.core.model import Model
-from glmkit.core.problem import SampleSize
 from glmkit.core.solution import Solution
 from glmkit.design.block import Block
 from glmkit.errors import GlmkitError, LimitError
@@ -28,6 +27,7 @@ from glmkit.models.generalized.model import Generalized
 from glmkit.solvers.glm import GlmProblem, extended
 from glmkit.solvers.task import RowTerms, Task, take_sums, weights_of
 from glmkit.sources.source import MemorySource, Source
+from glmkit.sources.totals import SAMPLE_SIZE, SampleSize
 
 MAX_CROSSING_LEVELS = 500  # for CR2 and CR3, in the factors that are not nested in the clusters
 
@@ -43,7 +43,7 @@ class _Partialled(GlmProblem):
 
     @cached_property
     def counts(self) -> SampleSize:
-        return SampleSize(*self.plain.counts())
+        return self.plain.total(SAMPLE_SIZE)
 
     def working(self, solution: Solution) -> RowTerms:
         return noted_terms
