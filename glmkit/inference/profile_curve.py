@@ -125,6 +125,9 @@ class Trace(Profile):
         fits = sorted(self.fits, key=lambda fit: abs(fit.coef[column] - value))
         near = next(fit for fit in fits if fit.objective <= highest)
         guesses, gap = [near] if near is fits[0] else [near, fits[0]], value - near.coef[column]
+        whole = self.model.solution
+        if math.isinf(whole.estimates[column]) and whole not in guesses:
+            guesses.append(whole)  # where it stopped on its way says nothing of how near it is
         for other in fits:
             change = other.coef - near.coef
             if abs(change[column]) > abs(gap) / 8 > 0:

@@ -123,6 +123,11 @@ def test_a_limit_is_at_the_highest_maximum_and_every_test_agrees():
     assert fit.drop1("count_x", test="LRT").to_frame().iloc[1, -1] == pytest.approx(p)
 
 
+def test_a_far_value_towards_an_infinite_estimate_is_not_rejected():
+    fit = zeroinfl("y ~ x + b | z + b", random_problem(2292), dist="negbin")
+    assert fit.test({"zero_(Intercept)": -300}, kind="lrt").p > 0.9
+
+
 def test_the_intercept_of_a_logarithmic_series_has_an_upper_limit():
     fit = hurdle("y ~ x + b | z + b", random_problem(186), dist="negbin")
     lower, upper = fit.confint(parm="count_(Intercept)").iloc[0]
