@@ -239,7 +239,9 @@ def peer_timings(model, data, weighted, methods):
 def compare(model, small, large, weighted, methods, alone):
     """Give a row for each call."""
     before = own_timings(model, small, weighted, methods)
-    methods = [name for name in methods if name in before and before[name].seconds < SLOW]
+    while slow := {name for name in methods if name in before and before[name].seconds > SLOW}:
+        methods = [name for name in methods if name not in slow]
+        before = own_timings(model, small, weighted, methods)  # their work may now fall to others
     after = own_timings(model, large, weighted, methods)
     peer, theirs = ("", {}) if alone else peer_timings(model, large, weighted, after)
     if "fit" in theirs:
