@@ -13,6 +13,7 @@ from scipy import linalg, sparse
 from glmkit.arrays import Floats, Integers, Mask
 from glmkit.core.covariance import Covariance
 from glmkit.core.model import Model
+from glmkit.core.predictors import combined
 from glmkit.design.block import Block
 from glmkit.design.layout import Coding
 from glmkit.errors import DataError, LimitError
@@ -34,8 +35,7 @@ class _Totals(NamedTuple):
     shares: Floats  # clusters x coefficients, of their variances; no columns unless partialled
 
     def joined(self, other: "_Totals") -> "_Totals":
-        if self.keys is other.keys:
-            return _Totals(self.keys, *add(self[1:], other[1:]))
+        """Pool those of two partitions."""
         codes, keys = pd.factorize(np.append(self.keys, other.keys))
         pool = _pooling(codes, len(keys))
         cells = (
@@ -48,6 +48,38 @@ class _Totals(NamedTuple):
     def dominant(self) -> NDArray[np.uint64]:
         """The keys of the clusters that may be all that fixes some coefficient."""
         return self.keys[(self.shares > DOMINANT).any(axis=1)]
+
+
+class _TileTotals(NamedTuple):
+    """Sums for a run of a way's clusters, or single rows with the cluster of each."""
+
+    way: Clusters
+    places: slice | Integers
+    dense: Floats
+    shares: Floats
+    cells: Coding  # for all the clusters
+
+    def for_all(self) -> _Totals:
+        keys = self.way.keys
+        if isinstance(self.places, slice) and len(self.dense) == len(keys):
+            return _Totals(keys, self.dense, self.cells, self.shares)
+        dense, shares = (np.zeros((a.shape[1], len(keys))).T for a in (self.dense, self.shares))
+        self._add_to(dense, shares)
+        return _Totals(keys, dense, self.cells, shares)
+
+    def plus(self, other: "_TileTotals") -> "_TileTotals":
+        """Add in place, or each tile would cost as much as there are clusters."""
+        _, dense, cells, shares = self.for_all()
+        other._add_to(dense, shares)
+        return _TileTotals(self.way, slice(None), dense, shares, add(cells, other.cells))
+
+    def _add_to(self, *totals: Floats) -> None:
+        for total, own in zip(totals, (self.dense, self.shares), strict=True):
+            if isinstance(self.places, slice):
+                total[self.places] += own
+                continue
+            for column, values in zip(total.T, np.ascontiguousarray(own.T), strict=True):
+                np.add.at(column, self.places, values)
 
 
 def _pooling(codes: Integers, count: int) -> sparse.csc_array:
@@ -75,16 +107,14 @@ def clustered(
         all_count = rows.blocks[0].weights is None and not (separated or rows.changes)
         counted = None if all_count else np.empty(rows.size, bool)
 
-        def by_cluster(block: Block) -> list[_Totals]:
+        def by_cluster(block: Block) -> list[_TileTotals]:
             each, own = scores.by_row(block), None if shares is None else shares(block)
             if counted is not None:
                 counted[block.start : block.start + len(block)] = informative(block) > 0
             return [_totals(scores, block, each, own, way) for way in ways]
 
-        return [
-            _occupied(totals, way, counted)
-            for totals, way in zip(rows.sum(by_cluster, merge), ways, strict=True)
-        ]
+        tiles = rows.sum(by_cluster, lambda a, b: list(map(_TileTotals.plus, a, b)))
+        return [_occupied(each.for_all(), each.way, counted) for each in tiles]
 
     def finish(ways: list[_Totals]) -> tuple[Covariance, list[int], list[Floats], list[Any]]:
         counts = [len(way.keys) for way in ways]
@@ -151,26 +181,26 @@ def _occupied(totals: _Totals, way: Clusters, counted: Mask | None) -> _Totals:
 
 def _totals(
     scores: Scores, block: Block, each: list[Floats], shares: Floats | None, way: Clusters
-) -> _Totals:
-    codes, distinct = way.codes[block.start : block.start + len(block)], way.keys
-    if len(distinct) > len(block):  # most clusters are in other tiles
-        codes, own = pd.factorize(codes)
-        distinct = distinct[own]
-    groups, count = codes.astype(np.int32), len(distinct)
+) -> _TileTotals:
+    codes, count = way.codes[block.start : block.start + len(block)].astype(np.int32), len(way.keys)
     if count * scores.rank > MAX_CLUSTER_CELLS:
         raise LimitError(
             f"{count:,} clusters times {scores.rank:,} coefficients is past the limit of "
             f'{MAX_CLUSTER_CELLS:,}. If each row is its own cluster, use vcov="HC1".'
         )
-    pairs = zip(each, scores.roots, strict=False)
-    dense = sum(block.totals(score, groups, count, root) for score, root in pairs)
     cells = None
     if scores.levels is not None:
-        shape, places = (
-            (count, block.layout.groups[-1].cells),
-            (groups, block.codes[-1].astype(np.int32)),
-        )
-        by_part = [sparse.csr_array((score, places), shape) for score in each[: scores.parts]]
+        shape = count, block.layout.groups[-1].cells
+        entries = codes, block.codes[-1].astype(np.int32)
+        by_part = [sparse.csr_array((score, entries), shape) for score in each[: scores.parts]]
         cells = sparse.hstack(by_part, "csr")
-    pooled = np.zeros((count, 0)) if shares is None else _pooling(groups, count) @ shares
-    return _Totals(distinct, np.asarray(dense), cells, pooled)
+    shares = np.zeros((len(block), 0)) if shares is None else shares
+    first, last = int(codes.min(initial=count - 1)), int(codes.max(initial=0))
+    if last - first >= len(block):  # few of a cluster's rows are in any one tile
+        by_row = combined(block, each, scores.roots)
+        return _TileTotals(way, codes.astype(np.intp), by_row, shares, cells)
+    codes, count = codes - first, max(last - first + 1, 0)
+    pairs = zip(each, scores.roots, strict=False)
+    dense = sum(block.totals(score, codes, count, root) for score, root in pairs)
+    pooled = _pooling(codes, count) @ shares if shares.size else np.zeros((count, shares.shape[1]))
+    return _TileTotals(way, slice(first, first + count), np.asarray(dense), pooled, cells)

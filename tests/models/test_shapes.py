@@ -49,3 +49,16 @@ def test_a_slope_that_one_cluster_fixes_is_found_among_singletons_and_empty_leve
     for fitter in (lm, partial(glm, family="poisson")):
         found = errors(fitter("y ~ x + own | a + b", data), cluster="a")
         assert np.isnan(found).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("formula", ["y ~ x + factor(g)", "y ~ x | g"])
+def test_more_clusters_than_a_tile_has_rows_give_the_textbook_variance(formula):
+    rng, rows = np.random.default_rng(0), 70_000
+    data = pd.DataFrame(rng.normal(size=(rows, 2)), columns=["y", "x"])
+    data = data.assign(g=rng.integers(250, size=rows), id=rng.integers(rows, size=rows))
+    fit = lm(formula, data)
+    centred = data["x"] - data.groupby("g")["x"].transform("mean")
+    sums = (centred * fit.residuals()).groupby(data["id"]).sum()
+    factor = len(sums) / (len(sums) - 1) * (rows - 1) / (rows - 251)
+    expected = factor * (sums**2).sum() / (centred**2).sum() ** 2
+    assert fit.vcov(cluster="id").loc["x", "x"] == pytest.approx(expected, rel=1e-9)
