@@ -78,7 +78,7 @@ class _TileTotals(NamedTuple):
             if isinstance(self.places, slice):
                 total[self.places] += own
                 continue
-            for column, values in zip(total.T, np.ascontiguousarray(own.T), strict=True):
+            for column, values in zip(total.T, own.T, strict=True):
                 np.add.at(column, self.places, values)
 
 
