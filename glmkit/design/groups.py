@@ -50,14 +50,17 @@ class Groups:
     @cached_property
     def labels(self) -> tuple[str, ...]:
         """Each group's name as R writes it."""
-        factors = (as_factor(to_value(column, "")) for column in self.columns)
-        named = [np.array(factor.levels, object)[factor.codes].tolist() for factor in factors]
+        named = [np.array(each.levels, object)[each.codes].tolist() for each in self._as_given]
         return tuple(named[0] if len(named) == 1 else map(":".join, zip(*named, strict=True)))
 
     @cached_property
     def factors(self) -> tuple[Factor, ...]:
         """The columns as factors, with the levels in use in R's order."""
-        return tuple(map(_in_order, self.columns))
+        return tuple(map(_in_order, self._as_given))
+
+    @cached_property
+    def _as_given(self) -> tuple[Factor, ...]:
+        return tuple(map(_as_factor, self.columns))
 
     @cached_property
     def order(self) -> Integers:
@@ -219,8 +222,14 @@ def _ranked(values: NDArray[Any], gaps: Mask | None) -> tuple[Integers, NDArray[
     return found.astype(np.int32, copy=False), distinct
 
 
-def _in_order(column: Keys) -> Factor:
-    factor = as_factor(to_value(column, ""))
+def _as_factor(column: Keys) -> Factor:
+    """Groups are tidy already, so distinct text needs no second look."""
+    if column.inferred_type == "string" and column.is_unique:
+        return Factor(np.arange(len(column)), tuple(column.to_numpy(object)), "text")
+    return as_factor(to_value(column, ""))
+
+
+def _in_order(factor: Factor) -> Factor:
     codes, places = _ranked(factor.codes, None)
     used = np.array(factor.levels, object)[places]
     if factor.sorting != "text":

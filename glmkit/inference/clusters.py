@@ -1,6 +1,6 @@
 """Reading `cluster=`, and finding the cluster of each row."""
 
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from glmkit.arrays import Floats, Integers
-from glmkit.design import as_factor, as_table, caller_scope, per_row
+from glmkit.design import Grouping, as_factor, as_table, caller_scope, per_row
 from glmkit.design.groups import column_members
 from glmkit.errors import DataError, GlmkitError
 from glmkit.formula.nodes import Chain, Name, Node, Unary, variable_names
@@ -52,9 +52,12 @@ class Clustering:
     ways: list[list[Any]]
     scope: Mapping[str, object]
     whole: MemorySource | None = None  # all the rows, if they are in memory
+    groupings: Sequence[Grouping] = ()  # whose codes those rows have already
 
     @classmethod
-    def read(cls, cluster: object, source: Source) -> "Clustering":
+    def read(
+        cls, cluster: object, source: Source, groupings: Sequence[Grouping] = ()
+    ) -> "Clustering":
         given = [cluster]
         if isinstance(cluster, pd.DataFrame):
             given = [column for _, column in cluster.items()]
@@ -64,7 +67,7 @@ class Clustering:
         if not 1 <= len(ways) <= 2:
             raise GlmkitError(f"cluster= takes one or two groupings; got {len(ways)}.")
         if isinstance(source, MemorySource):
-            return cls(ways, caller_scope(), source)
+            return cls(ways, caller_scope(), source, groupings)
         if not all(isinstance(member, Name) for way in ways for member in way):
             raise DataError("On partitioned data, cluster= must name the data's columns.")
         return cls(ways, {})
@@ -98,6 +101,10 @@ class Clustering:
 
     def _found_in(self, rows: MemorySource) -> list[Clusters]:
         def clusters(member: Any) -> Clusters:
+            for j, grouping in enumerate(self.groupings):
+                if isinstance(member, Name) and grouping.term.keys == (member,):
+                    codes = np.concatenate([block.groupings[j].codes for block in rows.blocks])
+                    return Clusters.numbered(codes, len(grouping.levels))
             quick = None if self.whole is None else _by_text(member, rows)
             return quick or _clusters(member, rows, self.scope)
 

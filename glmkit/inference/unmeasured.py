@@ -89,7 +89,14 @@ def variance_shares(model: Model, inverse: Inverse) -> Callable[[Block], Floats]
         model.problem.source.layout.expand(scaled),
         model.problem.working(model.solution),
     )
-    return lambda block: block.times(influence) ** 2 * working(block).weight[:, None]
+
+    def shares(block: Block) -> Floats:
+        found = block.times(influence)
+        found *= found
+        found *= working(block).weight[:, None]
+        return found
+
+    return shares
 
 
 def lost_without(

@@ -116,7 +116,7 @@ def _lags(fit: Fit, lags: object) -> int:
 
 
 def _clustered(model: Model, cluster: object, kind: str) -> Covariance:
-    clustering = Clustering.read(cluster, model.problem.source)
+    clustering = Clustering.read(cluster, model.problem.source, model.design.groupings)
     model = model.for_scores(kind, clustering)
     if kind in few_clusters.POWERS:
         return few_clusters.by_clustering(model, clustering, kind)

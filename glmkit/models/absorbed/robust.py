@@ -171,16 +171,20 @@ def _nesting(rows: Source, factors: Factors, clustering: Clustering) -> tuple[Ma
     """Give the levels in use, and for each factor whether each of its levels is in one cluster."""
 
     def extremes(portion: MemorySource) -> Floats:
-        """For each way and level, the greatest key of its clusters, and minus the least."""
+        """For each way and level, a key of its clusters and minus that: merged by their maxima,
+        they add up to more than 0 if the level has two."""
         ways = clustering.of_rows(portion)
-        used = portion.values(lambda block: block.copies) > 0
+        counts = portion.values(lambda block: block.copies) > 0
+        used = slice(None) if counts.all() else counts
         keys = [(way.keys >> np.uint64(11)).astype(float)[way.codes[used]] for way in ways]
         found = np.full((len(ways), 2, factors.levels), -np.inf)
         for span, codes in zip(factors.spans, factors.codes(portion), strict=True):
             places = codes[used].astype(np.intp)
             for each, (greatest, least) in zip(keys, found, strict=True):
-                np.maximum.at(greatest[span], places, each)
-                np.maximum.at(least[span], places, -each)
+                greatest[span][places] = each  # any one of each level's
+                least[span] = -np.abs(greatest[span])
+                others = np.flatnonzero(greatest[span].take(places) != each)[:1]
+                least[span][places[others]] = 1.0  # one such row shows that the factor crosses
         return found
 
     found = rows.portions(extremes, lambda a, b: np.maximum(a, b), clustering.columns)

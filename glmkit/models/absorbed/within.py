@@ -40,10 +40,10 @@ class Within:
     def raw(cls, factors: Factors, layout: Layout) -> "Within":
         return cls(factors, layout, np.zeros((layout.width, factors.levels)))
 
-    def columns(self, block: Block) -> Floats:
-        """Give columns x rows."""
+    def columns(self, block: Block, room: Floats | None = None) -> Floats:
+        """Give columns x rows, in `room` if there is some."""
         layout = self.layout
-        columns = np.empty((layout.width, len(block)))
+        columns = np.empty((layout.width, len(block))) if room is None else room
         for column, row in zip(layout.columns, layout.rows, strict=True):
             columns[column] = block.numbers[row]
         for group, codes, slope in zip(layout.groups, block.codes, block.slopes, strict=True):
@@ -71,7 +71,9 @@ class Within:
         layout = Layout(len(order), len(order) + 1, (), order + 1, order)
 
         def partialled(block: Block) -> Block:
-            numbers = np.vstack([block.numbers[:1], self.columns(block)])
+            numbers = np.empty((layout.height, len(block)))
+            numbers[0] = 1.0
+            self.columns(block, numbers[1:])
             _, weight, score = row_terms(block)  # which needs the block's own columns
             noted = {"weight": weight, "score": score}
             return replace(block, layout=layout, numbers=numbers, codes=(), slopes=(), extras=noted)
