@@ -145,8 +145,9 @@ def _built_in(
 def _logit_means(eta: Floats) -> Means:
     is_moderate = eta.ndim == 1 and len(eta) <= 8192 and eta.dot(eta) < 345.0**2  # a quick proof
     mu = np.exp(eta if is_moderate else eta.clip(-345.0, 345.0))  # the odds, so far
-    rest = np.reciprocal(mu + 1.0)
-    mu *= rest
+    rest = mu + 1.0
+    mu /= rest
+    np.reciprocal(rest, out=rest)
     return Means(mu, mu * rest, rest)
 
 

@@ -19,7 +19,7 @@ from glmkit.design.block import Block
 from glmkit.design.layout import Combination
 from glmkit.errors import GlmkitError
 from glmkit.inference.influence import leverage
-from glmkit.inference.unmeasured import within_one_row, without_scores
+from glmkit.inference.unmeasured import within_exact_rows, without_scores
 from glmkit.linalg.inverse import Inverse
 from glmkit.solvers.information import level_columns
 
@@ -85,7 +85,7 @@ def by_rows(
     unmeasured = without_scores(
         model, scores.inverse, core + scores.prior, _level_variances(corner)
     )
-    if model.problem.is_partialled and (axes := within_one_row(model, scores.inverse)).size:
+    if model.problem.is_partialled and (axes := within_exact_rows(model, scores.inverse)).size:
         unmeasured = Inverse(np.hstack([unmeasured.root, scores.inverse.root @ axes]))
     return flagged(scores.covariance(core, cross, corner), unmeasured, ONE_ROW)
 

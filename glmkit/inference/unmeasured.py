@@ -9,7 +9,6 @@ spreads such a column over all the rows. There the test is to fit without the un
 """
 
 from collections.abc import Callable, Iterable
-from functools import partial
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from glmkit.sources.source import MemorySource
 Marks = Callable[[MemorySource], Floats]  # a few numbers of no pattern x rows, shared in a cluster
 
 MARKS = 3
+_NOTABLE = 0.01  # share of a variance, in a row that has no residual
 DOMINANT = 1 / 3  # a cluster with this share of a coefficient's variance may be all that fixes it
 
 
@@ -116,15 +116,20 @@ def lost_without(
     return np.hstack(found)
 
 
-def within_one_row(model: Model, inverse: Inverse) -> Floats:
-    """Give the directions that one row of a partialled problem fixes."""
-    shares = variance_shares(model, inverse)
+def within_exact_rows(model: Model, inverse: Inverse) -> Floats:
+    """Give the directions of a partialled problem that rest on rows with no residual."""
+    shares, working = variance_shares(model, inverse), model.problem.working(model.solution)
+    floor = 1e-6 * model.dispersion
 
-    def dominant(block: Block) -> Mask:
-        return shares(block) > 0.5 * block.occurrences[:, None] + 1e-9
+    def is_suspect(block: Block) -> Floats:
+        _, weight, score = working(block)
+        exact = np.flatnonzero((score**2 <= floor * weight) & (weight > 0))
+        found = np.zeros(len(block))
+        found[exact] = (shares(block.take(exact)) > _NOTABLE).any(axis=1)
+        return found
 
-    def row_of(column: int, rows: MemorySource) -> Mask:
-        return rows.values(lambda block: dominant(block)[:, column].astype(float)) > 0
+    def suspects(rows: MemorySource) -> Mask:
+        return rows.values(is_suspect) > 0
 
-    suspects = np.flatnonzero(model.problem.source.sum(lambda block: dominant(block).sum(axis=0)))
-    return lost_without(model, inverse, (partial(row_of, j) for j in suspects.tolist()), [])
+    has_some = model.problem.source.sum(lambda block: is_suspect(block).sum())
+    return lost_without(model, inverse, [suspects] if has_some else [], [])

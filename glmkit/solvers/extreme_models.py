@@ -48,11 +48,13 @@ class CommonMean(NamedTuple):
     def null_deviance(self) -> float | None:
         """The deviance, without rounding error; None unless the link can give the mean."""
         family, (low, high) = self.family, self.family.mean_range
-        is_valid = low < self.mean < high and (self.mean or family.link.exponent == 1)
+        is_ordinary = 1e-50 < abs(self.mean) < 1e50 or family.link.exponent == 1
+        is_valid = low < self.mean < high and is_ordinary
         if not (is_valid and math.isfinite(self.deviance)):
             return None
         eta = np.asarray(family.link.link(np.array([self.mean])), float)
         information = self.weight * float(family.weight(family.link.means(eta), None)[0])
+
         return self.deviance if self.deviance > information * family.rounding(eta[0]) ** 2 else 0.0
 
 

@@ -65,6 +65,8 @@ def test_a_summary_takes_one_pass(kind, monkeypatch):
         ("count", poisson(), "log(t)"),
         ("count", tweedie(1.5), "log(t)"),
         ("cost", Gamma("log"), "log(t)"),
+        ("cost", Gamma("log"), "t + 400"),
+        ("count", poisson(), "t + 400"),
         ("cost", inverse_gaussian("log"), "log(t)"),
         ("cost", gaussian("log"), "log(t)"),
         ("I(cost + 1e9)", gaussian(), "t"),

@@ -311,3 +311,18 @@ def test_small_levels_get_the_same_note_as_with_dummy_variables(size, expected):
 
     assert notes("y ~ x | g") == notes("y ~ x + factor(g)")
     assert len(notes("y ~ x | g")) == expected
+
+
+@pytest.mark.parametrize("factors", ["site", "site + visit"])
+@pytest.mark.parametrize("family", ["gaussian", "quasipoisson", "poisson"])
+def test_many_levels_without_weight_count_for_nothing(family, factors):
+    rng = np.random.default_rng(0)
+    site, visit = np.divmod(np.arange(120), 6)
+    data = pd.DataFrame({"site": site, "visit": visit, "x": rng.normal(size=120)})
+    data = data.assign(y=rng.poisson(3, 120), w=(site % 2) * 1.0)
+    fit = glm(f"y ~ x | {factors}", data, family=family, weights="w")
+    expected = glm(f"y ~ x | {factors}", data[data["w"] > 0], family=family)
+    assert fit.df_residual == expected.df_residual
+    assert_allclose([fit.aic, *fit.se], [expected.aic, *expected.se], rtol=1e-6)
+    assert_allclose(fit.vcov("HC1"), expected.vcov("HC1"), rtol=1e-6)
+    assert fit.predict(data).isna().tolist() == (data["w"] == 0).tolist()

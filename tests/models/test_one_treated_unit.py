@@ -43,6 +43,19 @@ def test_absorbing_the_factors_hides_no_lone_unit(treatment, errors, is_measured
         assert np.isfinite(p[[treatment, "x"]]).tolist() == [is_measured, True]
 
 
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+@pytest.mark.parametrize(
+    ("factors", "vcov"),
+    [("+ factor(state) + factor(year)", "HC1"), *(("| state + year", f"HC{k}") for k in (1, 2, 3))],
+)
+@pytest.mark.parametrize(("treated", "is_measured"), [("state == 0", False), ("state < 2", True)])
+def test_an_event_study_of_one_unit_has_no_test(treated, is_measured, factors, vcov, family):
+    data = panel().eval(f"treated = ({treated}) * 1")
+    fit = glm(f"y ~ i(year, treated, ref = 2) {factors}", data, family=family)
+    p = fit.tidy(vcov=vcov).set_index("term")["p.value"].filter(like="treated")
+    assert np.isfinite(p).tolist() == [is_measured] * 5
+
+
 def test_two_states_give_no_test_and_the_reason():
     summary = lm("y ~ one | state + year", panel(2)).summary(cluster="state")
     assert summary.to_frame().iloc[0, 1:].isna().all()

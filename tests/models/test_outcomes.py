@@ -305,11 +305,12 @@ def test_a_separated_level_leaves_the_others_chances_whatever_the_origin():
 @pytest.mark.filterwarnings("ignore::glmkit.GlmkitWarning")
 @pytest.mark.parametrize("fitter", [polr, multinom])
 @pytest.mark.parametrize("site", ["0", "z"])
-def test_means_leave_out_a_level_whose_outcome_is_always_the_same(fitter, site):
+@pytest.mark.parametrize("outcome", [0, 2])
+def test_means_leave_out_a_level_whose_outcome_is_always_the_same(fitter, site, outcome):
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"arm": rng.choice(["a", "b"], 90), "site": rng.choice(["p", "q"], 90)})
     data["y"] = rng.integers(0, 3, 90)
-    data.loc[:2, ["site", "y"]] = site, 0
+    data.loc[:2, ["site", "y"]] = site, outcome
     means, without = (fitter("y ~ arm + site", rows).emmeans("arm") for rows in (data, data[3:]))
     pd.testing.assert_frame_equal(means.to_frame(), without.to_frame(), rtol=1e-5)
     assert f"leaves out site = '{site}'" in str(means)

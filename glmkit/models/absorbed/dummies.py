@@ -33,6 +33,7 @@ class Dummies:
     source: Source
     factors: Factors
     threads: int = 1
+    is_thin: bool = False  # whether rows are left out, and perhaps whole levels with them
 
     @cached_property
     def codes(self) -> tuple[Integers, ...]:
@@ -44,7 +45,7 @@ class Dummies:
         """The same, in rows that are `thinned`."""
         if not self.has_idle_rows:
             return self
-        return Dummies(self.source.map(thinned), self.factors, self.threads)
+        return Dummies(self.source.map(thinned), self.factors, self.threads, is_thin=True)
 
     @cached_property
     def has_idle_rows(self) -> bool:
@@ -53,7 +54,7 @@ class Dummies:
     @cached_property
     def used(self) -> Mask:
         """The levels that have a row with a weight."""
-        if not self.has_idle_rows:
+        if not (self.is_thin or self.has_idle_rows):
             return np.ones(self.factors.levels, bool)
         return self.source.sum(lambda block: self.factors.counts(block.copies, block)) > 0
 

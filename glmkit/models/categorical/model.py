@@ -68,7 +68,9 @@ class Categorical(Model):
         if self.solution.limit is None:
             return super().informative(layout)
         family, etas = self.family, self.etas(layout)
-        return lambda block: block.copies * (family.probabilities(etas(block)).max(axis=0) != 1)
+        return lambda block: (
+            block.copies * ((family.probabilities(etas(block)) > 1e-100).sum(axis=0) != 1)
+        )
 
     def residuals(self, kind: str) -> Callable[[Block], Floats]:
         """Each row's squares add up to the deviance, or to Pearson's statistic."""
