@@ -27,7 +27,7 @@ _MAX_PASSES = 4
 _MAX_STEPS = 5  # on the sample, after each pass
 _SETTLED = 0.005  # a move whose square is negligible
 _FURTHEST = 0.03  # the longest move over which errors are extrapolated
-_MARGIN = 3  # on an error that is itself estimated
+_MARGIN = 5  # on an error that is itself estimated
 
 
 class _Sums(NamedTuple):

@@ -27,6 +27,9 @@ _SINGLE_COLUMNS = 32  # with fewer, single precision saves nothing
 _SINGLE_INFLATION = 1e3  # beyond this, it leaves too few digits even for a step
 _MAX_PASSES = 40
 _MAX_RISES = 4  # steps that are invalid, or longer than the last
+# A secant from far out can all but stop the steps, which would look like convergence. So the
+# secants are forgotten if they leave less than this share of a plain step's gain.
+_LEAST_GAIN = 0.2
 
 GivesUp = Callable[[Run], bool]
 
@@ -213,6 +216,9 @@ class _Scoring:
         result = self.inverse.solve(left)
         for step, fall in self.secants:
             result += (shares.pop() - fall @ result / (step @ fall)) * step
+        plain = self.inverse.solve(score) if self.secants else result
+        if result @ score < _LEAST_GAIN * (plain @ score):
+            result, self.secants = plain, []
         move = typical_largest(self.task, result, abs(result.dot(score)) / self.weight)
         family, extra = self.task.family, self.inverse.extra
         is_log_linear = family.canonical_ratio is not None and family.link.exponent == 0

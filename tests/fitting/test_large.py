@@ -95,3 +95,14 @@ def test_a_sample_covers_every_stretch_and_every_phase_of_a_cycle():
     rows = sampled_rows(16_003, 16)
     assert_array_equal(rows // 16, np.arange(1001))
     assert np.bincount(rows % 16).min() > 40
+
+
+@pytest.mark.parametrize("seed", [23, 31, 37])
+def test_a_far_first_step_does_not_stall_the_later_ones(seed):
+    rng = np.random.default_rng(seed)
+    size = rng.lognormal(0, 1.6, ROWS)
+    data = {"size": size, "cost": rng.gamma(0.5, np.exp(-0.05 * np.minimum(size, 40)))}
+    quick = glm("cost ~ size", data, family=Gamma("log"))
+    ratios = data["cost"] / quick.fitted - 1
+    scores = np.array([ratios.sum(), ratios @ size])
+    assert (np.abs(quick.vcov() @ scores / quick.dispersion) < 1e-4 * quick.se).all()
