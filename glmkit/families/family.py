@@ -74,6 +74,12 @@ class Family:
         """Whether a zero response has a deviance only by R's convention, which stops it at 0."""
         return self.allows_zero and self.variance == PowerVariance(2)
 
+    @property
+    def can_overshoot(self) -> bool:
+        """Whether a step can land where means are so large that the deviance is level."""
+        power = self.variance.power if isinstance(self.variance, PowerVariance) else 0
+        return power > 2 and self.link.exponent == 0
+
     @cached_property
     def canonical_ratio(self) -> float | None:
         """Slope over variance, if the link is canonical and so makes that constant."""

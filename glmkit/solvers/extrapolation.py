@@ -62,10 +62,11 @@ def extrapolated(task: Task, pilot: Pilot, tolerance: float) -> Run | tuple[Pass
         if move > last_move / 3 or (best := _predict(task, pilot, found, newton)) is None:
             break
         if predicted is not None and move < _FURTHEST:
-            # What the last prediction missed by shrinks with the move, or with its square.
+            # What the last prediction missed by shrinks with the move: for the estimates, nearly
+            # with its square.
             share = move / last_move
             errors = np.abs(predicted.errors / newton.errors - 1).max() * share
-            estimates = np.abs((newton.coef - coef)[task.free] / newton.errors).max() * share**2
+            estimates = np.abs((newton.coef - coef)[task.free] / newton.errors).max() * share**1.5
             lag = _move(task, found, best.coef - best.sums.coef) / 2
             if _MARGIN * max(errors, estimates) + lag < tolerance:
                 return _run(task, found, best, best.coef, count)

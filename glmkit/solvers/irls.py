@@ -34,6 +34,7 @@ class Closing(NamedTuple):
     pearson: float = math.nan
     escaping: int = 0  # rows that are still on their way to an infinite predictor
     near_boundary: int = 0  # rows that are still on their way to the edge of the valid means
+    stranded: int = 0  # rows whose means overshot so far that the deviance no longer feels them
 
 
 @immutable
@@ -47,6 +48,7 @@ class Run:
     iterations: int
     closing: Closing | None = None  # None unless it converged
     on_boundary: bool = False
+    is_rough: bool = False  # whether R's rule stopped a large fit, which must go further
 
 
 def irls(
@@ -222,7 +224,13 @@ def close(task: Task, coef: Floats, previous: Floats | None, precise: bool) -> C
         if moved is None:
             return Closing(deviance, pearson)
         escaping = _escaping(task, block, eta, moved)
-        return Closing(deviance, pearson, escaping, _near_boundary(task, eta, moved))
+        return Closing(
+            deviance,
+            pearson,
+            escaping,
+            _near_boundary(task, eta, moved),
+            _stranded(task, y, eta, moved),
+        )
 
     return task.source.sum(closing_sums)
 
@@ -249,6 +257,14 @@ def _near_boundary(task: Task, eta: Floats, moved: Floats) -> int:
     return int(np.count_nonzero(np.abs(moved) > 0.005 * np.minimum(eta - low, high - eta)))
 
 
+def _stranded(task: Task, y: Floats, eta: Floats, moved: Floats) -> int:
+    """An inverse Gaussian's deviance is level at large means, where R's rule sees convergence."""
+    if not task.family.can_overshoot:
+        return 0
+    rows = (np.abs(moved) > 0.5).nonzero()[0]
+    return int(np.count_nonzero((y[rows] > 0) & (np.exp(eta[rows]) > 1e3 * y[rows])))
+
+
 def settled(task: Task, run: Run, coef: Floats, iterations: int, on_boundary: bool) -> Run:
     """Give the run that ends at a maximum found some other way."""
     precise = not run.rank.inverse.accurate
@@ -263,4 +279,5 @@ def settled(task: Task, run: Run, coef: Floats, iterations: int, on_boundary: bo
         iterations=run.iterations + iterations,
         closing=close(task, coef, None, precise),
         on_boundary=on_boundary,
+        is_rough=False,
     )

@@ -35,7 +35,7 @@ GivesUp = Callable[[Run], bool]
 
 
 def large_irls(task: Task, start: Floats | None = None, gives_up: GivesUp | None = None) -> Run:
-    """Do the work of `irls`. If the short route fails, take R's, and then converge from its end."""
+    """Do the work of `irls`. If the short route fails, take R's, whose end is rough."""
     pilot = pilot_fit(task) if start is None else None
     if pilot is None or task.source.is_in_memory:
         scoring = _Scoring.begun(task, start, pilot)
@@ -44,13 +44,7 @@ def large_irls(task: Task, start: Floats | None = None, gives_up: GivesUp | None
     else:
         last, passes = reached
         scoring = _Scoring(task, last.coef, taken=last, earlier=passes - 1)
-    run = scoring.run(gives_up)
-    if run is None:
-        run = irls(task, start, gives_up=gives_up)
-        closing = run.closing
-        if closing is not None and not (closing.escaping or closing.near_boundary):
-            run = _Scoring.begun(task, run.coef).run(None) or run
-    return run
+    return scoring.run(gives_up) or replace(irls(task, start, gives_up=gives_up), is_rough=True)
 
 
 @dataclass(eq=False)
@@ -106,6 +100,8 @@ class _Scoring:
 
             score = found.score
             step, move = self._step(score)
+            if not math.isfinite(move):
+                break
             self.coef = self.coef + step
             size, is_current = self._in_errors(step, anchor), False
             if anchor is not None and move < 3 * _WEIGHT_CHANGE:
@@ -166,7 +162,7 @@ class _Scoring:
         """Estimate, with a margin, the next step's size from those of the last two."""
         if self.task.family.canonical_ratio is not None:  # scoring is Newton's method
             return size * _WEIGHT_CHANGE
-        return size * (min(5 * size / last_size, 1) if last_size < math.inf else 1)
+        return size * (min(5 * size / last_size, 3) if last_size < math.inf else 2)
 
     def _take_pass(self) -> Pass | None:
         """Take the next pass, and invert X'WX if it was formed; None if the means are invalid."""

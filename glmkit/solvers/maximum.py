@@ -50,6 +50,9 @@ def _fit(task: Task, start: Floats | None) -> Solution:
     run, converged = attempt.run, attempt.converged
     if not converged:
         raise ConvergenceError(_what_was_tried(task, run))
+    if run.is_rough:
+        polished, converged = rescue(rest, run, search=False)
+        run = polished if converged else run
     limit = None if found is None else describe_limit(task, *found, run)
     return _solution(task, whole, run, limit, iterations)
 
@@ -81,6 +84,8 @@ def _attempt(task: Task, start: Floats | None, patient: bool = False) -> _Attemp
     run = scoring(task, start, gives_up=is_separated if early else None)
     if way is not None:
         return _Attempt(run, False, True, way)
+    if run.closing is not None and run.closing.stranded:
+        run = replace(run, coef=None, closing=None)
     closing = run.closing
     search = start is None  # a sub-model or a profile follows the maximum that it starts from
     if closing is not None and run.coef is not None and not closing.near_boundary:

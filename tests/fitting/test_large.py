@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
-from glmkit import Gamma, binomial, glm, glm_nb, lm, poisson
+from glmkit import Gamma, binomial, gaussian, glm, glm_nb, lm, poisson
 from glmkit.solvers import irls, large
 from glmkit.sources import source
 from glmkit.sources.sampling import sampled_rows
@@ -52,6 +52,7 @@ MODELS = {
     "constant weights": (glm, "cost ~ x0 + season", {"family": Gamma("log"), "frequency": "w"}),
     "inverse link": (glm, "cost ~ season + flag", {"family": Gamma}),
     "invalid steps": (glm, "cost ~ x0 + season", {"family": Gamma("identity")}),
+    "slow scoring": (glm, "I(cost / 1e6) ~ skewed + town", {"family": gaussian("log")}),
     "a wild start": (glm, "count ~ x0", {"family": poisson, "start": [-40, 30]}),
     "separated levels": (glm, "rare ~ x0 + town + season", {"family": binomial}),
     "separated rows": (glm, "I(count * !flag) ~ x0 + flag", {"family": poisson}),

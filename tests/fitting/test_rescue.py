@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 
-from glmkit import ConvergenceError, Gamma, Link, binomial, gaussian, glm, poisson
+from glmkit import ConvergenceError, Gamma, Link, binomial, gaussian, glm, inverse_gaussian, poisson
 from glmkit.sources.source import MemorySource
 
 
@@ -99,3 +99,15 @@ def test_a_profile_along_a_boundary_takes_few_passes(link, monkeypatch):
     for limit in (low, high):
         held = glm("y ~ z", data, family=binomial(link), offset=limit * x)
         assert held.deviance - fit.deviance == pytest.approx(3.841459, abs=1e-5)
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + g", "y ~ x | g"])
+@pytest.mark.parametrize("seed", range(3))
+def test_an_inverse_gaussian_does_not_stop_where_its_deviance_is_level(formula, seed):
+    rng = np.random.default_rng(seed)
+    x, g = rng.lognormal(0, 1, 3000), rng.choice(["a", "b", "c"], 3000)
+    y = rng.gamma(0.5, np.exp(-0.05 * x)) + 1e-3
+    fit = glm(formula, {"y": y, "x": x, "g": g}, family=inverse_gaussian("log"))
+    scores = (y - fit.fitted) / fit.fitted**2
+    assert 0 < fit.deviance < fit.null_deviance and fit.fitted.max() < 10
+    assert abs(scores @ x) < 1e-3 * np.abs(scores) @ x

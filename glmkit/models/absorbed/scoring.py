@@ -40,6 +40,7 @@ _SLACK = 1e-2
 _CANCELLATION = 1e6  # past this, sums of squares are taken again from the partialled columns
 _NEAR = 1e-3  # the score of a row that may be on its way to infinity
 _PATIENCE = 25  # iterations between searches for a way to infinity
+_LONGEST_RISE = 1.0  # in the log of a mean, where the family can overshoot
 _FISHER_STEPS = 3  # before Newton's, which is quicker near the maximum
 
 
@@ -110,6 +111,8 @@ class Scoring:
             # On the way to infinity each step gains 1/e of what the last did, so stride ahead.
             stride = 4.0 if 0.3 * before < fall < min(0.45 * before, 1e-3 * deviance) else 1.0
             before, self.strode = fall, self.strode or stride > 1
+            if family.can_overshoot and deviance < math.inf:
+                stride = min(1.0, _LONGEST_RISE / self._largest_rise(step))
             try:
                 point, deviance = self._advance(point, step, stride, deviance, newton)
             except ConvergenceError:  # a stride may have left separated rows no weight at all
@@ -167,6 +170,10 @@ class Scoring:
             return expected._replace(weight=np.maximum(observed, 0.01 * expected.weight))
 
         return row_terms
+
+    def _largest_rise(self, step: SlopesAndEffects) -> float:
+        moves = step.values(self.dummies.factors, self.task.source.layout)
+        return self.task.source.sum(lambda block: float(moves(block).max(initial=1e-9)), max)
 
     def _project(self, free: Mask, tolerance: float, slack: float = 0.0) -> Regression:
         regression = regress(self.within, self.sums, self.equations, free, tolerance, slack)
