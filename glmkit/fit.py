@@ -28,6 +28,7 @@ from glmkit.methods import (
     saving,
     selection,
     significance,
+    simulating,
     standardising,
     subgrouping,
     summarising,
@@ -80,7 +81,7 @@ class Fit:
     add1 = selection.add1
     step = selection.step
     predict = predicting.predict
-    simulate = predicting.simulate
+    simulate = simulating.simulate
     emmeans = averaging.emmeans
     margins = standardising.margins
     marginal_effects = standardising.marginal_effects

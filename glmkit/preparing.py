@@ -21,7 +21,7 @@ from glmkit.design.learner import names_in
 from glmkit.design.syntax import PLAIN
 from glmkit.errors import GlmkitError, LimitError, warn
 from glmkit.families import Family
-from glmkit.families.catalogue import names_family
+from glmkit.families.naming import names_family
 from glmkit.immutable import immutable
 from glmkit.sources.progress import progress_bar
 from glmkit.sources.source import Change, MemorySource, Source

@@ -4,9 +4,7 @@ from glmkit.families.catalogue import (
     FamilyLike,
     Gamma,
     LinkLike,
-    as_family,
     binomial,
-    describe_family,
     gaussian,
     inverse_gaussian,
     negative_binomial,
@@ -18,6 +16,7 @@ from glmkit.families.catalogue import (
 )
 from glmkit.families.family import Family, Working
 from glmkit.families.links import Link, Means, as_link, power
+from glmkit.families.naming import as_family, describe_family
 
 __all__ = [
     "Family",

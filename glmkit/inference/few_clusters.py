@@ -192,7 +192,7 @@ def by_clustering(model: Model, clustering: Clustering, kind: str) -> Covariance
     rank = inverse.root.shape[1]
     root = problem.source.layout.expand(inverse.root[: problem.source.layout.width])
 
-    def of_portion(rows: MemorySource) -> ClusterRows:
+    def portion_rows(rows: MemorySource) -> ClusterRows:
         (clusters,) = clustering.of_rows(rows)
 
         def whitened(piece: Block) -> ClusterRows:
@@ -207,5 +207,5 @@ def by_clustering(model: Model, clustering: Clustering, kind: str) -> Covariance
 
         return rows.sum(in_pieces, ClusterRows.joined)
 
-    found = problem.source.portions(of_portion, ClusterRows.joined, clustering.columns)
+    found = problem.source.portions(portion_rows, ClusterRows.joined, clustering.columns)
     return adjusted(found, inverse, kind, clustering.labels[0])

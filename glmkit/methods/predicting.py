@@ -1,4 +1,4 @@
-"""Predictions for new rows, and simulated responses."""
+"""Predictions for new rows, or for the rows used."""
 
 from __future__ import annotations
 
@@ -20,10 +20,9 @@ from glmkit.design.design import OFFSET_KEYWORDS
 from glmkit.design.layout import Layout
 from glmkit.design.rows import array_name
 from glmkit.design.unseen import Unseen
-from glmkit.errors import DataError, GlmkitError, LimitError, one_of, random_generator, whole_number
-from glmkit.formula.limits import MAX_CELLS
+from glmkit.errors import DataError, GlmkitError, one_of
 from glmkit.inference.grid import prediction_columns
-from glmkit.inference.prediction import PredictedColumns, Predictions, draws
+from glmkit.inference.prediction import PredictedColumns, Predictions
 from glmkit.methods.covariances import chosen_covariance
 from glmkit.methods.prediction_types import LabelledRows, Options, Uncertain
 from glmkit.options import PredictionInterval, PredictionType, RandomView, ValueType, VcovKind
@@ -170,13 +169,13 @@ def predict(
     single = covariance is None and (None in quantities or bool(classes))
     if newdata is None:
         fitted = _evaluated(fit._model.problem.source, maker, single)
-        return cast("RowResults", _as_levels(fitted, classes))
+        return cast("RowResults", as_levels(fitted, classes))
     _check_new_rows(fit, given, interval == "prediction")
     options = given | {"unseen": one_of("unseen", unseen, _UNSEEN)}
     threads = thread_count(fit._call.keywords.get("threads"))
 
     def predicted(rows: object) -> Any:
-        return _as_levels(_predict(model.design, threads, rows, maker, single, options), classes)
+        return as_levels(_predict(model.design, threads, rows, maker, single, options), classes)
 
     if is_partitioned(newdata):
         return cast("RowResults", _predict_lazily(model.design, newdata, given, predicted))
@@ -202,12 +201,12 @@ def _likeliest(probabilities: PredictedColumns, block: Block) -> dict[str, Float
     return {"fit": np.where(np.isnan(chances).any(axis=0), np.nan, place)}
 
 
-def _as_levels(places: Any, levels: list[Any] | None) -> Any:
+def as_levels(places: Any, levels: list[Any] | None) -> Any:
     """Turn a Series of positions into the levels there, if the response has levels."""
     if levels is None:
         return places
     if is_partitioned(places):
-        return places.map_partitions(_as_levels, levels)
+        return places.map_partitions(as_levels, levels)
     return pd.Series(levels).reindex(places.to_numpy()).set_axis(places.index).rename(places.name)
 
 
@@ -269,48 +268,3 @@ def _predict_lazily(
             raise DataError(f"On partitioned data, {name}= must name a column or be one number.")
     needed = prediction_columns(design)
     return map_rows(data, [*needed, *given.values()], predict)
-
-
-def simulate(
-    fit: Fit,
-    n: int = 1,
-    rng: np.random.Generator | int | None = None,
-    *,
-    random: RandomView | None = None,
-) -> pd.DataFrame:
-    """Draw new responses for the rows used, from the fitted distribution.
-
-    Parameters
-    ----------
-    n : int, default 1
-        The number of simulated data sets.
-    rng : Generator or int, optional
-        A random generator, or a seed for one.
-    random : {"marginal", "conditional", "zero"}, default "marginal"
-        For a mixed model: with new random effects in each data set, the fitted ones, or none.
-
-    Returns
-    -------
-    DataFrame
-        The columns ``sim_1``, ``sim_2`` and so on. A ``cbind()`` response gives numbers of
-        successes, any other binomial one 0 or 1, and an ordinal or multinomial one its levels.
-        A row with a frequency comes that many times.
-
-    Examples
-    --------
-    >>> from glmkit import datasets, glm_nb
-    >>> glm_nb("number ~ treat", datasets.load("polyps")).simulate(3, rng=1).shape
-    (20, 3)
-    """
-    model, source = fit._model.for_simulation(random), fit._model.problem.source
-    n = whole_number("n", n, 1)
-    if not isinstance(source, MemorySource):
-        raise GlmkitError("simulate() needs its rows in memory. Draw from predict() instead.")
-    if n * fit.nobs > MAX_CELLS:
-        raise LimitError(f"{n:,} draws of {fit.nobs:,} rows are past the limit of {MAX_CELLS:,}.")
-    with np.errstate(all="ignore"):
-        places, values = draws(model, source, random_generator(rng), n)
-    names = [f"sim_{i + 1}" for i in range(n)]
-    drawn = pd.DataFrame(values.T, source.index[places], names, copy=False)
-    response = model.response()
-    return drawn if None in response else drawn.apply(_as_levels, levels=list(response))

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 
 from glmkit.errors import GlmkitError
 from glmkit.families import Family, FamilyLike, as_family, gaussian
-from glmkit.families.catalogue import unknown_power
+from glmkit.families.naming import unknown_power
 from glmkit.fit import Fit
 from glmkit.habits import guided
 from glmkit.models.absorbed.model import (

@@ -231,7 +231,9 @@ def assert_is_the_maximum(fit, data):
     assert_allclose(fit.deviance, exact.deviance, rtol=1e-10)
 
 
-@pytest.mark.parametrize(("response", "family"), [("event", "binomial"), ("count", "poisson")])
+@pytest.mark.parametrize(
+    ("response", "family"), [("event", "binomial"), ("count", "poisson"), ("cost", Gamma("log"))]
+)
 def test_a_large_fit_reads_its_data_once_and_takes_three_passes(
     response, family, monkeypatch, tmp_path
 ):
@@ -310,6 +312,8 @@ def test_clustered_errors_bring_back_only_small_sums(monkeypatch):
 def client():
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "scheduler_port": 0}
     with (
+        # Or the cluster closes a worker that is restarting, 15 seconds after it was last lost.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         LocalCluster(**settings, dashboard_address="127.0.0.1:0", silence_logs=50) as cluster,
         Client(cluster) as client,
     ):
