@@ -1,6 +1,6 @@
 """Measure how a fit's time and memory grow: python benchmarks/growth.py
 
-The allowance for extra memory is 1.5 times the bytes of the columns used, plus 50 bytes a row.
+Extra memory is the rise in the peak during the fit, beside the bytes of the columns used.
 """
 
 from dataclasses import replace
@@ -17,22 +17,21 @@ MANY_LEVELS = Workload(
 
 def timed(work):
     data = work.data(0)
-    allowance = 1.5 * data.memory_usage(index=False).sum() + 50 * work.rows
-    return measure(by_glmkit(work, data)), allowance / 2**20
+    return measure(by_glmkit(work, data)), data.memory_usage(index=False).sum() / 2**20
 
 
 if __name__ == "__main__":
     rows = []
     for work in [*LARGE.values(), MANY_LEVELS]:
-        (base, allowed), (larger, _) = (
+        (base, size), (larger, _) = (
             in_new_process(timed, replace(work, rows=k * work.rows)) for k in (1, 10)
         )
         growth = f"{larger.seconds / base.seconds:.1f}×"
         rows.append(
-            [work.title, milliseconds(base), growth, f"{base.megabytes:.0f}", f"{allowed:.0f}"]
+            [work.title, milliseconds(base), growth, f"{base.megabytes:.0f}", f"{size:.0f}"]
         )
     print(
         tabulate(
-            rows, ["Workload", "Time", "With 10× the rows", "Extra MB", "Allowed MB"], "github"
+            rows, ["Workload", "Time", "With 10× the rows", "Extra MB", "MB of data"], "github"
         )
     )

@@ -8,6 +8,7 @@ from glmkit.errors import GlmkitError
 from glmkit.families import catalogue
 from glmkit.families.family import Family
 from glmkit.families.links import LINKS, Link, as_link, power
+from glmkit.families.naming import as_family
 
 
 def saved_link(link: Link) -> dict[str, Any]:
@@ -46,4 +47,4 @@ def restored_family(saved: Mapping[str, Any], given: Link | None) -> Family:
         return catalogue.quasi(link, saved["variance"])
     if "power" in saved:
         return catalogue.tweedie(saved["power"], link)
-    return replace(catalogue.as_family(saved["name"]), link=link)
+    return replace(as_family(saved["name"]), link=link)

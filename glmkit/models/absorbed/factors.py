@@ -58,11 +58,11 @@ class Factors:
     def codes(self, source: Source, used: bool = False) -> tuple[Integers, ...]:
         """Gather each factor's codes, in all the rows or in those with a weight."""
 
-        def of_block(block: Block) -> list[list[Integers]]:
+        def block_codes(block: Block) -> list[list[Integers]]:
             rows = block.copies > 0 if used and block.idle is not None else slice(None)
             return [[membership.codes[rows] for membership in block.groupings]]
 
-        return tuple(map(np.concatenate, zip(*source.sum(of_block), strict=True)))
+        return tuple(map(np.concatenate, zip(*source.sum(block_codes), strict=True)))
 
 
 def thinned(block: Block) -> Block:

@@ -103,9 +103,10 @@ class Absorbed(Generalized):
         )
 
     def for_margins(self) -> Model:
+        instead = "marginal_effects()" if self.family.link.exponent == 1 else "ratios()"
         raise lacks(
             "the covariance of the absorbed effects, on which an average mean depends",
-            "Use marginal_effects() or ratios(), or write the factors as ordinary terms.",
+            f"Use {instead}, or write the factors as ordinary terms.",
         )
 
     def for_averages(self) -> Model:

@@ -221,13 +221,13 @@ class AbsorbedProblem(GlmProblem):
         assert within is not None
 
         @cache
-        def of_dummies() -> RowValues:
+        def effect_variances() -> RowValues:
             with self.source.working(), np.errstate(all="ignore"):
                 sums = within.sums(self.source, self.working(solution))
             return dummy_variances(equations_of(self.dummies, sums, False))
 
         return FullInverse(
-            inverse.root, None, inverse.accurate, of_dummies=of_dummies, within=within
+            inverse.root, None, inverse.accurate, effect_variances=effect_variances, within=within
         )
 
     def times(self, solution: Solution, matrix: Floats) -> Callable[[Block], Floats]:

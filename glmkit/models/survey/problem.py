@@ -52,7 +52,7 @@ class SurveyProblem(GlmProblem):
         working, columns = self.working(solution), self.source.layout.expand(root)
         multipliers = self.multipliers
 
-        def of_rows(block: Block) -> tuple[Floats, Floats]:
+        def row_squares(block: Block) -> tuple[Floats, Floats]:
             score, strata = working(block).score, strata_of(block, stratified)
             squares = np.zeros((2, rank, rank))
             for piece in block.pieces(rank):
@@ -62,12 +62,12 @@ class SurveyProblem(GlmProblem):
                 )
             return squares, block.totals(score, strata, count, columns)
 
-        def of_clusters(block: Block) -> Floats:
+        def cluster_totals(block: Block) -> Floats:
             return block.totals(working(block).score, block.groupings[-1].codes, count, columns)
 
         if clusters is None:
-            return self._centred(*self.source.sum(of_rows))
-        return self.variance(self.source.sum(of_clusters), sampling.stratum_of_clusters())
+            return self._centred(*self.source.sum(row_squares))
+        return self.variance(self.source.sum(cluster_totals), sampling.stratum_of_clusters())
 
     def variance(self, scores: Floats, strata: Integers) -> tuple[Floats, Floats]:
         """Give the variance of the total of the clusters' scores, and their plain squares."""

@@ -55,7 +55,7 @@ class TwoPart(Model):
     def quantities(self, kind: str, counts: Sequence[int] | None = None) -> Quantities:
         family = self.family
 
-        def of_family(function: Callable[..., Floats], scale: Link) -> Quantity:
+        def family_quantity(function: Callable[..., Floats], scale: Link) -> Quantity:
             return Quantity(
                 lambda etas, shape: function(family.with_auxiliary(shape), etas=etas), scale
             )
@@ -63,7 +63,7 @@ class TwoPart(Model):
         if kind == "count":
             return {None: Quantity.through(family.link)}
         if kind == "zero" and family.hurdle:  # pscl's is the mean over the count part's mean
-            return {None: of_family(TwoPartFamily.share, family.link)}
+            return {None: family_quantity(TwoPartFamily.share, family.link)}
         if kind == "zero":
             return {None: Quantity.through(family.zero_link, 1)}
         if kind != "prob":
@@ -71,7 +71,7 @@ class TwoPart(Model):
         if counts is None and self.largest_response > _MOST_COUNTS:
             raise LimitError(f"The counts go past {_MOST_COUNTS:,}. Choose some with counts=.")
         return {
-            count: of_family(partial(TwoPartFamily.mass, count=count), as_link("logit"))
+            count: family_quantity(partial(TwoPartFamily.mass, count=count), as_link("logit"))
             for count in counts or range(round(self.largest_response) + 1)
         }
 
