@@ -29,15 +29,15 @@ RowValues = Callable[[Block], Floats]
 class FullInverse(Inverse):
     """The slopes' covariance, whose `quadratic` counts the effects as well."""
 
-    of_dummies: Callable[[], RowValues]  # called on first need, as it can be slow or refuse
+    effect_variances: Callable[[], RowValues]  # called on first need, as it can be slow or refuse
     within: Within
 
     def quadratic(self, layout: Layout) -> RowValues:
-        of_dummies, whitened = self.of_dummies(), self.within.times(self.root, layout)
+        effect_variances, whitened = self.of_dummies(), self.within.times(self.root, layout)
 
         def variance(block: Block) -> Floats:
             squares = [(whitened(part) ** 2).sum(axis=1) for part in block.pieces(len(self.root))]
-            return np.asarray(np.concatenate(squares) + of_dummies(block))
+            return np.asarray(np.concatenate(squares) + effect_variances(block))
 
         return variance
 
