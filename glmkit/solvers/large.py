@@ -140,7 +140,8 @@ class _Scoring:
         """Choose the next pass, given the move expected of it, and the rate at which the moves
         would shrink without a new X'WX."""
         source = self.task.source
-        if move < _WEIGHT_CHANGE or not source.is_in_memory:
+        # The move is a guess, and one more score costs less than finding everything twice.
+        if move < 0.7 * _WEIGHT_CHANGE or not source.is_in_memory:
             return Need.EVERYTHING
         if self.task.family.has_constant_weights:
             return Need.GRAM if self.rank is None else Need.SCORE
