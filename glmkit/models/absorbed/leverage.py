@@ -33,7 +33,7 @@ class FullInverse(Inverse):
     within: Within
 
     def quadratic(self, layout: Layout) -> RowValues:
-        effect_variances, whitened = self.of_dummies(), self.within.times(self.root, layout)
+        effect_variances, whitened = self.effect_variances(), self.within.times(self.root, layout)
 
         def variance(block: Block) -> Floats:
             squares = [(whitened(part) ** 2).sum(axis=1) for part in block.pieces(len(self.root))]
