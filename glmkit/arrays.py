@@ -10,7 +10,7 @@ Integers: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 
 
-# On a short array, NumPy takes several times longer to set up sum(), max() or any() than to run
+# On a short array, NumPy takes several times longer to set up sum(), max() or all() than to run
 # these, and a small fit has dozens of them.
 
 _ONES = np.ones(8192)  # too few for BLAS to use threads
@@ -38,11 +38,6 @@ def largest(values: NDArray[Any]) -> Any:
 def smallest(values: NDArray[Any]) -> Any:
     """Give the minimum of a vector, which is NaN if any value is."""
     return values[values.argmin()]
-
-
-def any_true(mask: Mask) -> bool:
-    """Tell whether a vector has a true value."""
-    return len(mask) > 0 and bool(mask[mask.argmax()])
 
 
 def all_true(mask: Mask) -> bool:

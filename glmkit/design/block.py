@@ -83,6 +83,11 @@ class Block:
         sizes = self.sizes
         return self.copies * np.divide(self.prior, sizes, sizes * 0, where=sizes > 0)
 
+    @property
+    def has_single_trials(self) -> bool:
+        """Whether proportions are all 0 or 1, with no weights."""
+        return self.weights is None and not self.y.dot(1 - self.y)
+
     @cached_property
     def idle(self) -> Integers | None:
         """The rows with zero weight, if there are any."""

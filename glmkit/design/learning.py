@@ -38,9 +38,8 @@ from glmkit.formula.nodes import Call, Name, Node
 from glmkit.formula.roles import GroupTerm
 from glmkit.immutable import immutable
 
-_FEW_ROWS = (
-    20_000  # with more, making the design is no part of the time, and its levels can be many
-)
+# With more, making the design is no part of the time, and its levels can be many.
+_FEW_ROWS = 20_000
 
 
 def learn(

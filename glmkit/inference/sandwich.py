@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from glmkit.arrays import Floats
+from glmkit.arrays import Floats, row_squares
 from glmkit.core.covariance import Corner, Covariance, diagonal_matrix
 from glmkit.core.model import Model
 from glmkit.core.predictors import combined
@@ -109,10 +109,7 @@ def heteroskedastic(model: Model, kind: str) -> Covariance:
                 whitened = combined(piece, [score[rows] for score in each], scores.roots)
             else:
                 whitened = piece.times(scores.roots[0])
-                if hats is None:
-                    rest = 1 - own[rows] * np.einsum("ij,ij->i", whitened, whitened)
-                else:
-                    rest = 1 - hats[rows]
+                rest = 1 - own[rows] * row_squares(whitened) if hats is None else 1 - hats[rows]
                 certain += int(np.count_nonzero(rest < 1e-10))
                 each[0][rows] /= rest**power
                 whitened *= each[0][rows, None]

@@ -90,7 +90,7 @@ class Inverse:
 
         def quadratic_forms(block: Block) -> Floats:
             parts = (piece.times(root) for piece in block.pieces(rank))
-            squares = np.concatenate([np.einsum("ij,ij->i", part, part) for part in parts])
+            squares = np.concatenate([row_squares(part) for part in parts])
             return squares if extra is None else squares + block.times(extra)  # dummies: x^2 = x
 
         return quadratic_forms

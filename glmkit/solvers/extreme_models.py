@@ -85,7 +85,7 @@ def _saturated(block: Block, distribution: Distribution) -> Any:
 
 
 def _saturated_binomial(block: Block, distribution: Distribution) -> float:
-    if block.weights is None and not block.y.dot(1 - block.y):
+    if block.has_single_trials:
         return 0.0  # single trials, which the saturated model fits exactly
     y, trials = whole_trials(block)
     if (trials != block.sizes).any() or (np.abs(y - block.y) > 1e-14).any():

@@ -105,12 +105,10 @@ class GlmProblem(Problem):
 
     def null_deviance(self, solution: Solution, intercept: bool) -> float:
         family = solution.family
-        is_mean = intercept and not family.clips_deviance
-        if (
-            is_mean
-            and (deviance := self.source.total(common_mean(family)).null_deviance) is not None
-        ):
-            return deviance
+        if intercept and not family.clips_deviance:
+            deviance = self.source.total(common_mean(family)).null_deviance
+            if deviance is not None:
+                return deviance
         source = self.source.map(lambda block: block.bare(block.offset), INTERCEPT_ONLY)
         try:
             return fit_glm(Task(source, family, np.array([intercept]), np.zeros(1))).deviance

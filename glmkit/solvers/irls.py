@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from glmkit.arrays import Floats, any_true, total
+from glmkit.arrays import Floats, total
 from glmkit.design.block import Block
 from glmkit.design.layout import Combination
 from glmkit.families import Working
@@ -130,7 +130,7 @@ def _first_pass(task: Task, row_terms: RowTerms) -> tuple[Sums, Rank] | None:
         return None
     rank = find_rank(sums.gram, task.free, task.source, weights_of(row_terms), sums.weight)
     faint = task.free & (rank.sizes < 1e-140)
-    if any_true(faint):  # all zero, or did the squares underflow?
+    if np.count_nonzero(faint):  # all zero, or did the squares underflow?
         probe = task.source.layout.expand(faint * generic_weights(len(faint)))
         if task.source.sum(lambda block: np.count_nonzero(block.times(probe) * block.copies)):
             return None

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -41,7 +40,7 @@ class _Partialled(GlmProblem):
 
     is_partialled = True
 
-    @cached_property
+    @property
     def counts(self) -> SampleSize:
         return self.plain.total(SAMPLE_SIZE)
 

@@ -97,11 +97,16 @@ class Smoothed:
         return -self.inverse.solve((self.parts * self.coef).T).T
 
     @cached_property
+    def shares(self) -> Floats:
+        """Smoothing parameters x coefficients: each one's share of the penalty."""
+        return self.parts / np.where(self.penalties.penalised, self.penalty, 1.0)
+
+    @cached_property
     def slopes(self) -> tuple[Floats, Floats]:
         """The gradient and the Hessian of `value`."""
         parts, inverse, moves = self.parts, self.inverse, self.moves
         pulls, drift = parts * self.coef, inverse.solve(self.at.drift)
-        shares = parts / np.where(self.penalties.penalised, self.penalty, 1.0)
+        shares = self.shares
         wiggles = pulls @ self.coef / self.dispersion
         gradient = wiggles + parts @ inverse.diagonal() - shares.sum(axis=1) - pulls @ drift
         half = (pulls / self.dispersion - parts * drift) @ moves.T
@@ -130,8 +135,7 @@ class Smoothed:
 
     def rounded(self) -> "Smoothed":
         """Round up the logs that are on their way to infinity, where rounding error steers them."""
-        shares = self.parts / np.where(self.penalties.penalised, self.penalty, 1.0)
-        edf = shares.sum(axis=1) - self.parts @ self.inverse.diagonal()
+        edf = self.shares.sum(axis=1) - self.parts @ self.inverse.diagonal()
         if not (spent := (edf < _NO_EDF) & (self.logs > 0)).any():
             return self
         fit = Smoothed(self.at, self.penalties, np.where(spent, np.ceil(self.logs), self.logs))

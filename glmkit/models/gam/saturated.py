@@ -13,7 +13,7 @@ _STEP = 1e-3
 
 def saturated_loglik(family: Family, block: Block, dispersion: float) -> float:
     """Sum it where weights divide the dispersion. A quasi-likelihood's is that of the normal."""
-    rows = block if block.idle is None else block.take(np.flatnonzero(block.prior))
+    rows = block.with_weight()
     dispersions = dispersion / rows.prior
     if family.distribution is None:
         return float(rows.copies @ -np.log(dispersions)) / 2

@@ -68,7 +68,7 @@ class GeeProblem(Problem):
                 ids, waves = block.groupings
                 waves = waves._replace(codes=places.take(waves.codes))
                 block = replace(block, groupings=(ids, waves))
-            return block if block.idle is None else block.take(np.flatnonzero(block.prior))
+            return block.with_weight()
 
         wave = None if places is None else lambda block: block.groupings[1].codes
         rows, width = self.source.map(used), self.source.layout.width

@@ -46,7 +46,7 @@ def check_successes(source: Source, family: Family) -> Callable[[], bool]:
 
     def fits(block: Block) -> Mask | bool:
         """Try the proportions as they stand, then as rounded to each number of decimals."""
-        if block.weights is None and not block.y.dot(1 - block.y):
+        if block.has_single_trials:
             return True
         used = block.copies > 0
         y, trials = block.y[used], block.prior[used]

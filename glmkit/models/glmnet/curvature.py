@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 from scipy.linalg import lapack
 
-from glmkit.arrays import Floats, Mask
+from glmkit.arrays import Floats, Mask, row_squares
 from glmkit.linalg.gram import Gram
 from glmkit.linalg.inverse import by_cholesky, eliminate
 
@@ -103,7 +103,7 @@ class RowCurvature:
         result, rows = np.zeros(len(vector)), len(self.weight)
         scaled = self.columns[active] * np.sqrt(self.weight)
         ridge, vector = ridge[active], vector[active]
-        damping = DAMPING * np.einsum("ij,ij->i", scaled, scaled) + 1e-300
+        damping = DAMPING * row_squares(scaled) + 1e-300
         shrunk = ridge > 1e3 * damping
         if np.count_nonzero(shrunk) <= rows:
             result[active] = _solve(scaled @ scaled.T, ridge + damping, vector)

@@ -143,7 +143,7 @@ class Conditional:
         binary = self.family.takes_proportions and not block.y.dot(1 - block.y)
         if binary and block.trials is None:
             return 0.0
-        rows = block if block.idle is None else block.take(np.flatnonzero(block.prior))
+        rows = block.with_weight()
         return float(rows.repeats @ distribution.saturated(rows.y, rows.sizes, 1.0))
 
     def _shape_share(self, means: Means) -> Floats:
